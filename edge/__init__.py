@@ -1,0 +1,1 @@
+"""The device side: recordings, windows, inference, the readout, the store and the service."""

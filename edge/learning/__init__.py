@@ -1,0 +1,1 @@
+"""The least-squares readout and the lessons that update it."""

@@ -1,0 +1,1 @@
+"""Timed samples, and how they become the windows that a model reads."""

@@ -1,0 +1,48 @@
+"""One sensor's raw samples, and several sensors recorded together."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from edge.arrays import Floats
+from firmware_bridge.stream import Layout
+
+
+@dataclass(frozen=True, eq=False)
+class Signal:
+    """Samples before any conversion, repair or resampling. A gap is a jump in ``times``."""
+
+    layout: Layout
+    times: Floats  # (n,) seconds, finite and strictly rising
+    values: Floats  # (n, channels)
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @cached_property
+    def rate_hz(self) -> float | None:
+        """Samples a second, gaps aside; None for a single sample."""
+        steps = np.diff(self.times)
+        if not len(steps):
+            return None
+        # The mean, because a rounded or jittery clock biases the median.
+        return float(1 / steps[steps <= 4 * np.median(steps)].mean())
+
+    @property
+    def seconds(self) -> float:
+        """The time covered, counting the last sample's period."""
+        return float(self.times[-1] - self.times[0] + 1 / self.rate_hz) if self.rate_hz else 0.0
+
+    def rows(self, start: int, stop: int) -> "Signal":
+        return replace(self, times=self.times[start:stop], values=self.values[start:stop])
+
+    def between(self, start_s: float, end_s: float) -> "Signal":
+        """The samples from ``start_s`` up to, but not including, ``end_s``."""
+        start, stop = np.searchsorted(self.times, np.array([start_s, end_s]) - 1e-9)
+        return self.rows(int(start), int(stop))
+
+
+# Sensor name -> its signal, all on one clock
+Signals = Mapping[str, Signal]

@@ -1,0 +1,1 @@
+"""The host side: data sets, estimators, training, ONNX export, flashing and pushing."""

@@ -1,0 +1,1 @@
+"""scikit-learn estimators that export to ONNX."""

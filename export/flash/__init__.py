@@ -1,0 +1,1 @@
+"""Putting the runtime on a Raspberry Pi."""

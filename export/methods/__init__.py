@@ -1,0 +1,1 @@
+"""The values of --method: each fits a fixed map from windows to hidden rows."""

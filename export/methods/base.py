@@ -1,0 +1,61 @@
+"""What a method provides. Training, export and the runtime are the same for all of them."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+from edge.arrays import Floats32, Ints, Windows
+from edge.model.manifest import Contract, ViewMixing
+from edge.progress import Progress
+from firmware_bridge.errors import FieldelmError
+
+
+class UnsuitableMethodError(FieldelmError):
+    """A method does not fit the data, or would need more memory than the limit."""
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Labelled windows, shaped as the graph takes them."""
+
+    contract: Contract
+    inputs: Windows
+    labels: Ints  # indices into classes; a fold may lack some
+    groups: Ints  # settings must be chosen on held-out groups
+    classes: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def subset(self, rows: Ints) -> "Examples":
+        inputs = {name: array[rows] for name, array in self.inputs.items()}
+        return replace(self, inputs=inputs, labels=self.labels[rows], groups=self.groups[rows])
+
+
+class FeatureMap(Protocol):
+    """A fitted, fixed map from a graph's inputs to hidden rows.
+
+    ``export.graphs`` exports it through skl2onnx, with one named input per sensor.
+    """
+
+    def transform(self, inputs: Windows) -> Floats32:
+        """The hidden rows, (n, hidden), in memory that does not grow with n beyond the result."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    features: FeatureMap
+    ridge: float  # 1/C, added to the diagonal of H'WH
+    mixing: ViewMixing | None = None
+    balanced: bool = False  # weigh the windows so that every class counts alike
+    details: dict[str, Any] = field(default_factory=dict)  # name -> text or lines, for inspect
+
+
+class Method(Protocol):
+    def adapt(self, contract: Contract) -> Contract:
+        """The contract that windows are cut by; raises UnsuitableMethodError if there is none."""
+
+    def check(self, contract: Contract, windows: int) -> None:
+        """Raise UnsuitableMethodError, before allocating, if the job is too large."""
+
+    def fit(self, examples: Examples, seed: int, progress: Progress) -> Fitted:
+        """Fit the map and choose every setting from these examples alone."""

@@ -1,0 +1,28 @@
+"""Sensor classification on a Raspberry Pi that keeps learning where it is installed.
+
+Only the names listed here are public. Each is imported on first use, so that a device install,
+which has no scikit-learn, can import the package.
+"""
+
+import importlib
+from typing import Any
+
+from fieldelm.host_extra import host_libraries
+
+_HOMES = {
+    "FieldelmError": "firmware_bridge.errors",
+    "Model": "edge.model.model",
+    "load": "edge.model.model",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    with host_libraries():
+        return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from fieldelm.cli import main
+
+main()

@@ -1,0 +1,59 @@
+"""The ``fieldelm`` program: finds the commands, and turns failures into messages."""
+
+import importlib
+import os
+import pkgutil
+import sys
+from typing import NoReturn
+
+import click
+
+from fieldelm import commands
+from fieldelm.host_extra import host_libraries
+from fieldelm.output import plain
+from firmware_bridge.errors import FieldelmError
+
+INTERRUPTED = 130
+
+
+class LazyCommands(click.Group):
+    """Imports only the command that is run, which keeps the service small."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+
+@click.group(cls=LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="fieldelm")
+def program() -> None:
+    """Classify sensor streams on a Raspberry Pi, and teach it where it is installed.
+
+    Start with 'fieldelm demo', which needs no hardware.
+    """
+
+
+def main() -> NoReturn:
+    try:
+        with host_libraries():
+            sys.exit(program(prog_name="fieldelm", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except (click.Abort, KeyboardInterrupt):
+        sys.exit(INTERRUPTED)
+    except FieldelmError as error:
+        _fail(str(error), error.exit_code)
+    except OSError as error:
+        place = f": {os.fsdecode(error.filename)}" if error.filename else ""
+        _fail(f"{error.strerror or error}{place}. Check the path, its permissions and the disk.", 1)
+
+
+def _fail(message: str, exit_code: int) -> NoReturn:
+    click.echo(f"Error: {plain(message)}", err=True)
+    sys.exit(exit_code)

@@ -1,0 +1,83 @@
+"""Results go to stdout; progress, notices and warnings go to stderr."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from edge.progress import Progress
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+def plain(text: str) -> str:
+    """Text with control characters spelt out, so that a file name cannot drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+
+
+def print_json(result: Any) -> None:
+    click.echo(json.dumps(result))
+
+
+def say(text: str = "") -> None:
+    click.echo(plain(text))
+
+
+def notice(text: str) -> None:
+    click.echo(plain(text), err=True)
+
+
+def warn(text: str) -> None:
+    notice(f"Warning: {text}")
+
+
+def counted(count: int, noun: str) -> str:
+    plural = "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{'' if count == 1 else plural}"
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
+    """Print a table whose first ``left`` columns are text and the rest numbers."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, title in enumerate(header):
+        table.add_column(plain(title), justify="left" if index < left else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(plain(str(cell)) for cell in row))
+    width = None if sys.stdout.isatty() else 10_000
+    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
+
+
+@contextmanager
+def show_progress() -> Iterator[Progress]:
+    """A bar on a terminal; elsewhere, one line for each stage."""
+    from rich import progress as bars
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn()
+    bar = bars.Progress(
+        *columns,
+        bars.TaskProgressColumn(),
+        bars.TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+    )
+    task, stages = bar.add_task("Starting", total=None), set()
+
+    def report(stage: str, done: int, total: int) -> None:
+        bar.update(task, description=plain(stage), completed=done, total=total)
+        if not console.is_terminal and stage not in stages:
+            stages.add(stage)
+            notice(f"{stage}...")
+
+    with bar:
+        yield report

@@ -1,0 +1,59 @@
+"""Unit spellings and the conversions between units of one quantity."""
+
+import math
+import re
+
+from firmware_bridge.errors import FieldelmError
+from firmware_bridge.stream import UNSPECIFIED
+
+STANDARD_GRAVITY = 9.80665
+
+# unit: (quantity, scale, offset), where value * scale + offset is in the quantity's first unit
+_UNITS = {
+    "m/s2": ("acceleration", 1.0, 0.0),
+    "g": ("acceleration", STANDARD_GRAVITY, 0.0),
+    "mg": ("acceleration", STANDARD_GRAVITY / 1000, 0.0),
+    "rad/s": ("rotation", 1.0, 0.0),
+    "deg/s": ("rotation", math.pi / 180, 0.0),
+    "degC": ("temperature", 1.0, 0.0),
+    "degF": ("temperature", 5 / 9, -160 / 9),
+    "K": ("temperature", 1.0, -273.15),
+    "counts": ("raw counts", 1.0, 0.0),
+}
+_SPELLINGS = {
+    **{unit.lower(): unit for unit in (*_UNITS, UNSPECIFIED)},
+    **dict.fromkeys(("ms-2", "ms2", "m/s/s", "m/ss", "mps2", "m/sec2"), "m/s2"),
+    **dict.fromkeys(("dps", "deg/sec"), "deg/s"),
+    **dict.fromkeys(("c", "celsius", "℃"), "degC"),
+    **dict.fromkeys(("f", "fahrenheit"), "degF"),
+    **dict.fromkeys(("raw", "lsb"), "counts"),
+    "kelvin": "K",
+}
+
+
+def find_unit(spelling: str) -> str | None:
+    """The unit that a spelling such as ``m/s^2`` or ``°C`` means, if it is one we know."""
+    plain = re.sub(r"[\s^*]", "", spelling.lower()).replace("²", "2").replace("°", "deg")
+    return _SPELLINGS.get(plain)
+
+
+def parse_unit(spelling: str) -> str:
+    unit = find_unit(spelling)
+    if unit is None:
+        raise FieldelmError(f"Unknown unit {spelling!r}. Use one of: {', '.join(_UNITS)}.")
+    return unit
+
+
+def quantity_of(unit: str) -> str | None:
+    return _UNITS[unit][0] if unit in _UNITS else None
+
+
+def conversion(source: str, target: str) -> tuple[float, float] | None:
+    """The scale and offset from one unit to another, or None where there is no sound one."""
+    if source == target or UNSPECIFIED in (source, target):
+        return 1.0, 0.0
+    if quantity_of(source) is None or quantity_of(source) != quantity_of(target):
+        return None
+    _, source_scale, source_offset = _UNITS[source]
+    _, target_scale, target_offset = _UNITS[target]
+    return source_scale / target_scale, (source_offset - target_offset) / target_scale
