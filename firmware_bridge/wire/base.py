@@ -1,0 +1,71 @@
+"""What every wire format provides.
+
+A decoder is made afresh for each connection, and may be joined anywhere in the stream. However
+the bytes are split between calls it gives the same samples, it never raises on them, and what it
+holds back is bounded.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from firmware_bridge.stream import Floats, Layout
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """One or more consecutive samples of one of the sensors on a port."""
+
+    values: Floats  # (n, channels)
+    layout: Layout | None = None  # None for bare numbers
+    stream: str = ""  # tells apart the sensors that share a port
+    times: Floats | None = None  # (n,) seconds on the board's clock, unwrapped, if it sends one
+    rate_hz: float | None = None  # the rate that the board declares
+    lost: int = 0  # samples that went missing just before these
+    after_break: bool = False  # the board restarted, or an unknown number went missing
+
+
+class Decoder(ABC):
+    def __init__(self) -> None:
+        # Stream ("" for the whole port) -> why it gives no samples now, and the fix
+        self.problems: dict[str, str] = {}
+
+    @abstractmethod
+    def feed(self, data: bytes) -> list[Samples]:
+        """The samples that these bytes complete, in order within each stream."""
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A sensor to be spoken for."""
+
+    name: str
+    layout: Layout
+    rate_hz: float
+
+
+class Encoder(ABC):
+    """Speaks as a board would. Raises ``FieldelmError`` for streams that it cannot carry."""
+
+    def __init__(self, streams: Sequence[Stream]) -> None:
+        self.streams = streams
+
+    def greeting(self) -> bytes:
+        """What a new reader is sent before the first sample."""
+        return b""
+
+    @abstractmethod
+    def encode(self, stream: int, time_s: float, row: Floats) -> bytes:
+        """One sample of ``streams[stream]``. Calls come in order of time, across all streams."""
+
+
+@dataclass(frozen=True)
+class WireFormat:
+    name: str
+    decoder: Callable[[], Decoder]
+    encoder: Callable[[Sequence[Stream]], Encoder]
+    bauds: tuple[int, ...] = (115200,)  # the likeliest first
+    shares_port: bool = False  # carries several sensors
+    # The commands that make a sensor stream, given the baud and the rate asked for, if any. They
+    # are sent in order, a tenth of a second apart. Raises ``UsageError`` for an impossible rate.
+    start_commands: Callable[[int, float | None], Sequence[bytes]] = lambda baud, rate_hz: ()

@@ -1,0 +1,12 @@
+"""The wire formats, by name."""
+
+from firmware_bridge.errors import UsageError
+from firmware_bridge.wire.base import WireFormat
+
+FORMATS: dict[str, WireFormat] = {wire.name: wire for wire in ()}
+
+
+def find_format(name: str) -> WireFormat:
+    if name.lower() not in FORMATS:
+        raise UsageError(f"Unknown format {name!r}. Use one of: {', '.join(FORMATS)}.")
+    return FORMATS[name.lower()]
