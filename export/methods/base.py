@@ -1,11 +1,13 @@
 """What a method provides. Training, export and the runtime are the same for all of them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from edge.arrays import Floats32, Ints, Windows
 from edge.model.manifest import Contract, ViewMixing
 from edge.progress import Progress
+from export.graphs.builder import Tensor
 from firmware_bridge.errors import FieldelmError
 
 
@@ -39,6 +41,9 @@ class FeatureMap(Protocol):
 
     def transform(self, inputs: Windows) -> Floats32:
         """The hidden rows, (n, hidden), in memory that does not grow with n beyond the result."""
+
+    def write_graph(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        """Write the nodes that compute ``transform``."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,74 @@
+"""What the transformers share: validation, and transforming in batches of bounded size."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from export.graphs.converter import Exportable
+from firmware_bridge.errors import FieldelmError
+
+Array = NDArray[np.floating[Any]]
+
+FLOAT_TYPES = [np.float64, np.float32]
+BATCH_VALUES = 4_000_000
+
+
+def batches(count: int, values_per_row: int) -> Iterator[slice]:
+    """Slices of ``count`` rows, each small enough to work on at once."""
+    size = max(1, BATCH_VALUES // max(1, values_per_row))
+    return (slice(start, start + size) for start in range(0, count, size))
+
+
+def checked_rows(estimator: Any, X: ArrayLike) -> Array:
+    """``X`` as floats, once it is known to be shaped like the estimator's training data."""
+    check_is_fitted(estimator)
+    rows: Array = validate_data(estimator, X, dtype=FLOAT_TYPES, allow_nd=True, reset=False)
+    if rows.shape[1:] != estimator.input_shape_:
+        raise FieldelmError(
+            f"Each example is shaped {rows.shape[1:]}, but {type(estimator).__name__} was fitted "
+            f"on examples shaped {estimator.input_shape_}. Reshape X to match."
+        )
+    return rows
+
+
+class Layer(Exportable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """A transformer that exports to ONNX. It keeps float32 input in float32.
+
+    A subclass defines ``_fit``, ``forward`` and ``write_graph``.
+    """
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        rows = validate_data(self, X, dtype=FLOAT_TYPES, allow_nd=True)
+        self.input_shape_ = rows.shape[1:]
+        self._fit(rows)
+        self.output_shape_ = self.forward(rows[:1]).shape[1:]
+        self._n_features_out = int(np.prod(self.output_shape_))
+        return self
+
+    def transform(self, X: ArrayLike) -> Array:
+        rows = checked_rows(self, X)
+        result = np.empty((len(rows), *self.output_shape_), rows.dtype)
+        for batch in batches(len(rows), self.working_values()):
+            result[batch] = self.forward(rows[batch])
+        return result
+
+    def working_values(self) -> int:
+        """About how many numbers ``forward`` holds at once for each example."""
+        return max(self._n_features_out, int(np.prod(self.input_shape_)))
+
+    def _fit(self, X: Array) -> None:
+        raise NotImplementedError
+
+    def forward(self, X: Array) -> Array:
+        """Transform one batch of validated examples."""
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

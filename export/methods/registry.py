@@ -1,0 +1,44 @@
+"""Finds a method by name, and sets its options from text.
+
+A method is a ``msgspec.Struct`` whose fields are its options.
+"""
+
+import pkgutil
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, get_args, get_origin, get_type_hints
+
+import msgspec
+
+from firmware_bridge.errors import UsageError
+
+if TYPE_CHECKING:  # the names alone must be available without the host's libraries
+    from export.methods.base import Method
+
+_HOMES = {
+    "auto": "export.methods.auto:AutoMethod",
+    "oselm": "export.methods.oselm:OSELMMethod",
+}
+METHOD_NAMES = tuple(_HOMES)
+
+
+def get_method(name: str, options: Mapping[str, str]) -> "Method":
+    if name not in _HOMES:
+        raise UsageError(f"Unknown method {name!r}. Use one of: {', '.join(METHOD_NAMES)}.")
+    kind = pkgutil.resolve_name(_HOMES[name])
+    types = get_type_hints(kind, include_extras=True)
+    for key in sorted(options.keys() - types.keys()):
+        known = f"Its options are: {', '.join(types)}." if types else "It has none."
+        raise UsageError(f"The method {name} has no option {key!r}. {known}")
+    method: Method = kind(**{key: _parse(key, text, types[key]) for key, text in options.items()})
+    return method
+
+
+def _parse(key: str, text: str, wanted: Any) -> Any:
+    is_list = tuple in map(get_origin, (wanted, *get_args(wanted)))
+    words = [word.strip() for word in text.lower().split(",")]
+    try:
+        return msgspec.convert(words if is_list else text.strip().lower(), wanted, strict=False)
+    except msgspec.ValidationError as error:
+        choices = [choice for choice in get_args(wanted) if isinstance(choice, str)]
+        advice = f"Use one of: {', '.join(choices)}" if choices else str(error)
+        raise UsageError(f"The option {key} cannot be {text!r}. {advice}.") from error

@@ -1,0 +1,44 @@
+"""Chooses the ridge term on held-out groups of the training data."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import linalg
+
+from edge.arrays import Floats, Floats32, Ints
+
+FOLDS = 3
+MOST_ROWS = 3000
+# Times the rows' mean squared distance from their centre, so that they suit any scale of features.
+RELATIVE_RIDGES = (1e-3, 1e-2, 0.1, 0.3, 1.0, 3.0, 10.0)
+
+
+def choose_ridge(hidden: Floats32, labels: Ints, groups: Ints) -> float:
+    """The ridge with the least squared error on groups that were left out in turn."""
+    kept = slice(None, None, -(-len(hidden) // MOST_ROWS))
+    rows, targets = hidden[kept].astype(np.float64), np.eye(labels.max() + 1)[labels[kept]]
+    spread = rows.var(axis=0).sum() + 1e-6 * np.square(rows).sum(axis=1).mean()
+    ridges = [float(spread or 1.0) * relative for relative in RELATIVE_RIDGES]
+    if len(rows) < rows.shape[1]:  # ridge regression is blind to this rotation to fewer columns
+        rows = np.linalg.qr(rows.T, mode="r").T
+    folds = _folds(labels[kept], groups[kept])
+    errors = sum(_errors(rows, targets, folds == fold, ridges) for fold in np.unique(folds))
+    return ridges[int(np.argmin(errors))]
+
+
+def _folds(labels: Ints, groups: Ints) -> Ints:
+    """A fold for each row: by group, or by time in a class that has only one group."""
+    folds = np.unique(groups, return_inverse=True)[1] % FOLDS
+    for label in np.unique(labels):
+        members = np.flatnonzero(labels == label)
+        if len(np.unique(folds[members])) == 1:
+            own = np.unique(groups[members], return_inverse=True)[1]
+            folds[members] = own % FOLDS if own.any() else np.arange(len(own)) * FOLDS // len(own)
+    return folds
+
+
+def _errors(rows: Floats, targets: Floats, held: np.ndarray, ridges: Sequence[float]) -> Floats:
+    gram, moments = rows[~held].T @ rows[~held], rows[~held].T @ targets[~held]
+    identity = np.eye(len(gram))
+    betas = (linalg.cho_solve(linalg.cho_factor(gram + r * identity), moments) for r in ridges)
+    return np.array([np.square(rows[held] @ beta - targets[held]).sum() for beta in betas])
