@@ -1,9 +1,10 @@
 """The wire formats, by name."""
 
 from firmware_bridge.errors import UsageError
+from firmware_bridge.wire import framed
 from firmware_bridge.wire.base import WireFormat
 
-FORMATS: dict[str, WireFormat] = {wire.name: wire for wire in ()}
+FORMATS: dict[str, WireFormat] = {wire.name: wire for wire in (framed.FORMAT,)}
 
 
 def find_format(name: str) -> WireFormat:

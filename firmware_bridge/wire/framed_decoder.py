@@ -1,0 +1,175 @@
+"""Turns the framed protocol's packets into timed samples, and counts what went missing."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from firmware_bridge.wire.base import Decoder, Samples
+from firmware_bridge.wire.framed_messages import MAX_SENSORS, Condition, Description
+from firmware_bridge.wire.framed_packets import (
+    CLOCK_WRAP,
+    SEQUENCE_WRAP,
+    VERSION,
+    Kind,
+    Packet,
+    PacketSplitter,
+)
+
+# A clock that goes back, or skips ahead by more than this, belongs to a board that restarted.
+LONGEST_SILENCE_US = 60_000_000
+# The samples that may wait for their sensor's description
+MAX_WAITING_SAMPLES = 1024
+MAX_WAITING_BYTES = 1 << 18
+
+_REPLACE_FIRMWARE = "Correct the board's sketch, or upload ours with 'fieldelm firmware'."
+
+
+class _Sample(NamedTuple):
+    sequence: int
+    time_us: int
+    body: bytes
+
+
+@dataclass
+class _Run:
+    """Samples of one sensor with none missing between them."""
+
+    description: Description
+    lost: int
+    after_break: bool
+    samples: list[_Sample] = field(default_factory=list)
+
+    def decoded(self) -> Samples:
+        return Samples(
+            values=self.description.values([sample.body for sample in self.samples]),
+            layout=self.description.layout,
+            stream=self.description.name,
+            times=np.array([sample.time_us for sample in self.samples]) / 1e6,
+            rate_hz=self.description.rate_hz,
+            lost=self.lost,
+            after_break=self.after_break,
+        )
+
+
+@dataclass
+class _Sensor:
+    after_break: bool
+    description: Description | None = None
+    described_as: bytes | None = None
+    last: _Sample | None = None
+    run: _Run | None = None
+    waiting: list[_Sample] = field(default_factory=list)
+    waiting_bytes: int = 0
+    faulty_as: str | None = None  # its key in the decoder's problems
+
+    def wait(self, sample: _Sample) -> None:
+        if len(self.waiting) >= MAX_WAITING_SAMPLES or self.waiting_bytes >= MAX_WAITING_BYTES:
+            self.take_waiting()
+        self.waiting.append(sample)
+        self.waiting_bytes += len(sample.body)
+
+    def take_waiting(self) -> list[_Sample]:
+        waiting, self.waiting, self.waiting_bytes = self.waiting, [], 0
+        return waiting
+
+    def lost_before(self, sample: _Sample, rate_hz: float) -> int | None:
+        """None if the sequence numbers and the clock cannot both be right."""
+        if self.last is None:
+            return None if self.after_break else 0
+        lost = (sample.sequence - self.last.sequence - 1) % SEQUENCE_WRAP
+        due = (sample.time_us - self.last.time_us) / 1e6 * rate_hz
+        return lost if due > 0 and lost <= 2 * due + 2 and due < SEQUENCE_WRAP else None
+
+
+class FramedDecoder(Decoder):
+    def __init__(self) -> None:
+        super().__init__()
+        self._splitter = PacketSplitter()
+        self._sensors = [_Sensor(after_break=False) for _ in range(MAX_SENSORS)]
+        self._clock_us: int | None = None  # as last sent
+        self._time_us = 0  # the same, unwrapped
+        self._runs: list[_Run] = []
+
+    def feed(self, data: bytes) -> list[Samples]:
+        for packet in self._splitter.feed(data):
+            self._take(packet)
+        for sensor in self._sensors:
+            sensor.run = None
+        runs, self._runs = self._runs, []
+        return [run.decoded() for run in runs]
+
+    def _take(self, packet: Packet) -> None:
+        if packet.version != VERSION:
+            self.problems[""] = (
+                f"The board speaks version {packet.version} of the framed protocol, and this "
+                f"fieldelm reads version {VERSION}. Upgrade fieldelm, or run 'fieldelm firmware'."
+            )
+        elif packet.sensor >= MAX_SENSORS:
+            self._refuse(f"numbers a sensor {packet.sensor}, and the most is {MAX_SENSORS - 1}")
+        else:
+            self._follow_clock(packet.clock_us)
+            try:
+                self._read_body(self._sensors[packet.sensor], packet)
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                self._refuse(f"describes sensor {packet.sensor} wrongly ({error})")
+
+    def _read_body(self, sensor: _Sensor, packet: Packet) -> None:
+        """Other kinds are left for later releases to add."""
+        if packet.kind == Kind.SAMPLE:
+            self._add(sensor, _Sample(packet.sequence, self._time_us, packet.body))
+        elif packet.kind == Kind.DESCRIPTION and packet.body != sensor.described_as:
+            self._describe(sensor, packet.body)
+        elif packet.kind == Kind.CONDITION:
+            self._note(sensor, msgspec.json.decode(packet.body, type=Condition))
+
+    def _follow_clock(self, clock_us: int) -> None:
+        if self._clock_us is None:
+            self._time_us = clock_us
+        elif (step_us := (clock_us - self._clock_us) % CLOCK_WRAP) <= LONGEST_SILENCE_US:
+            self._time_us += step_us
+        else:
+            # It may have come back with other sensors. Time goes on, by a nominal second.
+            self._sensors = [_Sensor(after_break=True) for _ in range(MAX_SENSORS)]
+            self.problems.clear()
+            self._time_us += 1_000_000
+        self._clock_us = clock_us
+
+    def _describe(self, sensor: _Sensor, body: bytes) -> None:
+        sensor.after_break |= sensor.last is not None
+        sensor.description = sensor.described_as = sensor.last = None
+        description = msgspec.json.decode(body, type=Description)
+        if any(s.description and s.description.name == description.name for s in self._sensors):
+            self._refuse(f"has two sensors named {description.name}")
+            return
+        sensor.description, sensor.described_as = description, body
+        for sample in sensor.take_waiting():
+            self._add(sensor, sample)
+
+    def _add(self, sensor: _Sensor, sample: _Sample) -> None:
+        description = sensor.description
+        if description is None:
+            sensor.wait(sample)
+        elif len(sample.body) != description.sample_bytes:
+            self._refuse(
+                f"sends {len(sample.body)} bytes for a sample of {description.name}, "
+                f"which it describes as {description.sample_bytes}"
+            )
+        else:
+            lost = sensor.lost_before(sample, description.rate_hz)
+            if sensor.run is None or lost != 0:
+                sensor.run = _Run(description, lost or 0, after_break=lost is None)
+                self._runs.append(sensor.run)
+            sensor.run.samples.append(sample)
+            sensor.last = sample
+
+    def _note(self, sensor: _Sensor, condition: Condition) -> None:
+        if sensor.faulty_as:
+            self.problems.pop(sensor.faulty_as, None)
+        if problem := condition.problem:
+            sensor.faulty_as = condition.name
+            self.problems[condition.name] = problem
+
+    def _refuse(self, what: str) -> None:
+        self.problems[""] = f"The board {what}. {_REPLACE_FIRMWARE}"

@@ -1,0 +1,97 @@
+"""What a board says about its sensors, in the JSON bodies of the framed protocol."""
+
+from functools import cached_property
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta, Struct, field
+
+from firmware_bridge.stream import UNSPECIFIED, Floats, Layout, pixel_names
+from firmware_bridge.units import parse_unit
+
+MAX_SENSORS = 8
+MAX_VALUES = 32_768
+
+Name = Annotated[str, Meta(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,31}\Z")]
+Side = Annotated[int, Meta(ge=1, le=MAX_VALUES)]
+Counts = Annotated[float, Meta(ge=1e-9, le=1e12)]
+
+_DTYPES = {"int16": "<i2", "float32": "<f4"}
+_GYRO_CHANNELS = ("gx", "gy", "gz")
+
+
+class Description(Struct, kw_only=True, omit_defaults=True, dict=True):
+    """How to read a sensor's samples: named ``channels``, or the pixels of a ``shape``."""
+
+    name: Name
+    encoding: Literal["int16", "float32"]
+    rate_hz: Annotated[float, Meta(ge=0.05, le=100_000)]
+    channels: tuple[str, ...] = ()
+    shape: tuple[Side, Side] | None = None
+    unit: str = UNSPECIFIED
+    counts_per_unit: Counts = 1.0
+    gyro_unit: str = UNSPECIFIED
+    counts_per_gyro_unit: Counts = 1.0
+
+    def __post_init__(self) -> None:
+        if bool(self.channels) == bool(self.shape):
+            raise ValueError("Expected either `channels` or `shape`")
+        if len(set(self.channels)) < len(self.channels):
+            raise ValueError("Expected each channel to have a name of its own")
+        if self.width > MAX_VALUES:
+            raise ValueError(f"Expected at most {MAX_VALUES:,} values in a sample")
+        self.unit, self.gyro_unit = parse_unit(self.unit), parse_unit(self.gyro_unit)
+
+    @cached_property
+    def width(self) -> int:
+        return self.shape[0] * self.shape[1] if self.shape else len(self.channels)
+
+    @cached_property
+    def layout(self) -> Layout:
+        channels = self.channels or pixel_names(self.width)
+        return Layout(channels, self.shape, self.unit, self.gyro_unit)
+
+    @cached_property
+    def sample_bytes(self) -> int:
+        return self.width * np.dtype(_DTYPES[self.encoding]).itemsize
+
+    @cached_property
+    def _counts(self) -> Floats:
+        is_gyro = np.isin(self.layout.channels, _GYRO_CHANNELS)
+        return np.where(is_gyro, self.counts_per_gyro_unit, self.counts_per_unit)
+
+    def values(self, bodies: list[bytes]) -> Floats:
+        """Samples in this sensor's units, one to a row."""
+        raw = np.frombuffer(b"".join(bodies), _DTYPES[self.encoding]).reshape(-1, self.width)
+        return np.asarray(np.where(np.isfinite(raw), raw, np.nan) / self._counts)
+
+
+class Condition(Struct):
+    """Whether a sensor works."""
+
+    name: Name
+    fault: Annotated[str, Meta(max_length=200)] | None = None
+    chip_degc: float | None = field(default=None, name="chip_degC")
+
+    @property
+    def problem(self) -> str | None:
+        """The fault's cause and its fix."""
+        match self.fault:
+            case None:
+                return None
+            case "missing":
+                return (
+                    f"The board finds no {self.name} sensor. "
+                    "Check that sensor's power, ground, SDA and SCL wires."
+                )
+            case "bus stuck":
+                return (
+                    "Something holds the board's I2C bus low. "
+                    "Look for a short on SDA or SCL, or a sensor without power."
+                )
+            case "temperature":
+                return (
+                    f"The {self.name} sensor itself is at {self.chip_degc} °C, outside the range "
+                    "that it is made for, so its readings may be off. Shield or move it."
+                )
+        return f"The board reports a fault of its {self.name} sensor: {self.fault}"
