@@ -1,0 +1,34 @@
+// The fieldelm sensor board: an MPU-6050 or ADXL345 at 100 Hz and an AMG8833 at 10 frames a
+// second, on one serial port. Either sensor may be left out. It needs no library but Wire.
+#include <Wire.h>
+
+#include "sensor.h"
+
+const uint32_t BAUD = 115200;
+const Chip *const MOTION_CHIPS[] = {&mpu6050::CHIP, &adxl345::CHIP};
+const Chip *const THERMAL_CHIPS[] = {&amg8833::CHIP};
+
+Packets packets;
+Sensor motion(0, "accel", 100, MOTION_CHIPS, packets);
+Sensor thermal(1, "thermal", 10, THERMAL_CHIPS, packets);
+Tick tick;
+
+void setup() {
+  Serial.begin(BAUD);
+  bus::begin();
+  tick.clockUs = micros();
+}
+
+void loop() {
+  uint32_t elapsedUs = micros() - tick.clockUs;
+  if (elapsedUs >= TICK_US) {
+    // After a hold-up the missed ticks are skipped, so that every sample's time stays true.
+    uint32_t ticks = elapsedUs / TICK_US;
+    tick.count += ticks;
+    tick.clockUs += ticks * TICK_US;
+    motion.run(tick, thermal);
+    thermal.run(tick, motion);
+  }
+  packets.pump();
+  Serial.read();  // there are no commands: whatever arrives, such as a modem probe, is dropped
+}

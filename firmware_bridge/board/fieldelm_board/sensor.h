@@ -1,0 +1,163 @@
+// One sensor's life: look for its chip, start it, read it, and start again when it fails.
+// Nothing here waits, so one sensor's trouble does not hold up the other.
+#pragma once
+#include "chips.h"
+#include "packets.h"
+
+const uint16_t TICKS_PER_SECOND = 100;
+const uint32_t TICK_US = 1000000 / TICKS_PER_SECOND;
+
+struct Tick {
+  uint32_t count;
+  uint32_t clockUs;
+};
+
+class Sensor {
+ public:
+  template <uint8_t count>
+  Sensor(uint8_t id, const char *name, uint8_t rateHz, const Chip *const (&chips)[count],
+         Packets &packets)
+      : id(id), name(name), rateHz(rateHz), chips(chips), chipCount(count), packets(packets) {}
+
+  void run(const Tick &now, const Sensor &neighbour) {
+    if ((int32_t)(now.count - resumeAt) >= 0) {
+      if (state == STARTING) {
+        takeStep(now);
+      } else if (state != RUNNING) {
+        search(now, neighbour);
+      } else if (now.count % ticksPerSample() == 0) {
+        sample(now);
+      }
+    }
+    // On ticks of their own, which no thermal frame shares.
+    if (now.count % REPORT_TICKS == 3u + 2 * id) report(now);
+  }
+
+ private:
+  enum State : uint8_t { MISSING, BUS_STUCK, STARTING, RUNNING };
+  static const uint8_t REPORT_TICKS = TICKS_PER_SECOND / 2, SEARCH_TICKS = TICKS_PER_SECOND / 4;
+  static const uint8_t MOST_FAILURES = 3;
+  static const uint8_t FROZEN_SECONDS = 2;
+  static const int8_t COLDEST_DEGC = 0, HOTTEST_DEGC = 80;  // what the AMG8833 is made for
+
+  uint8_t ticksPerSample() const { return TICKS_PER_SECOND / rateHz; }
+
+  void search(const Tick &now, const Sensor &neighbour) {
+    state = bus::clear() ? MISSING : BUS_STUCK;
+    if (state == MISSING && findChip(neighbour)) {
+      state = STARTING;
+      step = failures = repeats = 0;
+    } else {
+      resumeAt = now.count + SEARCH_TICKS;
+    }
+  }
+
+  bool holds(uint8_t other) const {
+    return (state == STARTING || state == RUNNING) && address == other;
+  }
+
+  bool findChip(const Sensor &neighbour) {
+    for (uint8_t index = 0; index < chipCount; index++) {
+      chip = chips[index];
+      for (uint8_t candidate : chip->addresses) {
+        address = candidate;
+        if (!neighbour.holds(address) && chip->isAt(address)) return true;
+      }
+    }
+    return false;
+  }
+
+  void takeStep(const Tick &now) {
+    if (step == chip->steps) {
+      state = RUNNING;
+      describe(now);
+      return;
+    }
+    const Step &next = chip->startUp[step++];
+    if (!bus::write(address, next.reg, next.value)) state = MISSING;
+    // Rounded up, and one more, because the write came part of the way into this tick.
+    if (next.thenWaitMs) resumeAt = now.count + (next.thenWaitMs * 1000UL - 1) / TICK_US + 2;
+  }
+
+  void sample(const Tick &now) {
+    resumeAt = now.count;  // keeps the comparison in run() valid however long the board runs
+    Reading reading;
+    reading.chipDegC = NAN;
+    if (!chip->read(address, reading)) {
+      bus::clear();
+      if (++failures == MOST_FAILURES) state = MISSING;
+      return;
+    }
+    failures = 0;
+    chipDegC = reading.chipDegC;
+    begin(SAMPLE, now);
+    for (uint8_t i = 0; i < chip->values; i++) packets.writeNumber(reading.values[i], 2);
+    packets.end();
+    if (isFrozen(reading)) state = MISSING;
+  }
+
+  // A working sensor's noise changes some value from one reading to the next.
+  bool isFrozen(const Reading &reading) {
+    uint16_t digest = 0;
+    for (uint8_t i = 0; i < chip->values; i++) digest = digest * 31 + reading.values[i];
+    repeats = digest == lastDigest ? repeats + 1 : 0;
+    lastDigest = digest;
+    return repeats >= FROZEN_SECONDS * rateHz;
+  }
+
+  void report(const Tick &now) {
+    if (state == STARTING) return;
+    if (state == RUNNING) describe(now);
+    beginJson(CONDITION, now);
+    if (state == MISSING) packets.print(F(R"(,"fault":"missing")"));
+    if (state == BUS_STUCK) packets.print(F(R"(,"fault":"bus stuck")"));
+    if (state == RUNNING && !isnan(chipDegC)) {
+      packets.print(F(R"(,"chip_degC":)"));
+      packets.print(chipDegC);
+      if (chipDegC < COLDEST_DEGC || chipDegC > HOTTEST_DEGC) {
+        packets.print(F(R"(,"fault":"temperature")"));
+      }
+    }
+    endJson();
+  }
+
+  void describe(const Tick &now) {
+    beginJson(DESCRIPTION, now);
+    packets.print(F(R"(,"encoding":"int16","rate_hz":)"));
+    packets.print(rateHz);
+    packets.print(',');
+    packets.print((const __FlashStringHelper *)chip->description);
+    endJson();
+  }
+
+  // Samples are numbered by when they were due, so one that could not be read counts as lost.
+  void begin(Kind kind, const Tick &now) {
+    packets.begin(kind, id, now.count / ticksPerSample(), now.clockUs);
+  }
+
+  void beginJson(Kind kind, const Tick &now) {
+    begin(kind, now);
+    packets.print(F(R"({"name":")"));
+    packets.print(name);
+    packets.print('"');
+  }
+
+  void endJson() {
+    packets.print('}');
+    packets.end();
+  }
+
+  const uint8_t id;
+  const char *const name;
+  const uint8_t rateHz;
+  const Chip *const *const chips;
+  const uint8_t chipCount;
+  Packets &packets;
+
+  State state = MISSING;
+  const Chip *chip = nullptr;
+  uint32_t resumeAt = 0;
+  uint16_t lastDigest = 0, repeats = 0;
+  uint8_t address = 0, step = 0, failures = 0;
+  float chipDegC = NAN;
+};
