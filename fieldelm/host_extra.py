@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from firmware_bridge.errors import FieldelmError
 
-_HOST_LIBRARIES = {"matplotlib", "onnx", "pip", "scipy", "skl2onnx", "sklearn", "tomli_w", "yaml"}
+_HOST_LIBRARIES = {"matplotlib", "onnx", "pip", "scipy", "skl2onnx", "sklearn", "yaml"}
 
 
 class HostExtraMissingError(FieldelmError, ImportError):

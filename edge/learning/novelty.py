@@ -1,5 +1,6 @@
 """How far a window is from everything that was learned."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,8 +23,9 @@ class Novelty:
         nearest = [np.einsum("ij,ij->i", offset, offset).min() for offset in offsets]
         return np.sqrt(np.array(nearest, dtype=np.float32))
 
-    def including(self, hidden: Floats32) -> "Novelty":
-        """The same measure, with a spread of these rows known too."""
-        step = -(-len(hidden) // REFERENCES_PER_LESSON)
-        added = hidden[::step] @ self.projection
-        return Novelty(self.projection, np.concatenate([self.references, added]))
+    def references_for(self, hidden: Floats32) -> Floats32:
+        """A spread of one lesson's rows, projected."""
+        return hidden[:: -(-len(hidden) // REFERENCES_PER_LESSON)] @ self.projection
+
+    def including(self, references: Sequence[Floats32]) -> "Novelty":
+        return Novelty(self.projection, np.concatenate([self.references, *references]))

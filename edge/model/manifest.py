@@ -10,7 +10,7 @@ from firmware_bridge.stream import UNSPECIFIED, Layout, Wanted
 FORMAT_VERSION = 1
 PREPROCESSING_VERSION = 1
 MAX_CLASSES = 256
-MAX_HIDDEN = 8192
+MAX_HIDDEN = 4096
 MAX_WINDOW_S = 300.0
 MAX_WINDOW_VALUES = 4_000_000
 FLAME_FEATURES = 5
@@ -101,7 +101,7 @@ class Teaching(Struct, frozen=True):
     hop_s: Seconds  # between the windows cut from a lesson
     window_weight: Positive
     new_class_weight: Positive  # in its place, for a label that the host never saw
-    full_weight_windows: Count  # a longer lesson shares the weight of this many windows
+    full_weight_windows: Count  # a longer stretch shares the weight of this many windows
 
 
 class Calibration(Struct, frozen=True):
@@ -111,6 +111,7 @@ class Calibration(Struct, frozen=True):
 
 class Manifest(Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
+    id: str = ""  # a digest of everything but the lessons; set when the file is built
     preprocessing_version: int = PREPROCESSING_VERSION
     method: str
     classes: Annotated[tuple[str, ...], Meta(min_length=2, max_length=MAX_CLASSES)]

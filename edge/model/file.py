@@ -1,0 +1,143 @@
+"""What a model file holds, and how it is built. ``archive`` reads and writes the zip."""
+
+import hashlib
+import io
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from edge.arrays import Windows
+from edge.learning.lesson import Lesson
+from edge.learning.novelty import Novelty
+from edge.learning.readout import Statistics
+from edge.model.manifest import Manifest
+from firmware_bridge.errors import ModelRefusedError
+
+GRAPH = "model.onnx"
+TRIANGLE, TARGETS = "readout/a_upper.npy", "readout/b.npy"
+PROJECTION, REFERENCES = "novelty/projection.npy", "novelty/references.npy"
+LESSONS = "lessons/"
+MAX_KNOWN_INPUTS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class ModelFile:
+    """Lessons ride along, and are never counted in A and B."""
+
+    manifest: Manifest
+    document: Mapping[str, Any]  # the manifest as written, so that saving keeps the id
+    members: Mapping[str, bytes]  # all but the manifest and the lessons
+    lessons: tuple[Lesson, ...] = ()
+
+    @classmethod
+    def build(
+        cls,
+        manifest: Manifest,
+        graph: bytes,
+        statistics: Statistics,
+        known_inputs: Windows,
+        novelty: Novelty | None = None,
+        lessons: Sequence[Lesson] = (),
+    ) -> "ModelFile":
+        """Fills in the manifest's hashes and id. ``known_inputs`` go with its ``known_scores``."""
+        arrays: dict[str, NDArray[Any]] = {TRIANGLE: statistics.triangle(), TARGETS: statistics.b}
+        arrays |= {_known(name): array.astype("<f4") for name, array in known_inputs.items()}
+        if novelty:
+            arrays[PROJECTION] = novelty.projection.astype("<f4")
+            arrays[REFERENCES] = novelty.references.astype("<f4")
+        members = {GRAPH: graph} | {name: _npy(array) for name, array in arrays.items()}
+        document = msgspec.json.decode(msgspec.json.encode(manifest))
+        document["hashes"] = {name: digest(content) for name, content in members.items()}
+        document["id"] = model_id(document)
+        return cls(msgspec.convert(document, Manifest), document, members, tuple(lessons))
+
+    @property
+    def id(self) -> str:
+        return self.manifest.id
+
+    @property
+    def graph(self) -> bytes:
+        return self._member(GRAPH)
+
+    @property
+    def known_inputs(self) -> Windows:
+        count = len(self.manifest.known_scores)
+        return {
+            spec.name: self._array(_known(spec.name), "<f4", (count, *spec.input_shape))
+            for spec in self.manifest.contract.sensors
+        }
+
+    @property
+    def novelty(self) -> Novelty | None:
+        if PROJECTION not in self.members:
+            return None
+        projection = self._array(PROJECTION, "<f4", (self.manifest.hidden, None))
+        return Novelty(projection, self._array(REFERENCES, "<f4", (None, projection.shape[1])))
+
+    def statistics(self) -> Statistics:
+        """A fresh copy of the host's A and B."""
+        hidden, classes = self.manifest.hidden, len(self.manifest.classes)
+        triangle = self._array(TRIANGLE, "<f8", (hidden * (hidden + 1) // 2,))
+        targets = self._array(TARGETS, "<f8", (hidden, classes))
+        return Statistics.unpack(triangle, targets, self.manifest.mixing)
+
+    def with_lessons(self, lessons: Sequence[Lesson]) -> "ModelFile":
+        return replace(self, lessons=tuple(lessons))
+
+    def check_id(self) -> None:
+        if model_id(self.document) != self.id:
+            raise damaged("its manifest was changed after training")
+
+    def _member(self, name: str) -> bytes:
+        if name not in self.members:
+            raise damaged(f"it lacks {name}")
+        return self.members[name]
+
+    def _array(self, name: str, dtype: str, shape: tuple[int | None, ...]) -> NDArray[Any]:
+        """A view of a member. np.load would copy it, and believe the size that it claims."""
+        content = self._member(name)
+        stream = io.BytesIO(content)
+        npy: Any = np.lib.format
+        try:
+            npy.read_magic(stream)
+            found, by_columns, found_type = npy.read_array_header_1_0(stream)
+            array = np.frombuffer(content, dtype, offset=stream.tell()).reshape(found)
+        except Exception as error:  # the header's parser raises many kinds
+            raise damaged(f"{name} is not a {np.dtype(dtype).name} array") from error
+        sizes = zip(shape, found, strict=False)
+        fits = len(found) == len(shape) and all(size in (None, got) for size, got in sizes)
+        if by_columns or found_type != dtype or not fits or not array.size:
+            raise damaged(f"{name} is {found_type} {found}, which does not fit the manifest")
+        if not np.isfinite(array).all():
+            raise damaged(f"{name} holds NaN or infinity")
+        return array
+
+
+def damaged(cause: str) -> ModelRefusedError:
+    return ModelRefusedError(f"The model file is damaged: {cause}. Copy it again, or retrain.")
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def model_id(document: Mapping[str, Any]) -> str:
+    hashes = {name: h for name, h in document["hashes"].items() if not name.startswith(LESSONS)}
+    return digest(json.dumps({**document, "id": "", "hashes": hashes}, sort_keys=True).encode())[
+        :12
+    ]
+
+
+def _known(sensor: str) -> str:
+    return f"known/{sensor}.npy"
+
+
+def _npy(array: NDArray[Any]) -> bytes:
+    stream = io.BytesIO()
+    np.save(stream, np.ascontiguousarray(array), allow_pickle=False)
+    return stream.getvalue()

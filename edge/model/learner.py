@@ -1,0 +1,162 @@
+"""A model file brought to life: its graph, and a readout that has learned some lessons."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from edge.arrays import Floats, Floats32
+from edge.learning.lesson import Lesson
+from edge.learning.novelty import Novelty
+from edge.learning.readout import Readout, Statistics
+from edge.learning.weights import lesson_weights
+from edge.model.file import ModelFile, damaged
+from edge.model.graph import Graph
+from edge.model.manifest import MAX_CLASSES, Manifest
+from edge.signals.conform import ContractError
+from edge.signals.quality import Fault
+from edge.signals.windows import Cutter
+from firmware_bridge.errors import FieldelmError, ModelRefusedError
+
+KNOWN_ANSWER_TOLERANCE = 1e-2  # float32 features differ a little between machines
+MAX_LESSON_WINDOWS = 20_000
+ROWS_PER_PRODUCT = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """All that classifying needs. It never changes, so a stream may hold it while lessons land."""
+
+    manifest: Manifest
+    graph: Graph
+    classes: tuple[str, ...]
+    beta: Floats
+    novelty: Novelty | None
+
+
+class Rows(NamedTuple):
+    """A lesson as one model sees it."""
+
+    label: str
+    hidden: Floats32
+    weights: Floats
+    faults: list[list[Fault]]
+
+
+class Learner:
+    """Beta always equals a batch fit on the host's data plus the lessons given."""
+
+    def __init__(self, file: ModelFile, lessons: Iterable[Lesson] = ()) -> None:
+        self.file, self.manifest = file, file.manifest
+        self.graph = Graph(file.graph)
+        self.relearn(lessons)
+
+    @property
+    def beta(self) -> Floats:
+        return self._readout.beta
+
+    def snapshot(self) -> Snapshot:
+        novelty = self._novelty.including(self._references) if self._novelty else None
+        return Snapshot(self.manifest, self.graph, tuple(self.classes), self.beta, novelty)
+
+    def relearn(self, lessons: Iterable[Lesson]) -> None:
+        """Start again from the host's statistics. Nothing is subtracted, so no error builds up."""
+        self.classes: list[str] = list(self.manifest.classes)
+        self.unusable: dict[str, str] = {}  # lesson id -> why this model cannot learn it
+        self._novelty = self.file.novelty
+        self._references: list[Floats32] = []
+        statistics, waiting = self.file.statistics(), []
+        for lesson in lessons:
+            try:
+                waiting.append(self._admit(self.rows_of(lesson), statistics))
+            except ModelRefusedError:
+                raise
+            except FieldelmError as error:
+                self.unusable[lesson.id] = str(error)
+            if sum(len(rows.hidden) for rows in waiting) >= ROWS_PER_PRODUCT:
+                self._count(waiting, statistics)
+        self._count(waiting, statistics)
+        try:
+            self._readout = Readout(statistics)
+        except np.linalg.LinAlgError as error:
+            raise damaged("its readout statistics have no solution") from error
+
+    def learn(self, rows: Rows) -> None:
+        """One OS-ELM update."""
+        self._admit(rows, self._readout)
+        labels = np.full(len(rows.hidden), self.classes.index(rows.label))
+        self._readout.update(rows.hidden, labels, rows.weights)
+
+    def rows_of(self, lesson: Lesson) -> Rows:
+        """Raises FieldelmError, with the reason, if this model cannot learn the lesson."""
+        if lesson.label not in self.classes and len(self.classes) >= MAX_CLASSES:
+            raise FieldelmError(f"A model has at most {MAX_CLASSES} classes. Undo one first.")
+        cutter = Cutter.of(lesson.signals, self.manifest.contract)
+        places = cutter.places(self.manifest.teaching.hop_s)
+        _check_length(len(places), self.manifest)
+        parts, faults = [], []
+        for cut in cutter.batches(places):
+            parts.append(self.graph.hidden(cut.inputs))
+            faults += cut.faults
+        refuse_faults(faults, {"missing": 0.0, "unit": 0.5})
+        hidden = np.concatenate(parts)
+        if not np.isfinite(hidden).all():
+            raise ContractError("The lesson's values are too large for the model. Check the unit.")
+        return Rows(
+            lesson.label, hidden, lesson_weights(places, lesson.label, self.manifest), faults
+        )
+
+    def check_known_answers(self) -> None:
+        """The graph, and an untaught readout, must both answer as they did on the host."""
+        inputs, known = self.file.known_inputs, np.array(self.manifest.known_scores)
+        hidden = self.graph.hidden(inputs)
+        if hidden.shape != (len(known), self.manifest.hidden) or hidden.dtype != np.float32:
+            raise damaged("its graph does not fit its readout")
+        for scores in (self.graph.run("scores", inputs), hidden @ self.beta):
+            tolerance = KNOWN_ANSWER_TOLERANCE * max(1.0, np.abs(known).max())
+            if scores.shape != known.shape or not (np.abs(scores - known) <= tolerance).all():
+                raise ModelRefusedError(
+                    "The model does not give its known answers on this machine. Copy it again "
+                    "or retrain; if that does not help, run 'fieldelm doctor'."
+                )
+        self.file.check_id()
+
+    def _admit(self, rows: Rows, target: Statistics | Readout) -> Rows:
+        if rows.label not in self.classes:
+            self.classes.append(rows.label)
+            target.add_class()
+        if self._novelty:
+            self._references.append(self._novelty.references_for(rows.hidden))
+        return rows
+
+    def _count(self, waiting: list[Rows], statistics: Statistics) -> None:
+        """Add many short lessons in one product, and empty the list."""
+        if waiting:
+            labels = [self.classes.index(rows.label) for rows in waiting for _ in rows.weights]
+            hidden = np.concatenate([rows.hidden for rows in waiting])
+            statistics.add(hidden, labels, np.concatenate([rows.weights for rows in waiting]))
+            waiting.clear()
+
+
+def refuse_faults(faults: list[list[Fault]], tolerated_shares: dict[str, float]) -> None:
+    """Refuse a lesson in which a kind of fault touches more than its share of the windows."""
+    for kind, share in tolerated_shares.items():
+        found = [next((f for f in window if f.kind == kind), None) for window in faults]
+        touched = [fault for fault in found if fault]
+        if len(touched) > share * len(faults):
+            raise ContractError(f"Cannot learn from {touched[0].sensor}. {touched[0].message}")
+
+
+def _check_length(windows: int, manifest: Manifest) -> None:
+    if windows == 0:
+        seconds = manifest.contract.window.seconds
+        raise ContractError(
+            f"The lesson is shorter than the model's window. Teach at least {seconds:g} s "
+            "without a gap."
+        )
+    if windows > MAX_LESSON_WINDOWS:
+        raise ContractError(
+            f"The lesson has {windows:,} windows, and the limit is {MAX_LESSON_WINDOWS:,}. "
+            "Teach a part of it, or add it to the training data."
+        )

@@ -1,0 +1,118 @@
+"""The model as Python programs use it."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from edge.arrays import Floats, Floats32, Windows
+from edge.learning.lesson import Lesson, checked_label
+from edge.model.archive import read_model_file, write_model_file
+from edge.model.file import ModelFile
+from edge.model.learner import Learner
+from edge.model.manifest import Manifest
+from edge.model.screening import screen_graph
+from edge.signals.conform import ContractError
+from edge.signals.given import as_signal, checked_array
+from edge.signals.windows import graph_input
+
+WINDOWS_PER_LESSON = 256
+
+
+class Model:
+    """A trained model that can keep learning.
+
+    ``windows`` maps each sensor's name to an array of (n, samples, channels) or
+    (n, frames, rows, columns), in the units of the training data; see ``window_shapes``.
+    """
+
+    def __init__(self, file: ModelFile) -> None:
+        screen_graph(file.graph)
+        self.learner = Learner(file)
+        self.learner.check_known_answers()
+        self.lessons = list(file.lessons)
+        if self.lessons:
+            self.learner.relearn(self.lessons)
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.learner.manifest
+
+    @property
+    def id(self) -> str:
+        """Names the trained model; lessons do not change it."""
+        return self.manifest.id
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.learner.classes)
+
+    @property
+    def beta(self) -> Floats:
+        """The readout, (hidden, classes), lessons included."""
+        return self.learner.beta
+
+    @property
+    def window_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {spec.name: spec.window_shape for spec in self.manifest.contract.sensors}
+
+    def hidden(self, windows: Mapping[str, ArrayLike]) -> Floats32:
+        """The fixed features, (n, hidden)."""
+        sensors, checked = self.manifest.contract.sensors, self._checked(windows)
+        if not len(checked[sensors[0].name]):
+            return np.empty((0, self.manifest.hidden), dtype=np.float32)
+        inputs = {spec.name: graph_input(checked[spec.name], spec) for spec in sensors}
+        return self.learner.graph.hidden(inputs)
+
+    def scores(self, windows: Mapping[str, ArrayLike]) -> Floats:
+        """(n, classes), in the order of ``classes``. They are not probabilities."""
+        scores: Floats = self.hidden(windows).astype(np.float64) @ self.learner.beta
+        if not np.isfinite(scores).all():
+            raise ContractError("The windows' values are too large for the model. Check the unit.")
+        return scores
+
+    def predict(self, windows: Mapping[str, ArrayLike]) -> NDArray[np.str_]:
+        """The top class of each window."""
+        return np.array(self.learner.classes).take(self.scores(windows).argmax(axis=1))
+
+    def learn(self, windows: Mapping[str, ArrayLike], labels: Sequence[str] | ArrayLike) -> None:
+        """Learn labelled windows by OS-ELM, and keep them as lessons. A new label adds a class."""
+        checked, contract = self._checked(windows), self.manifest.contract
+        names = np.array([checked_label(str(label)) for label in np.ravel(labels)])
+        count = len(checked[contract.sensors[0].name])
+        if len(names) != count:
+            raise ContractError(
+                f"There are {count} windows but {len(names)} labels. Give one each."
+            )
+        lessons = []
+        for label in dict.fromkeys(names.tolist()):
+            rows = np.flatnonzero(names == label)
+            for part in np.array_split(rows, -(-len(rows) // WINDOWS_PER_LESSON)):
+                signals = {
+                    s.name: as_signal(checked[s.name][part], s, contract) for s in contract.sensors
+                }
+                lessons.append(Lesson.of(label, signals))
+        for rows_of_lesson in [self.learner.rows_of(lesson) for lesson in lessons]:
+            self.learner.learn(rows_of_lesson)
+        self.lessons += lessons
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a ``.felm`` file, with the lessons."""
+        write_model_file(path, self.learner.file.with_lessons(self.lessons))
+
+    def _checked(self, windows: Mapping[str, ArrayLike]) -> Windows:
+        sensors, window = self.manifest.contract.sensors, self.manifest.contract.window
+        if not isinstance(windows, Mapping) or any(spec.name not in windows for spec in sensors):
+            raise ContractError(f"Give a dict of arrays, each window shaped {self.window_shapes}.")
+        checked = {spec.name: checked_array(windows[spec.name], spec, window) for spec in sensors}
+        if len(checked) > 1 and len({len(array) for array in checked.values()}) > 1:
+            raise ContractError(
+                "The sensors have different numbers of windows. Give each the same."
+            )
+        return checked
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a ``.felm`` file, and learn the lessons that it carries."""
+    return Model(read_model_file(path))

@@ -1,0 +1,158 @@
+"""Brings a signal to a model's channels and units, or refuses it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge.arrays import Bools, Floats
+from edge.model.manifest import Contract, SensorSpec
+from edge.signals.repair import beyond_repair, dead_pixels, fill_pixels, half_read
+from edge.signals.signal import Signal, Signals
+from firmware_bridge.errors import FieldelmError
+from firmware_bridge.stream import UNSPECIFIED, Layout
+from firmware_bridge.units import conversion, quantity_of
+
+GYRO_CHANNELS = ("gx", "gy", "gz")
+CELSIUS_RANGE = (-60.0, 480.0)  # a wrongly decoded frost reads about 500
+LARGEST_VALUE = 1e18  # its square still fits a float32
+RATE_SLACK = 0.9
+
+
+class ContractError(FieldelmError):
+    """A signal is not what the model reads, and cannot soundly be made so."""
+
+
+@dataclass(frozen=True, eq=False)
+class Conformed:
+    times: Floats
+    values: Floats  # the model's channels in the model's units, all finite
+    spoilt: Bools  # rows that are not to be believed
+    half_read: Bools  # the spoilt rows that are start-up frames
+    repaired: Bools  # rows in which a dead pixel was filled
+    out_of_range: Bools  # rows with a pixel outside any thermal array's range
+
+
+def match_sensors(signals: Signals, contract: Contract) -> dict[str, Signal]:
+    """The signal for each input: the one of its name, or else the only one with its channels."""
+    names = {spec.name for spec in contract.sensors}
+    spare = {name: signal for name, signal in signals.items() if name not in names}
+    matched = {}
+    for spec in contract.sensors:
+        fitting = [
+            name for name, s in spare.items() if set(spec.channels) <= set(s.layout.channels)
+        ]
+        if spec.name in signals:
+            matched[spec.name] = signals[spec.name]
+        elif len(fitting) == 1:
+            matched[spec.name] = spare.pop(fitting[0])
+        else:
+            found = ", ".join(f"{name} ({describe(s.layout)})" for name, s in signals.items())
+            raise ContractError(
+                f"The model needs the sensor {spec.name} ({describe(spec.layout)}), but got "
+                f"{found or 'nothing'}. Give it the sensors that it was trained on."
+            )
+    return matched
+
+
+def check_fit(layout: Layout, rate_hz: float | None, spec: SensorSpec, seconds: float) -> None:
+    """Raise ContractError unless such a stream can feed this input, in windows of ``seconds``."""
+    if layout.shape != spec.shape or not (spec.shape or set(spec.channels) <= set(layout.channels)):
+        raise ContractError(
+            f"{spec.name} has {describe(layout)}, but the model needs {describe(spec.layout)}. "
+            "Use the sensor that it was trained on, or train on this one."
+        )
+    _conversions(layout, spec)
+    if rate_hz is None or spec.min_rate_hz is None:
+        return
+    needed = min(spec.min_rate_hz, RATE_SLACK * spec.samples / seconds)
+    if rate_hz < needed * (1 - 1e-6):
+        raise ContractError(
+            f"{spec.name} runs at {rate_hz:.4g} Hz, but the model was trained at "
+            f"{spec.rate_hz:.4g} Hz and needs at least {needed:.4g} Hz. "
+            "Raise the sensor's rate, or train on recordings made at this one."
+        )
+
+
+def conform(signal: Signal, spec: SensorSpec) -> Conformed:
+    if spec.shape:
+        return _conform_frames(signal, spec, spec.shape)
+    scales, offsets = np.array(_conversions(signal.layout, spec)).T
+    values = _select(signal, spec)
+    missing = ~(np.abs(values) < LARGEST_VALUE)
+    values = np.where(missing, 0.0, values) * scales + offsets
+    none = np.zeros(len(values), dtype=bool)
+    return Conformed(signal.times, values, _any_in_row(missing), none, none, none)
+
+
+def require_numbers(signals: Signals, contract: Contract, source: str) -> None:
+    """Refuse a recording with missing values. Dead pixels are repaired, so they pass."""
+    matched = match_sensors(signals, contract)
+    for spec in contract.sensors:
+        signal = matched[spec.name]
+        check_fit(signal.layout, None, spec, contract.window.seconds)
+        conformed = conform(signal, spec)
+        spoilt = conformed.spoilt & ~conformed.half_read
+        if spoilt.any() and not (spec.shape and spoilt.mean() < 0.5):
+            first = int(spoilt.argmax())
+            what = "a frame with too many NaN or dead pixels" if spec.shape else "NaN or no number"
+            raise FieldelmError(
+                f"{source}: {spec.name} has {what} in sample {first + 1} (time "
+                f"{signal.times[first]:g} s; {spoilt.sum()} in all). Mend or delete those rows."
+            )
+
+
+def describe(layout: Layout) -> str:
+    if layout.shape:
+        return f"{layout.shape[0]}x{layout.shape[1]} frames"
+    count = len(layout.channels)
+    return f"{count} channels" if count > 12 else ",".join(layout.channels)
+
+
+def _any_in_row(flags: Bools) -> Bools:
+    return np.asarray(flags.any(axis=1))
+
+
+def _select(signal: Signal, spec: SensorSpec) -> Floats:
+    if signal.layout.channels == spec.channels:
+        return signal.values
+    return signal.values[:, [signal.layout.channels.index(name) for name in spec.channels]]
+
+
+def _conversions(layout: Layout, spec: SensorSpec) -> list[tuple[float, float]]:
+    """A scale and an offset for each channel; one pair for all the pixels of a frame."""
+    pairs = []
+    for channel in spec.channels[:1] if spec.shape else spec.channels:
+        is_gyro = channel in GYRO_CHANNELS
+        source, target = (layout.gyro_unit, spec.gyro_unit) if is_gyro else (layout.unit, spec.unit)
+        pair = conversion(source, target)
+        if pair is None:
+            raise ContractError(
+                f"{spec.name} is in {source}, which cannot be converted to the model's {target}. "
+                f"Have the sensor send {target}, or correct the stated unit."
+            )
+        pairs.append(pair)
+    return pairs
+
+
+def _conform_frames(signal: Signal, spec: SensorSpec, shape: tuple[int, int]) -> Conformed:
+    [(scale, offset)] = _conversions(signal.layout, spec)
+    dead = dead_pixels(signal.values) | (np.abs(signal.values) >= LARGEST_VALUE)
+    values = signal.values if (scale, offset) == (1, 0) else signal.values * scale + offset
+    outside = _outside_range(values, signal.layout, spec) & ~dead
+    dead |= outside
+    starting = half_read(signal.values, shape)
+    if dead.any():
+        values = fill_pixels(values, dead, shape)
+    spoilt = beyond_repair(dead) | starting
+    return Conformed(
+        signal.times, values, spoilt, starting, _any_in_row(dead), _any_in_row(outside)
+    )
+
+
+def _outside_range(values: Floats, layout: Layout, spec: SensorSpec) -> Bools:
+    unit = layout.unit if spec.unit == UNSPECIFIED else spec.unit
+    from_celsius = conversion("degC", unit)
+    if quantity_of(unit) != "temperature" or from_celsius is None:
+        return np.zeros(values.shape, dtype=bool)
+    low, high = (limit * from_celsius[0] + from_celsius[1] for limit in CELSIUS_RANGE)
+    return (values < low) | (values > high)

@@ -1,0 +1,147 @@
+"""Finds sensor faults in one window's samples. A faulty window never gets a confident label."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from edge.arrays import Floats
+from edge.model.manifest import Profile, SensorSpec
+from edge.signals.conform import GYRO_CHANNELS, Conformed
+from edge.signals.repair import even_subpage
+from firmware_bridge.units import STANDARD_GRAVITY
+
+ACCEL_CHANNELS = ("ax", "ay", "az")
+REPAIRED_KINDS = ("dead pixels", "out of range")
+FROZEN_FRAMES, FROZEN_SAMPLES = 5, 12
+WRONG_UNIT_RATIO = 6.0  # no motion keeps up this many times gravity; g against m/s2 is 9.8
+_ONE_G = {"g": 1.0, "m/s2": STANDARD_GRAVITY, "mg": 1000.0}
+
+
+class Fault(NamedTuple):
+    sensor: str
+    kind: str
+    message: str
+
+    @property
+    def spoils(self) -> bool:
+        """False for what was repaired, and is only reported."""
+        return self.kind not in REPAIRED_KINDS
+
+
+def find_faults(signal: Conformed, rows: slice, spec: SensorSpec) -> list[Fault]:
+    values = signal.values[rows]
+    found = dict(_damage(signal, rows, spec))
+    if "missing" not in found:
+        found |= _frozen(values, spec)
+        if spec.shape:
+            found |= _chessboard(values[~signal.spoilt[rows]], spec.shape)
+        else:
+            found |= _clipping(values, spec)
+            found |= _wrong_unit(values, spec)
+    usual = set(spec.profile.usual_faults) - {"missing", "clipping"}
+    return [Fault(spec.name, kind, text) for kind, text in found.items() if kind not in usual]
+
+
+def profile_of(windows: Iterable[Floats], spec: SensorSpec) -> Profile:
+    """The peak and the resting magnitude of training windows, each (samples, ...)."""
+    peak, resting = 0.0, []
+    for window in windows:
+        measured = window if spec.shape else window[:, _range_columns(spec)]
+        peak = max(peak, float(np.abs(measured).max()))
+        if (gravity := _gravity(window, spec)) is not None:
+            resting.append(gravity)
+    steady = [magnitude for magnitude, is_steady in resting if is_steady]
+    if len(steady) <= len(resting) / 2:
+        return Profile(None, peak)
+    low, middle, high = np.percentile(steady, [20, 50, 80])
+    return Profile(float(middle) if high < 1.6 * low else None, peak)
+
+
+def _damage(signal: Conformed, rows: slice, spec: SensorSpec) -> Iterator[tuple[str, str]]:
+    spoilt = signal.spoilt[rows]
+    if signal.out_of_range[rows].any():
+        yield "out of range", "Pixels are out of range. Near 500 degC, the sketch misreads frost."
+    elif signal.repaired[rows].any():
+        yield "dead pixels", "Dead pixels are filled from their neighbours."
+    if not spec.shape and spoilt.any():
+        yield "missing", "Values are missing (NaN). Check the sensor's wiring."
+    elif signal.half_read[rows].mean() >= 0.5:
+        yield "chessboard", "Every other pixel is zero. Power-cycle the sensor."
+    elif spoilt.mean() >= 0.5:
+        yield "missing", "Too many pixels are NaN or out of range. Check the wiring and the unit."
+
+
+def _frozen(values: Floats, spec: SensorSpec) -> Iterator[tuple[str, str]]:
+    if values.shape[1] < 3:  # a thermometer may well be steady
+        return
+    changes = np.flatnonzero((values[1:] != values[:-1]).any(axis=1))
+    longest = np.diff(np.concatenate([[-1], changes, [len(values) - 1]])).max()
+    if longest >= max(FROZEN_FRAMES if spec.shape else FROZEN_SAMPLES, 0.5 * len(values)):
+        yield "frozen", "The sensor is frozen: it repeats one reading. Power-cycle it."
+
+
+def _chessboard(frames: Floats, shape: tuple[int, int]) -> Iterator[tuple[str, str]]:
+    if len(frames) == 0 or min(shape) < 4:
+        return
+    even = even_subpage(shape)
+    offsets = np.abs(frames @ (even / even.sum() - ~even / (~even).sum()))
+    picture = frames[-1].reshape(shape)
+    roughness = np.abs(picture[:, 2:] - picture[:, :-2]).mean()  # within one sub-page
+    still = (frames[0] == frames[-1]) & (frames[0] == frames[len(frames) // 2])
+    shares = still[even].mean(), still[~even].mean()
+    one_page_frozen = len(frames) >= FROZEN_FRAMES and max(shares) == 1 and min(shares) < 0.5
+    if one_page_frozen or (offsets > 2.5 * roughness + 1e-9).mean() > 0.6:
+        yield "chessboard", "Frames show a lasting chessboard pattern. Power-cycle the sensor."
+
+
+def _range_columns(spec: SensorSpec) -> list[int]:
+    """The channels in the sensor's main unit."""
+    main = [index for index, name in enumerate(spec.channels) if name not in GYRO_CHANNELS]
+    return main or list(range(len(spec.channels)))
+
+
+def _clipping(values: Floats, spec: SensorSpec) -> Iterator[tuple[str, str]]:
+    """Saturation piles samples up at the largest value, and at no value next to it."""
+    sizes = np.abs(values[:, _range_columns(spec)])
+    limit, profile = sizes.max(), spec.profile
+    piled = np.count_nonzero(sizes >= limit * (1 - 1e-4), axis=0)  # -32768 against 32767
+    if piled.max() < 4 or limit < 1.3 * (profile.resting_magnitude or 0):
+        return
+    if "clipping" in profile.usual_faults and limit >= 0.9 * (profile.peak or 0):
+        return
+    levels, counts = np.unique(sizes[:, piled.argmax()], return_counts=True)
+    below = counts[levels < limit * (1 - 1e-4)]
+    if len(below) >= 3 and piled.max() >= 3 * below[-1] and np.ptp(levels) > 0.3 * limit:
+        yield "clipping", f"The signal is clipping at {limit:.4g}. Set a wider range on the sensor."
+
+
+def _gravity(values: Floats, spec: SensorSpec) -> tuple[float, bool] | None:
+    """The typical length of the acceleration, and whether it keeps one direction."""
+    if not set(ACCEL_CHANNELS) <= set(spec.channels[:12]):
+        return None
+    vectors = values[:, [spec.channels.index(name) for name in ACCEL_CHANNELS]]
+    magnitude = float(np.sqrt((vectors * vectors).sum(axis=1)).mean())
+    return magnitude, magnitude > 0 and bool(np.linalg.norm(vectors.mean(axis=0)) > 0.6 * magnitude)
+
+
+def _wrong_unit(values: Floats, spec: SensorSpec) -> Iterator[tuple[str, str]]:
+    expected, gravity = spec.profile.resting_magnitude, _gravity(values, spec)
+    if not expected or gravity is None:
+        return
+    magnitude, is_steady = gravity
+    ratio = magnitude / expected
+    if ratio > WRONG_UNIT_RATIO or (is_steady and ratio < 1 / WRONG_UNIT_RATIO):
+        found, trained = _likely_unit(magnitude), _likely_unit(expected)
+        yield (
+            "unit",
+            f"The resting magnitude is {magnitude:.4g} ({found}), but was {expected:.4g} "
+            f"({trained}) in training. State the unit of both (unit=, --unit), or send the same.",
+        )
+
+
+def _likely_unit(magnitude: float) -> str:
+    for unit, one_g in _ONE_G.items():
+        if 0.7 < magnitude / one_g < 1.5:
+            return f"probably {unit}"
+    return "probably raw counts" if magnitude > 30 else "gravity removed, or converted twice"

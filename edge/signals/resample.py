@@ -1,0 +1,45 @@
+"""Stretches one window's samples to the count that a model reads."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from edge.arrays import Floats, Ints
+
+LANCZOS_LOBES = 4
+SAME_RATE_TOLERANCE = 0.02
+
+
+def resample(times: Floats, values: Floats, samples: int) -> Floats:
+    """``samples`` evenly spaced rows that cover the same time, low-passed if they are fewer."""
+    count = len(values)
+    if count == samples:
+        return values
+    if count == 1 or abs(count - samples) <= SAME_RATE_TOLERANCE * samples:
+        # Interpolating would dull vibration; repeating or dropping the odd sample does not.
+        return values[np.rint(np.linspace(0, count - 1, samples)).astype(np.intp)]
+    rows, weights = _lanczos(count, samples)
+    return np.matmul(weights[:, None, :], _evenly_spaced(times, values)[rows])[:, 0]
+
+
+def _evenly_spaced(times: Floats, values: Floats) -> Floats:
+    order = np.arange(len(times))
+    positions = np.interp(np.linspace(times[0], times[-1], len(times)), times, order)
+    if np.abs(positions - order).max() < 0.5:  # the clock's jitter, not the sensor's
+        return values
+    before = np.minimum(positions.astype(np.intp), len(times) - 2)
+    share = (positions - before)[:, None]
+    return values[before] * (1 - share) + values[before + 1] * share
+
+
+@lru_cache(maxsize=16)
+def _lanczos(count: int, samples: int) -> tuple[Ints, Floats]:
+    """For each output row, the input rows that it mixes and their weights."""
+    width = max(1.0, count / samples)
+    centres = (np.arange(samples) + 0.5) * count / samples - 0.5
+    reach = int(np.ceil(LANCZOS_LOBES * width))
+    rows = np.floor(centres).astype(np.intp)[:, None] + np.arange(1 - reach, reach + 1)
+    distance = (rows - centres[:, None]) / width
+    weights = np.sinc(distance) * np.sinc(distance / LANCZOS_LOBES)
+    weights[np.abs(distance) >= LANCZOS_LOBES] = 0
+    return rows.clip(0, count - 1), weights / weights.sum(axis=1, keepdims=True)
