@@ -1,6 +1,9 @@
 // The fieldelm sensor board: an MPU-6050 or ADXL345 at 100 Hz and an AMG8833 at 10 frames a
 // second, on one serial port. Either sensor may be left out. It needs no library but Wire.
 #include <Wire.h>
+#ifdef ARDUINO_ARCH_AVR
+#include <avr/wdt.h>
+#endif
 
 #include "sensor.h"
 
@@ -14,6 +17,10 @@ Sensor thermal(1, "thermal", 10, THERMAL_CHIPS, packets);
 Tick tick;
 
 void setup() {
+#ifdef ARDUINO_ARCH_AVR
+  MCUSR = 0;  // a bootloader may leave the watchdog running
+  wdt_disable();
+#endif
   Serial.begin(BAUD);
   bus::begin();
   tick.clockUs = micros();

@@ -1,0 +1,49 @@
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from fieldelm.output import json_option, notice, print_json, say, show_progress
+
+
+@click.command()
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=".",
+    metavar="DIR",
+    help="Write the sketch's folder, fieldelm_board, in here and not in the current folder.",
+)
+@click.option(
+    "--board",
+    default="uno",
+    show_default=True,
+    metavar="NAME",
+    help="uno, nano, nano-old, mega, or a full arduino-cli board name.",
+)
+@click.option("--upload", "port", metavar="PORT", help="Upload to the board on this serial port.")
+@json_option
+def command(out: Path, board: str, port: str | None, as_json: bool) -> None:
+    """Write, build and upload the sensor board's Arduino sketch.
+
+    It reads an MPU-6050 or ADXL345 at 100 Hz and an AMG8833 at 10 frames a second. Building needs
+    arduino-cli, or Debian's arduino-builder; without them, open the sketch in the Arduino IDE.
+    """
+    from firmware_bridge.board.install import install_firmware
+    from firmware_bridge.board.tools import INSTALL_HINT
+
+    with show_progress() as progress:
+        progress("Building and uploading" if port else "Preparing the sketch", 0, 1)
+        done = install_firmware(out, board, port)
+    if as_json:
+        print_json(asdict(done))
+        return
+    say(f"Wrote the sketch to {done.sketch}")
+    if done.built_with:
+        say(f"Built it for {done.board}" + (f": {done.image}" if done.image else ""))
+    if done.uploaded_to:
+        say(f"Uploaded it to {done.uploaded_to}. To check the sensors, run: fieldelm doctor")
+    elif done.built_with:
+        notice("To put it on a board, add --upload PORT.")
+    else:
+        notice(f"Open it in the Arduino IDE and upload it there, or get the tools. {INSTALL_HINT}")
