@@ -13,6 +13,16 @@ _HOMES = {
     "FieldelmError": "firmware_bridge.errors",
     "Model": "edge.model.model",
     "load": "edge.model.model",
+    "to_onnx": "export.graphs.public",
+    "FlameClassifier": "export.estimators.iirvfl",
+    "FuzzyClassifier": "export.estimators.fuzzy",
+    "IIRVFLClassifier": "export.estimators.iirvfl",
+    "MKELNClassifier": "export.estimators.mkeln",
+    "MSLRFClassifier": "export.estimators.mslrf",
+    "OSELMClassifier": "export.estimators.oselm",
+    "EmpiricalKernelMap": "export.estimators.kernels",
+    "LocalReceptiveFields": "export.estimators.fields",
+    "RandomHiddenLayer": "export.estimators.hidden",
 }
 __all__ = sorted(_HOMES)
 

@@ -1,11 +1,11 @@
 """Layers made of other layers. Unlike a Pipeline, they transform batch by batch to the end."""
 
+import math
 from collections.abc import Sequence
 
-import numpy as np
 from sklearn.base import clone
 
-from export.estimators.layer import Array, Layer
+from export.estimators.layer import Array, Layer, Values
 from export.graphs.builder import Tensor, concatenate
 
 
@@ -24,7 +24,7 @@ class Chain(Layer):
     def working_values(self) -> int:
         return max(layer.working_values() for layer in self.layers_)
 
-    def forward(self, X: Array) -> Array:
+    def forward(self, X: Values) -> Values:
         for layer in self.layers_:
             X = layer.forward(X)
         return X
@@ -47,8 +47,22 @@ class SideBySide(Layer):
     def working_values(self) -> int:
         return sum(layer.working_values() for layer in self.layers_)
 
-    def forward(self, X: Array) -> Array:
-        return np.hstack([layer.forward(X) for layer in self.layers_])
+    def forward(self, X: Values) -> Values:
+        return concatenate([layer.forward(X) for layer in self.layers_])
 
     def write_graph(self, x: Tensor) -> Tensor:
         return concatenate([layer.write_graph(x) for layer in self.layers_])
+
+
+class Columns(Layer):
+    """Takes a run of each flattened example, from ``start``, and gives it a shape."""
+
+    def __init__(self, start: int, shape: Sequence[int]) -> None:
+        self.start = start
+        self.shape = shape
+
+    def _fit(self, X: Array) -> None:
+        self.stop_ = self.start + math.prod(self.shape)
+
+    def forward(self, X: Values) -> Values:
+        return X.reshape(-1, self.input_size)[:, self.start : self.stop_].reshape(-1, *self.shape)

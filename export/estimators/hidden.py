@@ -7,16 +7,14 @@ import numpy as np
 from scipy.special import expit
 from sklearn.utils import check_random_state
 
-from export.estimators.layer import Array, Layer
+from export.estimators.layer import Array, Layer, Values
 from export.estimators.parameters import check_choice, check_count, check_positive
-from export.graphs.builder import Tensor
 
-# name: (numpy function, ONNX operator)
-ACTIVATIONS: dict[str, tuple[Callable[[Array], Array], str]] = {
-    "sigmoid": (expit, "Sigmoid"),
-    "tanh": (np.tanh, "Tanh"),
-    "relu": (lambda values: np.maximum(values, 0), "Relu"),
-    "sine": (np.sin, "Sin"),
+ACTIVATIONS: dict[str, Callable[[Values], Values]] = {
+    "sigmoid": expit,
+    "tanh": np.tanh,
+    "relu": lambda values: np.maximum(values, 0),
+    "sine": np.sin,
 }
 
 
@@ -53,10 +51,6 @@ class RandomHiddenLayer(Layer):
         self.weights_ = random.uniform(-limit, limit, (inputs, self.n_hidden)).astype(np.float32)
         self.biases_ = random.uniform(-1, 1, self.n_hidden).astype(np.float32)
 
-    def forward(self, X: Array) -> Array:
-        activate, _ = ACTIVATIONS[self.activation]
-        return activate(X.reshape(len(X), -1) @ self.weights_ + self.biases_)
-
-    def write_graph(self, x: Tensor) -> Tensor:
-        _, operator = ACTIVATIONS[self.activation]
-        return (x.flatten() @ self.weights_ + self.biases_).op(operator)
+    def forward(self, X: Values) -> Values:
+        activate = ACTIVATIONS[self.activation]
+        return activate(X.reshape(-1, self.input_size) @ self.weights_ + self.biases_)

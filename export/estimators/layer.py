@@ -1,5 +1,6 @@
 """What the transformers share: validation, and transforming in batches of bounded size."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -8,13 +9,15 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from export.graphs.builder import Tensor
 from export.graphs.converter import Exportable
 from firmware_bridge.errors import FieldelmError
 
 Array = NDArray[np.floating[Any]]
+Values = Any  # an Array, or a Tensor of a graph that is being written
 
-FLOAT_TYPES = [np.float64, np.float32]
-BATCH_VALUES = 4_000_000
+FLOAT_TYPES: list[type] = [np.float64, np.float32]
+BATCH_VALUES = 8_000_000
 
 
 def batches(count: int, values_per_row: int) -> Iterator[slice]:
@@ -23,10 +26,17 @@ def batches(count: int, values_per_row: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, count, size))
 
 
-def checked_rows(estimator: Any, X: ArrayLike) -> Array:
-    """``X`` as floats, once it is known to be shaped like the estimator's training data."""
-    check_is_fitted(estimator)
-    rows: Array = validate_data(estimator, X, dtype=FLOAT_TYPES, allow_nd=True, reset=False)
+def new_seed(random: np.random.RandomState) -> int:
+    return int(random.randint(2**31 - 1))
+
+
+def sample_rows(X: Array, count: int, random: np.random.RandomState) -> Array:
+    """At most ``count`` of the rows, drawn without replacement."""
+    return X if len(X) <= count else X[random.permutation(len(X))[:count]]
+
+
+def check_shape(estimator: Any, rows: Array) -> Array:
+    """scikit-learn checks only the length of the second axis."""
     if rows.shape[1:] != estimator.input_shape_:
         raise FieldelmError(
             f"Each example is shaped {rows.shape[1:]}, but {type(estimator).__name__} was fitted "
@@ -38,19 +48,22 @@ def checked_rows(estimator: Any, X: ArrayLike) -> Array:
 class Layer(Exportable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """A transformer that exports to ONNX. It keeps float32 input in float32.
 
-    A subclass defines ``_fit``, ``forward`` and ``write_graph``.
+    A subclass defines ``_fit`` and ``forward``. It needs its own ``write_graph`` only if
+    ``forward`` uses more of numpy than a Tensor offers.
     """
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         rows = validate_data(self, X, dtype=FLOAT_TYPES, allow_nd=True)
-        self.input_shape_ = rows.shape[1:]
+        self.input_shape_: tuple[int, ...] = rows.shape[1:]
         self._fit(rows)
         self.output_shape_ = self.forward(rows[:1]).shape[1:]
-        self._n_features_out = int(np.prod(self.output_shape_))
+        self._n_features_out = math.prod(self.output_shape_)
         return self
 
     def transform(self, X: ArrayLike) -> Array:
-        rows = checked_rows(self, X)
+        check_is_fitted(self)
+        rows = validate_data(self, X, reset=False, dtype=FLOAT_TYPES, allow_nd=True)
+        check_shape(self, rows)
         result = np.empty((len(rows), *self.output_shape_), rows.dtype)
         for batch in batches(len(rows), self.working_values()):
             result[batch] = self.forward(rows[batch])
@@ -58,14 +71,22 @@ class Layer(Exportable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
 
     def working_values(self) -> int:
         """About how many numbers ``forward`` holds at once for each example."""
-        return max(self._n_features_out, int(np.prod(self.input_shape_)))
+        return max(self._n_features_out, self.input_size)
 
     def _fit(self, X: Array) -> None:
         raise NotImplementedError
 
-    def forward(self, X: Array) -> Array:
+    def forward(self, X: Values) -> Values:
         """Transform one batch of validated examples."""
         raise NotImplementedError
+
+    def write_graph(self, x: Tensor) -> Tensor:
+        output: Tensor = self.forward(x)
+        return output
+
+    @property
+    def input_size(self) -> int:
+        return math.prod(self.input_shape_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -4,20 +4,40 @@ Axis 0 of every tensor is the batch. Constants become float32, or int64 if they 
 arrays or lists.
 """
 
+import builtins
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Union
+from typing import Any, TypeVar, Union
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from onnx import TensorProto, numpy_helper
+from scipy.special import expit
 
 Operand = Union["Tensor", ArrayLike]
+Joinable = TypeVar("Joinable", "Tensor", NDArray[Any])
 Axes = int | Sequence[int]
 
 # From these opsets on, a reduction takes its axes as an input instead of an attribute.
 _SUM_AXES_OPSET = 13
 _OTHER_AXES_OPSET = 18
+_END = np.iinfo(np.int64).max
+_OPERATORS: dict[np.ufunc, str] = {
+    np.add: "Add",
+    np.subtract: "Sub",
+    np.multiply: "Mul",
+    np.divide: "Div",
+    np.matmul: "MatMul",
+    np.maximum: "Max",
+    np.minimum: "Min",
+    np.sqrt: "Sqrt",
+    np.exp: "Exp",
+    np.log: "Log",
+    np.power: "Pow",
+    np.sin: "Sin",
+    np.tanh: "Tanh",
+    expit: "Sigmoid",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +47,6 @@ class Tensor:
     name: str
     scope: Any
     container: Any
-
-    __array_ufunc__ = None  # makes "array * tensor" call __rmul__
 
     def op(self, op_type: str, *others: Operand, **attributes: Any) -> "Tensor":
         """Apply an ONNX operator, with this tensor as its first input."""
@@ -44,15 +62,24 @@ class Tensor:
         """A constant in the same graph; a tensor is returned as it is."""
         if isinstance(value, Tensor):
             return value
-        array, tensor = np.asarray(value), self._fresh("constant")
-        whole = array.ndim > 0 and array.dtype.kind in "iu"
-        proto = numpy_helper.from_array(array.astype(np.int64 if whole else np.float32))
-        self.container.add_initializer(tensor.name, proto.data_type, array.shape, proto)
+        proto, tensor = numpy_helper.from_array(_stored(np.asarray(value))), self._fresh("constant")
+        # skl2onnx copies only the raw bytes of a ready tensor, and one of text has none.
+        content = list(proto.string_data) or proto
+        self.container.add_initializer(tensor.name, proto.data_type, list(proto.dims), content)
         return tensor
 
     def _fresh(self, stem: str) -> "Tensor":
         # No sensor's name starts with an underscore.
         return Tensor(self.scope.get_unique_variable_name(f"_{stem}"), self.scope, self.container)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Operand) -> "Tensor":
+        """Serves functions such as ``np.sqrt``, and arithmetic with an array on the left."""
+        first, *rest = operands
+        return self.constant(first).op(_OPERATORS[ufunc], *rest)
+
+    def __getitem__(self, spans: tuple[builtins.slice, ...]) -> "Tensor":
+        bounds = [(span.start or 0, _END if span.stop is None else span.stop) for span in spans]
+        return self.op("Slice", *zip(*bounds, strict=True))
 
     def __add__(self, other: Operand) -> "Tensor":
         return self.op("Add", other)
@@ -117,6 +144,15 @@ class Tensor:
         return self.op(op_type, axes=axes, keepdims=int(keepdims))
 
 
-def concatenate(tensors: Sequence[Tensor], axis: int = 1) -> Tensor:
-    first, *rest = tensors
+def concatenate(parts: Sequence[Joinable], axis: int = 1) -> Joinable:
+    """Join tensors, or arrays."""
+    first, *rest = parts
+    if not isinstance(first, Tensor):
+        return np.concatenate(parts, axis)
     return first.op("Concat", *rest, axis=axis) if rest else first
+
+
+def _stored(array: NDArray[Any]) -> NDArray[Any]:
+    if array.dtype == object:
+        return array
+    return array.astype(np.int64 if array.ndim and array.dtype.kind in "iu" else np.float32)

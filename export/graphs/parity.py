@@ -1,42 +1,33 @@
 """Checks that onnxruntime's answers from a graph are the ones that Python gave."""
 
-import os
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.arrays import Windows
+from edge.arrays import Floats32, Windows
+from edge.model.graph import Graph
 from export.graphs.readout import SCORES
 from firmware_bridge.errors import FieldelmError
 
 # Of the largest expected value. Rounding alone gives about 1e-5, but it can tip a feature that
 # counts values above a threshold.
 TOLERANCE = 1e-2
-_BATCH = 16
 
 
 class ParityError(FieldelmError):
     """An exported graph does not give the answers of the model that it came from."""
 
 
-def run_graph(graph: bytes, inputs: Windows, output: str = SCORES) -> NDArray[Any]:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-    starts = range(0, len(next(iter(inputs.values()))), _BATCH)
-    batches = ({name: x[start : start + _BATCH] for name, x in inputs.items()} for start in starts)
-    return np.concatenate([session.run([output], batch)[0] for batch in batches])
+def run_graph(graph: bytes, inputs: Windows, output: str = SCORES) -> Floats32:
+    return Graph(graph).run(output, inputs)
 
 
 def check_parity(
     graph: bytes, inputs: Windows, expected: NDArray[Any], output: str = SCORES
 ) -> float:
     """The largest difference, relative to the largest expected value; raises past TOLERANCE."""
-    difference = np.abs(run_graph(graph, inputs, output).reshape(expected.shape) - expected).max()
+    difference = np.abs(run_graph(graph, inputs, output) - expected).max()
     error = float(difference / (np.abs(expected).max() or 1.0))
     if not error <= TOLERANCE:  # true of NaN too
         raise ParityError(

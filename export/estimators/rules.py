@@ -1,0 +1,63 @@
+"""Random fuzzy rules over inputs in [0, 1], after the F-ELM of Wong, Yap, Yap, Tan and Chang."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from export.estimators.layer import Array, Layer, Values
+
+SET_NAMES = ("very low", "low", "medium", "high", "very high")
+_CENTRES = np.linspace(0, 1, len(SET_NAMES), dtype=np.float32)
+_LEAST_MEMBERSHIP = 1e-6
+
+
+class FuzzyRules(Layer):
+    """How strongly each rule fires, scaled to a mean of 1 over the rules.
+
+    A rule joins the sets that it allows for an input by a probabilistic OR, and the inputs that
+    it reads by a product. With ``geometric``, it takes their geometric mean instead: over many
+    inputs a product underflows, and one rule takes nearly all the weight.
+    """
+
+    def __init__(self, n_rules: int, geometric: bool, seed: int) -> None:
+        self.n_rules = n_rules
+        self.geometric = geometric
+        self.seed = seed
+
+    def _fit(self, X: Array) -> None:
+        random, inputs, sets = np.random.RandomState(self.seed), X.shape[1], len(SET_NAMES)
+        self.widths_ = random.uniform(0.2, 0.5, (inputs, sets)).astype(np.float32)
+        # Any choice of sets but none or all, as the bits of a number
+        choices = random.randint(1, 2**sets - 1, (inputs, self.n_rules))
+        self.allowed_ = (choices >> np.arange(sets)[:, None, None]) & 1 == 1
+        self.read_ = random.rand(inputs, self.n_rules) < 0.5
+        idle = np.flatnonzero(~self.read_.any(axis=0))
+        self.read_[random.randint(inputs, size=len(idle)), idle] = True
+
+    def working_values(self) -> int:
+        return 8 * int(self.read_.size)
+
+    def forward(self, X: Values) -> Values:
+        offsets = (X.reshape(-1, self.input_size, 1) - _CENTRES) / self.widths_
+        memberships = np.exp(-0.5 * offsets * offsets)
+        either: Values = 0
+        for index, allowed in enumerate(self.allowed_.astype(np.float32)):
+            either = either + memberships[:, :, index : index + 1] * allowed * (1 - either)
+        shares = self.read_ / (self.read_.sum(axis=0) if self.geometric else 1)
+        logs = (np.log(np.maximum(either, _LEAST_MEMBERSHIP)) * shares.astype(np.float32)).sum(1)
+        strengths = np.exp(logs - logs.max(1, keepdims=True))
+        return strengths / strengths.mean(1, keepdims=True)
+
+    def conditions(self, names: Sequence[str]) -> list[str]:
+        """The "if" part of each rule, in words."""
+        return [
+            ", and ".join(
+                f"{names[column]} is {_one_of(self.allowed_[:, column, rule])}"
+                for column in np.flatnonzero(self.read_[:, rule])
+            )
+            for rule in range(self.n_rules)
+        ]
+
+
+def _one_of(allowed: Values) -> str:
+    return " or ".join(name for name, chosen in zip(SET_NAMES, allowed, strict=True) if chosen)
