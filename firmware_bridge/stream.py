@@ -26,6 +26,15 @@ class Layout:
     unit: str = UNSPECIFIED
     gyro_unit: str = UNSPECIFIED
 
+    def unit_of(self, channel: str) -> str:
+        return self.gyro_unit if channel in MOTION_CHANNELS[3:] else self.unit
+
+    def describe(self) -> str:
+        if self.shape:
+            return f"{len(self.channels)} pixels ({self.shape[0]}x{self.shape[1]})"
+        names = ",".join(self.channels[:12]) + (",..." if len(self.channels) > 12 else "")
+        return f"{len(self.channels)} channel{'s' * (len(self.channels) != 1)} ({names})"
+
 
 @dataclass(frozen=True)
 class Wanted:

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from firmware_bridge.errors import UsageError
 from firmware_bridge.stream import Floats, Layout
 
 
@@ -20,7 +21,7 @@ class Samples:
     layout: Layout | None = None  # None for bare numbers
     stream: str = ""  # tells apart the sensors that share a port
     times: Floats | None = None  # (n,) seconds on the board's clock, unwrapped, if it sends one
-    rate_hz: float | None = None  # the rate that the board declares
+    rate_hz: float | None = None  # the rate that the board declares; always there with times
     lost: int = 0  # samples that went missing just before these
     after_break: bool = False  # the board restarted, or an unknown number went missing
 
@@ -69,3 +70,16 @@ class WireFormat:
     # The commands that make a sensor stream, given the baud and the rate asked for, if any. They
     # are sent in order, a tenth of a second apart. Raises ``UsageError`` for an impossible rate.
     start_commands: Callable[[int, float | None], Sequence[bytes]] = lambda baud, rate_hz: ()
+    # The commands that move a sensor from the first of ``bauds`` to the given one
+    baud_commands: Callable[[int], Sequence[bytes]] = lambda baud: ()
+
+
+def check_capacity(size: int, rate_hz: float | None, baud: int, bauds: Sequence[int]) -> None:
+    """Refuse a rate at which samples of ``size`` bytes do not fit through the port."""
+    needed, capacity = size * (rate_hz or 0), baud / 10  # a start and a stop bit to each byte
+    if needed > capacity:
+        enough = min((other for other in bauds if other / 10 >= needed), default=None)
+        raise UsageError(
+            f"rate={rate_hz:g} needs {needed:,.0f} bytes a second, but {baud} baud carries "
+            f"{capacity:,.0f}. Use {f'baud={enough}, or ' if enough else ''}a lower rate."
+        )

@@ -1,10 +1,13 @@
 """The wire formats, by name."""
 
 from firmware_bridge.errors import UsageError
-from firmware_bridge.wire import framed
+from firmware_bridge.wire import framed, gy_mcu90640, sketches, witmotion
 from firmware_bridge.wire.base import WireFormat
 
-FORMATS: dict[str, WireFormat] = {wire.name: wire for wire in (framed.FORMAT,)}
+FORMATS: dict[str, WireFormat] = {
+    wire.name: wire
+    for wire in (*sketches.FORMATS, *witmotion.FORMATS, gy_mcu90640.FORMAT, framed.FORMAT)
+}
 
 
 def find_format(name: str) -> WireFormat:

@@ -1,0 +1,1 @@
+"""Serial ports: finding, opening and reading them, and timing what arrives."""

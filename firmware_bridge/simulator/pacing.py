@@ -1,0 +1,102 @@
+"""Sends timed bytes to virtual ports, and loses none of them while there is a reader."""
+
+import math
+import time
+from collections.abc import Iterable, Mapping
+from threading import Event
+from typing import NamedTuple
+
+from firmware_bridge.ports.meter import SHORTEST_SILENCE_S
+from firmware_bridge.simulator.virtual_port import VirtualPort
+
+_TICK_S = 0.01
+_WAIT_S = 0.03
+_BATCH_BYTES = 16 * 1024
+_GAP_S = 1.5 * SHORTEST_SILENCE_S
+_DRAIN_S = 30.0
+# Closing makes pyserial drop a read that is still filling, and its timeout is often a second.
+_LINGER_S = 1.2
+
+
+class Burst(NamedTuple):
+    time_s: float
+    port: VirtualPort
+    data: bytes
+    after_gap: bool = False  # the reader must notice the silence before it, at any speed
+
+
+class Pacer:
+    def __init__(self, greetings: Mapping[VirtualPort, bytes], speed: float, stop: Event) -> None:
+        self._greetings, self._speed, self._stop = greetings, speed, stop
+        self._greeted: set[VirtualPort] = set()
+        self._batches = {port: bytearray() for port in greetings}
+        self._start = 0.0  # when the bursts' clock read zero
+        self._sent_at = -math.inf
+
+    def play(self, bursts: Iterable[Burst]) -> None:
+        """Start once every port has a reader, and pause whenever none has."""
+        self._await_readers()
+        self._start = time.monotonic()
+        for burst in bursts:
+            if self._stop.is_set():
+                return
+            self._wait_until_due(burst)
+            self._batches[burst.port] += burst.data
+            if len(self._batches[burst.port]) > _BATCH_BYTES:
+                self._send_batches()
+        self._send_batches()
+        self._drain()
+
+    def _await_readers(self) -> None:
+        while not all([self._greet(port) for port in self._greetings]):  # noqa: C419
+            if self._stop.wait(_WAIT_S):
+                return
+
+    def _greet(self, port: VirtualPort) -> bool:
+        if not port.has_reader():
+            self._greeted.discard(port)
+        elif port not in self._greeted:
+            self._greeted.add(port)
+            self._send(port, self._greetings[port])
+        return port in self._greeted
+
+    def _wait_until_due(self, burst: Burst) -> None:
+        if burst.after_gap:
+            self._send_batches()
+            self._drain_until(time.monotonic() + _DRAIN_S)
+            self._start = max(self._start, time.monotonic() + _GAP_S - burst.time_s / self._speed)
+        if self._start + burst.time_s / self._speed > time.monotonic():
+            self._send_batches()
+            # Waking for each sample of a fast stream would cost more than sending it.
+            due = max(self._start + burst.time_s / self._speed, self._sent_at + _TICK_S)
+            self._stop.wait(due - time.monotonic())
+
+    def _send_batches(self) -> None:
+        if not any([self._greet(port) for port in self._greetings]):  # noqa: C419
+            paused_at = time.monotonic()
+            self._await_readers()
+            self._start += time.monotonic() - paused_at
+        for port, batch in self._batches.items():
+            if port in self._greeted:
+                self._send(port, bytes(batch))
+            batch.clear()
+        self._sent_at = time.monotonic()
+
+    def _send(self, port: VirtualPort, data: bytes) -> None:
+        while data and not self._stop.is_set():
+            data = data[port.write(data, _WAIT_S) :]
+            if data and not port.has_reader():
+                return
+
+    def _drain(self) -> None:
+        self._drain_until(time.monotonic() + _DRAIN_S)
+        deadline = time.monotonic() + _LINGER_S
+        while any(port.has_reader() for port in self._greetings) and time.monotonic() < deadline:
+            if self._stop.wait(_WAIT_S):
+                return
+
+    def _drain_until(self, deadline: float) -> None:
+        for port in self._greetings:
+            while port.has_reader() and not port.is_drained() and time.monotonic() < deadline:
+                if self._stop.wait(_WAIT_S):
+                    return

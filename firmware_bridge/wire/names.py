@@ -1,0 +1,45 @@
+"""From the labels that sketches print to channel names."""
+
+import re
+
+from firmware_bridge.stream import Layout, frame_shape, pixel_names
+
+_SENSORS = {
+    "a": "a|ac|acc|accl|accel|acceleration|accelerometer",
+    "g": "g|gy|gyr|gyro|gyroscope|rot|rotation",
+}
+_CLOCKS = frozenset({"time", "timestamp", "time_ms", "t_ms", "ms", "millis", "micros"})
+SKIPPED = "-"
+
+
+def sensor_letter(label: str) -> str | None:
+    """``a`` for a word that means acceleration, ``g`` for one that means rotation."""
+    words = _SENSORS.items()
+    return next((key for key, word in words if re.fullmatch(word, label, re.IGNORECASE)), None)
+
+
+def channel_name(label: str) -> str:
+    """``AccelX``, ``x_acc`` and ``X`` are all ``ax``. An unknown label is only tidied."""
+    words = re.findall(r"[^\W_]+", label.lower())
+    joined = "".join(words).replace("axis", "")
+    if pixel := re.fullmatch(r"(?:p|pixel)(\d+)", joined):
+        return f"p{pixel[1]}"
+    for axis, rest in ((joined[-1:], joined[:-1]), (joined[:1], joined[1:])):
+        if axis in ("x", "y", "z") and (letter := sensor_letter(rest or "a")):
+            return letter + axis
+    return "_".join(words)
+
+
+def is_measurement(channel: str) -> bool:
+    """False for a column that the user skips, and for a sketch's own clock."""
+    return channel != SKIPPED and channel not in _CLOCKS
+
+
+def frame_layout(rows: int, columns: int) -> Layout:
+    return Layout(pixel_names(rows * columns), (rows, columns))
+
+
+def shape_of(channels: tuple[str, ...]) -> tuple[int, int] | None:
+    """The rows and columns, if these channels are the pixels of a whole frame."""
+    shape = frame_shape(len(channels))
+    return shape if shape and channels == pixel_names(len(channels)) else None

@@ -1,0 +1,191 @@
+"""WitMotion IMUs: the 11-byte frames of the WT901 and WT61, and the 20-byte ones of the BLE models.
+
+An 11-byte frame is ``55 TYPE``, four signed little-endian words, and the sum of those ten bytes.
+A 20-byte frame is ``55 61`` and nine such words, with no checksum.
+"""
+
+import struct
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from firmware_bridge.stream import MOTION_CHANNELS, Floats, Layout
+from firmware_bridge.wire.base import Decoder, Encoder, Samples, Stream, WireFormat, check_capacity
+from firmware_bridge.wire.runs import Runs
+from firmware_bridge.wire.speaking import Reading, words
+
+_START, _ACCELERATION, _ROTATION, _ANGLES, _MAGNETIC = 0x55, 0x51, 0x52, 0x53, 0x54
+_FRAME, _BLE_FRAME = 11, 20
+_BLE_DATA, _BLE_REGISTER = b"\x55\x61", b"\x55\x71"
+_FRAMES_TO_AGREE = 3
+
+_ACCEL = Layout(MOTION_CHANNELS[:3], unit="g")
+_IMU = Layout(MOTION_CHANNELS, unit="g", gyro_unit="deg/s")
+_PER_COUNT = np.repeat([16 / 32768, 2000 / 32768], 3)
+
+_UNLOCK = bytes.fromhex("FF AA 69 88 B5")
+_RATE_CODES = {0.2: 1, 0.5: 2, 1: 3, 2: 4, 5: 5, 10: 6, 20: 7, 50: 8, 100: 9, 125: 10, 200: 11}
+_BAUD_CODES = {9600: 2, 115200: 6, 57600: 5, 230400: 7, 38400: 4, 19200: 3, 460800: 8, 921600: 9}
+
+Counts = tuple[int, ...]
+
+
+class WitDecoder(Decoder):
+    """Acceleration is the sample clock; a rotation frame, if there are any, completes it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._buffer = b""
+        self._skipped = 0
+        self._acceleration: Counts | None = None  # waiting for its rotation
+        self._layout: Layout | None = None
+        self._undecided: list[Counts] = []
+        self._runs = Runs()
+
+    def feed(self, data: bytes) -> list[Samples]:
+        for kind, counts, skipped in self._frames(self._buffer + data):
+            if self._layout is _ACCEL and kind == _ACCELERATION:
+                self._runs.lose(round(skipped / _FRAME))
+            if skipped >= 2 * _FRAME:  # the next rotation may be another sample's
+                self._end_without_rotation()
+            if kind == _ACCELERATION:
+                self._add_acceleration(counts)
+            elif kind == _ROTATION:
+                self._add_rotation(counts)
+        return self._runs.take()
+
+    def _frames(self, buffer: bytes) -> Iterator[tuple[int, Counts, int]]:
+        at = 0
+        while len(frame := buffer[at : at + _FRAME]) == _FRAME:
+            if frame[0] == _START and frame[1] >> 4 == 5 and sum(frame[:-1]) % 256 == frame[-1]:
+                yield frame[1], struct.unpack_from("<3h", frame, 2), self._skipped
+                at, self._skipped = at + _FRAME, 0
+            else:  # nothing is escaped, so a frame may start at the very next byte
+                start = buffer.find(_START, at + 1)
+                start = len(buffer) if start < 0 else start
+                at, self._skipped = start, self._skipped + start - at
+        self._buffer = buffer[at:]
+
+    def _add_acceleration(self, counts: Counts) -> None:
+        self._end_without_rotation()
+        self._acceleration = counts
+        if self._layout is _ACCEL:
+            self._add(counts, _ACCEL)
+
+    def _add_rotation(self, counts: Counts) -> None:
+        if self._acceleration:
+            self._add(self._acceleration + counts, _IMU)
+        elif self._layout is _IMU:
+            self._runs.lose()
+        self._acceleration = None
+
+    def _end_without_rotation(self) -> None:
+        counts, self._acceleration = self._acceleration, None
+        if counts and self._layout is _IMU:
+            self._runs.lose()
+        elif counts and self._layout is None:
+            self._undecided.append(counts)
+            if len(self._undecided) == _FRAMES_TO_AGREE:
+                for earlier in self._undecided:
+                    self._add(earlier, _ACCEL)
+
+    def _add(self, counts: Counts, layout: Layout) -> None:
+        self._layout = layout
+        self._runs.add(_PER_COUNT[: len(counts)] * counts, layout)
+
+
+class WitEncoder(Encoder):
+    def __init__(self, streams: Sequence[Stream]) -> None:
+        super().__init__(streams)
+        self._reading = Reading(streams[0], _IMU if "gx" in streams[0].layout.channels else _ACCEL)
+
+    def encode(self, stream: int, time_s: float, row: Floats) -> bytes:
+        values = self._reading(row)
+        counts = words(values / _PER_COUNT[: len(values)])
+        if len(values) == 3:
+            return _frame(_ACCELERATION, counts)
+        motion = _frame(_ACCELERATION, counts[:6]) + _frame(_ROTATION, counts[6:])
+        return motion + _frame(_ANGLES, b"") + _frame(_MAGNETIC, b"")
+
+
+def _frame(kind: int, payload: bytes) -> bytes:
+    body = bytes([_START, kind]) + payload.ljust(8, b"\0")
+    return body + bytes([sum(body) % 256])
+
+
+class BleDecoder(Decoder):
+    """With no checksum, a frame counts only once the next header is seen in its place."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._buffer = b""
+        self._skipped = 0
+        self._in_step = False
+        self._runs = Runs()
+
+    def feed(self, data: bytes) -> list[Samples]:
+        buffer, at = self._buffer + data, 0
+        while at + (ahead := self._bytes_to_check()) + 2 <= len(buffer):
+            starts = range(at, at + ahead + 1, _BLE_FRAME)
+            self._in_step = all(buffer.startswith((_BLE_DATA, _BLE_REGISTER), s) for s in starts)
+            if self._in_step:
+                self._add(buffer[at : at + _BLE_FRAME])
+                at += _BLE_FRAME
+            else:
+                start = buffer.find(_START, at + 1)
+                start = len(buffer) if start < 0 else start
+                at, self._skipped = start, self._skipped + start - at
+        self._buffer = buffer[at:]
+        return self._runs.take()
+
+    def _bytes_to_check(self) -> int:
+        return _BLE_FRAME * (1 if self._in_step else _FRAMES_TO_AGREE)
+
+    def _add(self, frame: bytes) -> None:
+        self._runs.lose(round(self._skipped / _BLE_FRAME))
+        self._skipped = 0
+        if frame.startswith(_BLE_DATA):
+            self._runs.add(_PER_COUNT * struct.unpack_from("<6h", frame, 2), _IMU)
+
+
+class BleEncoder(Encoder):
+    """Sends each header with the frame before it, so that the last frame is confirmed too."""
+
+    def __init__(self, streams: Sequence[Stream]) -> None:
+        super().__init__(streams)
+        self._reading = Reading(streams[0], _IMU)
+
+    def greeting(self) -> bytes:
+        return _BLE_DATA
+
+    def encode(self, stream: int, time_s: float, row: Floats) -> bytes:
+        return words(self._reading(row) / _PER_COUNT) + bytes(6) + _BLE_DATA
+
+
+def _set(register: int, value: int | None) -> list[bytes]:
+    """Nothing is saved, so a power cycle undoes it."""
+    return [] if value is None else [_UNLOCK, bytes([0xFF, 0xAA, register, value, 0])]
+
+
+def _rate_commands(rate_hz: float | None) -> list[bytes]:
+    return _set(0x03, _RATE_CODES.get(rate_hz or 0))
+
+
+def _start_commands(baud: int, rate_hz: float | None) -> list[bytes]:
+    check_capacity(4 * _FRAME, rate_hz, baud, tuple(_BAUD_CODES))  # four frames, from the factory
+    return _rate_commands(rate_hz)
+
+
+FORMATS = [
+    WireFormat(
+        "witmotion",
+        WitDecoder,
+        WitEncoder,
+        tuple(_BAUD_CODES),
+        start_commands=_start_commands,
+        baud_commands=lambda baud: _set(0x04, _BAUD_CODES.get(baud)),
+    ),
+    WireFormat(
+        "witmotion-ble", BleDecoder, BleEncoder, start_commands=lambda _, hz: _rate_commands(hz)
+    ),
+]
