@@ -80,7 +80,7 @@ def _by_sensor(
         raise UsageError(
             f"Give {option} once, or once for each sensor: {option} accel=... {option} thermal=..."
         )
-    return values[""] if "" in values else values or None
+    return values.get("", values or None)
 
 
 def _rate(text: str) -> float:

@@ -22,6 +22,7 @@ class ReadOptions:
     frame: tuple[int, int] | None = None  # rows and columns
     columns: tuple[str, ...] = ()  # the names of the columns, in the file's order
     time_unit: str | None = None  # a key of TIME_UNITS
+    keep: tuple[str, ...] = ()  # channels to read even where they lie beside axes or pixels
     # Read a file with no clock and no rate, counting its samples. For showing, never for windows.
     allow_untimed: bool = field(default=False, kw_only=True)
 

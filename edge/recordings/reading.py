@@ -1,66 +1,110 @@
-"""Reading recordings from a file or a folder."""
+"""Reading recordings from a file, a folder or a zip."""
 
-from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
 from edge.progress import Progress, silent
-from edge.recordings.names import GROUP_END
+from edge.recordings.entries import entries_beside, entries_under
+from edge.recordings.loading import load_take
+from edge.recordings.manifests import read_listings
 from edge.recordings.options import ReadOptions
+from edge.recordings.placing import Places
 from edge.recordings.recording import Recording
-from edge.recordings.sidecar import parse_sidecar
-from edge.signals.signal import Signal
-from firmware_bridge.errors import FieldelmError
-from firmware_bridge.stream import UNSPECIFIED, Layout, frame_shape
+from edge.recordings.tables.table import NoTableError
+from edge.recordings.takes import TABLES, Take, take_of, takes_in
+from firmware_bridge.errors import FieldelmError, UsageError
+
+
+@dataclass
+class Found:
+    recordings: list[Recording] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # on the files that gave no recording
 
 
 def read_recordings(
     path: Path, options: ReadOptions | None = None, progress: Progress = silent
 ) -> list[Recording]:
-    """Every recording in a file or under a folder."""
-    stem = path.name.partition(".")[0]
-    files = path.rglob("*.csv") if path.is_dir() else path.parent.glob(f"{stem}.*csv")
-    takes = defaultdict(list)
-    for file in sorted(files):
-        takes[file.with_name(file.name.partition(".")[0])].append(file)
-    if not takes:
-        raise FieldelmError(f"{path} holds no recordings.")
-    recordings = []
-    for take, files_of_take in takes.items():
-        recordings.append(_read_take(take, files_of_take, options or ReadOptions()))
-        progress("Reading recordings", len(recordings), len(takes))
-    return recordings
+    """Every recording at ``path``. Each labelled segment of a file is one."""
+    return find_recordings(path, options, progress).recordings
 
 
 def read_recording(path: Path, options: ReadOptions | None = None) -> Recording:
-    """The one recording at ``path``. Naming either file of a pair names the pair."""
-    first, *others = read_recordings(path, options)
+    """The one take at ``path``, whole. Naming either file of a pair names the pair."""
+    first, *others = find_recordings(path, options, whole=True).recordings
     if others:
-        raise FieldelmError(f"{path} holds {len(others) + 1} recordings. Name one file.")
+        raise FieldelmError(f"{path} holds {len(others) + 1:,} recordings. Name one of its files.")
     return first
 
 
-def _read_take(take: Path, files: list[Path], options: ReadOptions) -> Recording:
-    saved = take.with_suffix(".json")
-    sidecar = parse_sidecar(saved.read_text("utf-8")) if saved.exists() else None
-    signals = {}
-    for file in files:
-        header, *lines = file.read_text("utf-8").splitlines()
-        table = np.loadtxt(lines, delimiter=",", ndmin=2)
-        channels = tuple(header.split(",")[1:])
-        frames = channels[0] == "p0"
-        name = file.name.split(".")[1] if len(files) > 1 else "thermal" if frames else "accel"
-        shape = (options.frame or frame_shape(len(channels))) if frames else None
-        unit = options.unit_of(name, motion=not frames, frames=frames)
-        layout = Layout(channels, shape, unit, options.gyro_unit or UNSPECIFIED)
-        if sidecar:
-            sensor = next((s for s in sidecar.sensors if s.name == name), sidecar.sensors[0])
-            name, layout = sensor.name, sensor.layout
-        signals[name] = Signal(layout, table[:, 0], table[:, 1:])
-    if sidecar:
-        lesson = sidecar.lesson_id, sidecar.lesson_created
-        return Recording(signals, str(files[0]), sidecar.label, sidecar.group, False, *lesson)
-    group, marked, _ = take.name.partition(GROUP_END)
-    label = take.parent.name
-    return Recording(signals, str(files[0]), label, group if marked else f"{label}/{group}")
+def find_recordings(
+    path: Path, options: ReadOptions | None = None, progress: Progress = silent, whole: bool = False
+) -> Found:
+    options, found = options or ReadOptions(), Found()
+    takes, places, missing = _survey(path)
+    if missing:
+        found.notes.append(f"{path}: files in its lists of labels are missing: {missing:,}")
+    for done, take in enumerate(takes, 1):
+        try:
+            found.recordings += _read_take(take, places, options, whole)
+        except FieldelmError as error:
+            if len(takes) == 1 or not _is_stray(take, places, error):
+                raise
+            found.notes.append(f"Skipped {error}")
+        progress("Reading recordings", done, len(takes))
+    if not found.recordings:
+        hint = found.notes[0] if found.notes else "Put them in DATA/<label>/<group>__<take>.csv."
+        raise FieldelmError(f"{path} holds no recordings. {hint}")
+    _check_sensor_names(options, found.recordings)
+    return found
+
+
+def _survey(path: Path) -> tuple[list[Take], Places, int]:
+    """The takes, what their places mean, and how many listed files are not there."""
+    if not path.exists():
+        raise FieldelmError(f"{path} does not exist. Check the path.")
+    if path.is_dir() or path.suffix.lower() == ".zip":
+        entries = entries_under(path)
+        takes, listings = takes_in(entries), read_listings(entries)
+        missing = len(set(listings) - {(*entry.folder, entry.name) for entry in entries})
+        return takes, Places(takes, listings), missing
+    entries = entries_beside(path)
+    takes = [take_of(entries[0], entries)]
+    return takes, Places(takes, read_listings(entries)), 0
+
+
+def _is_stray(take: Take, places: Places, error: FieldelmError) -> bool:
+    """Notes and indexes lie among recordings. A labelled CSV file is never taken for one."""
+    no_table = isinstance(error, NoTableError) and take.entry.suffix not in TABLES
+    return no_table or places.lies_loose(take)
+
+
+def _read_take(take: Take, places: Places, options: ReadOptions, whole: bool) -> list[Recording]:
+    pieces = load_take(take, options, places.listing(take).segments, whole)
+    place, recordings = places.of(take), []
+    for piece in pieces:
+        part = piece.part
+        rows = f" (rows {part.start + 1} to {part.stop})" if len(pieces) > 1 else ""
+        recording = Recording(
+            piece.signals,
+            name=take.entry.path + rows,
+            label=place.label if part.label is None else part.label or None,
+            group=part.group or place.group,
+            held_out=place.held_out,
+            lesson_id=take.sidecar.lesson_id if take.sidecar else None,
+            lesson_created=take.sidecar.lesson_created if take.sidecar else None,
+            notes=tuple(dict.fromkeys([*piece.notes, *place.notes])),
+            untimed=frozenset(piece.untimed),
+        )
+        recordings.append(recording)
+    return recordings
+
+
+def _check_sensor_names(options: ReadOptions, recordings: list[Recording]) -> None:
+    sensors = {name for recording in recordings for name in recording.signals}
+    for option, given in (("--rate", options.rate), ("--unit", options.unit)):
+        if isinstance(given, Mapping) and not sensors & set(given):
+            raise UsageError(
+                f"{option} names {', '.join(given)}, but the sensors here are "
+                f"{', '.join(sorted(sensors))}."
+            )

@@ -15,3 +15,4 @@ class Recording:
     lesson_id: str | None = None  # set if it was pulled from a device
     lesson_created: str | None = None
     notes: tuple[str, ...] = ()  # what reading had to skip or mend, for the user to see
+    untimed: frozenset[str] = frozenset()  # sensors whose times only count the samples

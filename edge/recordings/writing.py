@@ -31,15 +31,12 @@ def write_recording(folder: Path, recording: Recording, take: str | None = None)
         # The sidecar goes first: without it, half of a pair would pass for a whole take.
         files = {home / f"{stem}.json": sidecar.encode()}
         for sensor in sidecar.sensors:
-            path = home / csv_name(stem, sensor, sidecar)
+            infix = f".{safe_name(sensor.name)}" if len(sidecar.sensors) > 1 else ""
+            path = home / f"{stem}{infix}.csv"
             files[path] = _as_csv(sensor, recording.signals[sensor.name])
         _write_all(files)
     sidecar_path, *tables = files
     return [*tables, sidecar_path]
-
-
-def csv_name(stem: str, sensor: SavedSensor, sidecar: Sidecar) -> str:
-    return f"{stem}.csv" if len(sidecar.sensors) == 1 else f"{stem}.{safe_name(sensor.name)}.csv"
 
 
 def _stem(group: str | None, take: str | None) -> str:

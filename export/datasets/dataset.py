@@ -1,11 +1,21 @@
 """Gathers the recordings under some paths into one data set."""
 
+import hashlib
+import re
+import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePath
 
 from edge.progress import Progress, silent
-from edge.recordings import ReadOptions, Recording, read_recordings
+from edge.recordings import ReadOptions, Recording
+from edge.recordings.agreement import disagreement
+from edge.recordings.notes import condensed_notes
+from edge.recordings.reading import find_recordings
+from firmware_bridge.errors import FieldelmError
+
+_SKIPS_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -22,6 +32,73 @@ def load_dataset(
     channels: Sequence[str] = (),
 ) -> Dataset:
     """Read and check a data set. If ``channels`` are named, other channels need not agree."""
-    found = [one for path in paths for one in read_recordings(path, options, progress)]
-    lessons = {one.lesson_id: one for one in found if one.lesson_id}
-    return Dataset([one for one in found if not one.lesson_id], list(lessons.values()), [])
+    options = replace(options or ReadOptions(), keep=tuple(channels))
+    found = [find_recordings(path, options, progress) for path in paths]
+    everything = [recording for one in found for recording in one.recordings]
+    notes = _first_few([note for one in found for note in one.notes])
+    notes += condensed_notes(everything)
+    lessons = {one.lesson_id: one for one in reversed(everything) if one.lesson_id}
+    recordings = _labelled([one for one in everything if not one.lesson_id], notes)
+    recordings = _without_copies(recordings, notes)
+    if problem := disagreement(recordings, channels):
+        raise FieldelmError(problem)
+    if all(recording.held_out for recording in recordings):  # no split, with nothing beside it
+        recordings = [replace(recording, held_out=False) for recording in recordings]
+    notes += _lookalike_labels(recordings)
+    return Dataset(recordings, list(reversed(lessons.values())), notes)
+
+
+def _first_few(notes: list[str]) -> list[str]:
+    hidden = len(notes) - _SKIPS_SHOWN
+    return notes[:_SKIPS_SHOWN] + ([f"Skipped {hidden:,} more files."] if hidden > 0 else [])
+
+
+def _labelled(recordings: list[Recording], notes: list[str]) -> list[Recording]:
+    labelled = [recording for recording in recordings if recording.label]
+    if unlabelled := [recording.name for recording in recordings if not recording.label]:
+        fix = "Put each in a folder named for its label, or give it a 'label' column."
+        if not labelled:
+            raise FieldelmError(f"No recording has a label, {unlabelled[0]} for one. {fix}")
+        notes.append(
+            f"Recordings without a label were left out: {len(unlabelled):,}, such as "
+            f"{unlabelled[0]}. {fix}"
+        )
+    return labelled
+
+
+def _without_copies(recordings: list[Recording], notes: list[str]) -> list[Recording]:
+    """A zip often lies beside its unpacked folder. A copy would be tested on what it taught."""
+    namesakes = defaultdict(list)
+    for recording in recordings:
+        namesakes[recording.label, PurePath(recording.name).name].append(recording)
+    copies = {}
+    for same_name in (same_name for same_name in namesakes.values() if len(same_name) > 1):
+        originals: dict[bytes, Recording] = {}
+        for recording in same_name:
+            if (first := originals.setdefault(_digest(recording), recording)) is not recording:
+                copies[recording] = first
+    for copy, original in list(copies.items())[:1]:
+        notes.append(
+            f"Copies were left out: {len(copies):,}, such as {copy.name}, of {original.name}."
+        )
+    return [recording for recording in recordings if recording not in copies]
+
+
+def _digest(recording: Recording) -> bytes:
+    digest = hashlib.sha256()
+    for signal in recording.signals.values():
+        digest.update(signal.values.tobytes())
+    return digest.digest()
+
+
+def _lookalike_labels(recordings: list[Recording]) -> list[str]:
+    spellings = defaultdict(set)
+    for label in {recording.label or "" for recording in recordings}:
+        folded = unicodedata.normalize("NFKC", label).casefold()
+        spellings[re.sub(r"[\s_]|(?<=\w)-(?=\D)|\.$", "", folded)].add(label)
+    return [
+        f"The labels {' and '.join(map(repr, sorted(labels)))} differ only in letter case or "
+        "punctuation, and count as different classes. If they are one, spell them alike."
+        for _, labels in sorted(spellings.items())
+        if len(labels) > 1
+    ]

@@ -1,0 +1,188 @@
+"""The files under a path, with each zip opened as if it were a folder."""
+
+import io
+import os
+import re
+import unicodedata
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from firmware_bridge.errors import FieldelmError
+
+MAX_FILES = 200_000
+MAX_FILE_BYTES = 512_000_000
+MAX_UNPACKED_BYTES = 2_000_000_000  # of all the zips under one path
+MAX_ZIP_DEPTH = 2
+# Deflate cannot pass about 1,000. Sensor data, even a still scene, stays far below this.
+MAX_ZIP_RATIO = 400
+_ANY_RATIO_BYTES = 32_000_000
+
+_STRAY = re.compile(
+    r"\..*|~\$.*|.*~|__macosx|__pycache__|thumbs\.db|desktop\.ini|\$recycle\.bin|lost\+found"
+    r"|system volume information|icon\r|(readme|licen[cs]e|copying)(\.\w+)?",
+    re.IGNORECASE,
+)
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+
+
+@dataclass(frozen=True)
+class Entry:
+    folder: tuple[str, ...]  # from the named folder down, or the folder of the named file
+    name: str
+    path: str  # as messages show it
+    read: Callable[[], bytes]
+
+    @property
+    def stem(self) -> str:
+        return self.name.rpartition(".")[0] or self.name
+
+    @property
+    def suffix(self) -> str:
+        return self.name[len(self.stem) :].lower()
+
+    def text(self) -> str:
+        return self.read().decode("utf-8-sig", errors="replace")
+
+
+@contextmanager
+def reading(path: str) -> Iterator[None]:
+    """Put a file's name before whatever is wrong with it."""
+    try:
+        yield
+    except FieldelmError as error:
+        raise type(error)(f"{path}: {error}") from error
+
+
+def entries_under(path: Path) -> list[Entry]:
+    """What is in a folder or a zip, in order, without the litter of operating systems."""
+    if path.is_dir():
+        files = _walk(path, (_name_of(path),), set())
+    else:
+        files = iter([_on_disk(path, (_name_of(path.parent),))])
+    entries = _Unpacker(path).unpack(files, depth=0)
+    return sorted(entries, key=lambda entry: (entry.folder, entry.name))
+
+
+def entries_beside(path: Path) -> list[Entry]:
+    """A file, then those that may belong with it: its pair, its sidecar and lists of labels."""
+    start, folder = f"{path.name.partition('.')[0]}.", (_name_of(path.parent),)
+    others = (
+        other
+        for other in sorted(path.parent.iterdir())
+        if other.name != path.name and (other.name.startswith(start) or other.suffix == ".labels")
+    )
+    return [_on_disk(file, folder) for file in (path, *filter(Path.is_file, others))]
+
+
+def _name_of(folder: Path) -> str:
+    return _composed(Path(os.path.abspath(folder)).name)  # noqa: PTH100 (links keep their names)
+
+
+def _composed(name: str) -> str:
+    """macOS stores an accent as a character of its own."""
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
+
+
+def _on_disk(path: Path, folder: tuple[str, ...]) -> Entry:
+    def read() -> bytes:
+        with path.open("rb") as file:
+            _check_size(os.fstat(file.fileno()).st_size)
+            data = file.read() if path.is_file() else file.read(MAX_FILE_BYTES + 1)
+        _check_size(len(data))
+        return data
+
+    return Entry(folder, _composed(path.name), str(path), read)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise FieldelmError(f"it is over the limit of {MAX_FILE_BYTES // 10**6} MB. Split it.")
+
+
+def _walk(path: Path, folder: tuple[str, ...], above: set[Path]) -> Iterator[Entry]:
+    if (real := path.resolve()) in above:  # a link back up the tree
+        return
+    for child in path.iterdir():
+        if _STRAY.fullmatch(child.name):
+            continue
+        if child.is_dir():
+            yield from _walk(child, (*folder, _composed(child.name)), above | {real})
+        elif child.is_file() or child.is_symlink():
+            yield _on_disk(child, folder)
+
+
+class _Unpacker:
+    """Counts files and unpacked bytes against the limits before anything is unpacked."""
+
+    def __init__(self, root: Path) -> None:
+        self.root, self.files, self.size = root, 0, 0
+
+    def unpack(self, files: Iterator[Entry], depth: int) -> Iterator[Entry]:
+        for entry in files:
+            self.files += 1
+            if self.files > MAX_FILES:
+                raise FieldelmError(
+                    f"{self.root} holds over {MAX_FILES:,} files. Name the data set's own folder."
+                )
+            if entry.suffix == ".zip":
+                with reading(entry.path):
+                    members = self._members(entry, depth)
+                yield from self.unpack(iter(members), depth + 1)
+            else:
+                yield entry
+
+    def _members(self, entry: Entry, depth: int) -> list[Entry]:
+        if depth == MAX_ZIP_DEPTH:
+            raise FieldelmError(f"zips nest more than {MAX_ZIP_DEPTH} deep. Unpack them first.")
+        data = entry.read()
+        with _zip_errors():
+            archive = zipfile.ZipFile(io.BytesIO(data))
+        self._count(sum(member.file_size for member in archive.infolist()), len(data))
+        above = (*entry.folder, entry.stem) if depth or self.root.is_dir() else (entry.stem,)
+        members = []
+        for member in archive.infolist():
+            parts = [p for p in re.split(r"[/\\]", _name_in_zip(member)) if p != "."]
+            if parts and all(parts) and not any(map(_STRAY.fullmatch, parts)):
+                path, read = "/".join([entry.path, *parts]), partial(_unzip, archive, member)
+                members.append(Entry((*above, *parts[:-1]), parts[-1], path, read))
+        return members
+
+    def _count(self, unpacked: int, packed: int) -> None:
+        self.size += unpacked
+        inflated = unpacked > max(_ANY_RATIO_BYTES, MAX_ZIP_RATIO * packed)
+        if inflated or self.size > MAX_UNPACKED_BYTES:
+            raise FieldelmError(
+                f"it unpacks to {unpacked // 10**6:,} MB. The limits are {MAX_ZIP_RATIO} times a "
+                f"zip's size and {MAX_UNPACKED_BYTES // 10**9} GB in all. If you trust it, unpack "
+                "it yourself."
+            )
+
+
+def _name_in_zip(member: zipfile.ZipInfo) -> str:
+    """Finder and Info-ZIP write UTF-8 names without the flag that says so."""
+    flagged = member.flag_bits & 0x800
+    raw = member.filename.encode("utf-8" if flagged else "cp437", errors="replace")
+    return unicodedata.normalize("NFC", raw.decode(errors="replace"))
+
+
+def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    _check_size(member.file_size)
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise FieldelmError("it is packed by a method other than deflate. Unpack it first.")
+    with _zip_errors(), archive.open(member) as file:
+        return file.read(member.file_size)  # and no more, whatever the stream holds
+
+
+@contextmanager
+def _zip_errors() -> Iterator[None]:
+    try:
+        yield
+    except _ZIP_ERRORS as error:
+        raise FieldelmError(
+            f"the zip is damaged or encrypted ({error}). Download it again, or unpack it first."
+        ) from error

@@ -1,0 +1,109 @@
+"""Reads the files of one take into pieces that hold all of its sensors."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from edge.arrays import Floats
+from edge.recordings.entries import Entry, reading
+from edge.recordings.options import ReadOptions
+from edge.recordings.phones import add_gyroscope, motion_among, with_named_axes
+from edge.recordings.tables.documents import parse_cbor, parse_json, tables_in
+from edge.recordings.tables.mending import join
+from edge.recordings.tables.parts import Part
+from edge.recordings.tables.signals import Context, Piece, pieces_of
+from edge.recordings.tables.table import NoTableError, Table
+from edge.recordings.tables.text import table_in_text
+from edge.recordings.takes import SPREADSHEETS, Take
+from firmware_bridge.errors import FieldelmError
+
+_DATED_S = 1e8  # a clock past this counts from 1970
+
+
+def load_take(
+    take: Take, options: ReadOptions, segments: Sequence[Part], whole: bool
+) -> list[Piece]:
+    """With ``whole``, one piece, in which a gap lies between the takes that a file holds."""
+    by_table: list[list[Piece]] = []
+    for member in take.members:
+        context = Context(options, member.sensor, member.saved, segments, whole)
+        with reading(member.entry.path):
+            by_table += [pieces_of(table, context) for table in _tables(member.entry)]
+    with reading(take.entry.path):
+        pieces = _side_by_side(by_table, one_sensor=take.members[0].sensor is None)
+    pieces = [_end_to_end(pieces)] if whole and len(pieces) > 1 else pieces
+    if not take.sidecar:
+        _start_dates_at_zero(pieces)
+    return pieces
+
+
+def _tables(entry: Entry) -> Iterator[Table]:
+    if entry.suffix in SPREADSHEETS:
+        raise NoTableError("it is a spreadsheet. Save or export it as CSV.")
+    if entry.suffix == ".cbor":
+        tables = tables_in(parse_cbor(entry.read()))
+    elif entry.suffix == ".json":
+        tables = tables_in(parse_json(entry.text()))
+    else:
+        tables = {"": table_in_text(entry.text())}
+    names = list(tables) if len(tables) == 1 else motion_among(tables)
+    if not names:
+        raise FieldelmError("it mixes several sensors, and none is an accelerometer. Export one.")
+    for name in names:
+        yield with_named_axes(tables[name], name or entry.stem)
+
+
+def _side_by_side(by_table: list[list[Piece]], one_sensor: bool) -> list[Piece]:
+    pieces, *others = by_table
+    for other in others:
+        if [piece.part.label for piece in other] != [piece.part.label for piece in pieces]:
+            raise FieldelmError(
+                "the files recorded with it are labelled differently. Give each the same labels."
+            )
+        for piece, addition in zip(pieces, other, strict=True):
+            piece.notes += addition.notes
+            if one_sensor:
+                add_gyroscope(piece, addition)
+            else:
+                piece.signals |= addition.signals
+                piece.untimed |= addition.untimed
+    if len(pieces[0].signals) > 1:
+        for piece in pieces:
+            _check_one_clock(piece)
+    return pieces
+
+
+def _check_one_clock(piece: Piece) -> None:
+    signals = piece.signals.values()
+    apart_s = max(s.times[0] for s in signals) - min(s.times[-1] for s in signals)
+    if apart_s > 10 and not piece.untimed:
+        raise FieldelmError(
+            f"its sensors' times lie {apart_s:.3g} s apart. Give both files the same clock."
+        )
+
+
+def _end_to_end(pieces: list[Piece]) -> Piece:
+    labels = {piece.part.label for piece in pieces}
+    joined = Piece(replace(pieces[0].part, label=labels.pop() if len(labels) == 1 else ""))
+    spans = [_span(piece) for piece in pieces]
+    shifts = join(spans, 0.0)[::2] - [span[0] for span in spans]
+    for name, first in pieces[0].signals.items():
+        signals = [piece.signals[name] for piece in pieces]
+        times = np.concatenate([s.times + shift for s, shift in zip(signals, shifts, strict=True)])
+        values = np.concatenate([signal.values for signal in signals])
+        joined.signals[name] = replace(first, times=times, values=values)
+    joined.notes = [note for piece in pieces for note in piece.notes]
+    joined.untimed = pieces[0].untimed
+    return joined
+
+
+def _span(piece: Piece) -> Floats:
+    signals = piece.signals.values()
+    return np.array([min(s.times[0] for s in signals), max(s.times[-1] for s in signals)])
+
+
+def _start_dates_at_zero(pieces: list[Piece]) -> None:
+    origin = min(signal.times[0] for signal in pieces[0].signals.values())
+    for piece in pieces if origin > _DATED_S else ():
+        piece.signals = {n: replace(s, times=s.times - origin) for n, s in piece.signals.items()}

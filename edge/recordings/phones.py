@@ -1,0 +1,79 @@
+"""phyphox and Sensor Logger save each of a phone's sensors as a table, on a clock of its own."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from edge.recordings.tables.signals import Piece
+from edge.recordings.tables.table import Table
+from edge.signals.signal import Signal
+from firmware_bridge.errors import FieldelmError
+
+# Name -> what its bare x, y and z are, in the order of preference
+_ACCELEROMETERS = {
+    "accelerometer": "acceleration {} (m/s2)",
+    "acceleration": "acceleration {}",
+    "totalacceleration": "acceleration {} (m/s2)",
+    "rawdata": "{}",
+    "linearacceleration": "acceleration {}",
+    "linearaccelerometer": "acceleration {}",
+    "accelerometeruncalibrated": "acceleration {}",  # g on iOS, m/s2 on Android
+    "wristmotion": "{}",
+}
+_GYROSCOPES = {"gyroscope": "gyroscope {} (rad/s)", "gyroscopeuncalibrated": "gyroscope {} (rad/s)"}
+_OTHERS = {"gravity": "gravity {}", "magnetometer": "magnetic {}"}
+_SENSORS = _ACCELEROMETERS | _GYROSCOPES | _OTHERS
+_FURTHEST_S = 0.5
+
+
+def is_phone_sensor(name: str) -> bool:
+    return _key(name) in _SENSORS
+
+
+def motion_among(names: Iterable[str]) -> list[str]:
+    """The best accelerometer and the best gyroscope, as far as there are any."""
+    by_key = {_key(name): name for name in names}
+    best = (
+        next((key for key in kind if key in by_key), None)
+        for kind in (_ACCELEROMETERS, _GYROSCOPES)
+    )
+    return [by_key[key] for key in best if key]
+
+
+def with_named_axes(table: Table, sensor: str) -> Table:
+    """Say in the header what the table's name says of its bare x, y and z."""
+    spelling = _SENSORS.get(_key(sensor), "{}")
+    bare = [name.strip().lower() for name in table.names]
+    if "seconds_elapsed" not in bare:  # only Sensor Logger's units are known
+        spelling = spelling.partition(" (")[0]
+    pairs = zip(table.names, bare, strict=True)
+    names = (spelling.format(axis) if axis in ("x", "y", "z") else name for name, axis in pairs)
+    return replace(table, names=tuple(names))
+
+
+def add_gyroscope(piece: Piece, other: Piece) -> None:
+    """Make one six-axis sensor, as a board would be, with the accelerometer's times."""
+    (name, accel), gyro = next(iter(piece.signals.items())), next(iter(other.signals.values()))
+    if gyro.layout.channels != ("gx", "gy", "gz") or "gx" in accel.layout.channels:
+        return
+    after = np.searchsorted(gyro.times, accel.times)
+    neighbours = gyro.times[np.clip([after - 1, after], 0, len(gyro) - 1)]
+    covered = np.abs(neighbours - accel.times).min(axis=0) <= _FURTHEST_S
+    if not covered.any():
+        raise FieldelmError("its accelerometer and gyroscope never ran together. Remove one file.")
+    times = accel.times[covered]
+    rotation = [np.interp(times, gyro.times, column) for column in gyro.values.T]
+    channels = accel.layout.channels + gyro.layout.channels
+    layout = replace(accel.layout, channels=channels, gyro_unit=gyro.layout.gyro_unit)
+    piece.signals[name] = Signal(layout, times, np.column_stack([accel.values[covered], *rotation]))
+    piece.notes.append("the gyroscope was interpolated to the accelerometer's times")
+    if not covered.all():
+        piece.notes.append(
+            f"samples without a gyroscope reading were dropped: {(~covered).sum():,}"
+        )
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", name.lower())

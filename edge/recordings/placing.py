@@ -1,0 +1,146 @@
+"""A take's label, group and split, from where its files lie and what they are called."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from edge.recordings.manifests import Address, Listing
+from edge.recordings.names import GROUP_END, stands_for
+from edge.recordings.takes import LOGS, TABLES, Take
+from firmware_bridge.errors import FieldelmError
+
+_HELD_OUT = {"test": True, "testing": True, "train": False, "training": False}
+_HELD_OUT |= dict.fromkeys(("val", "valid", "validation", "post-processing"), False)
+_EXPORTED = ".ingestion-"  # in the name of each file that Edge Impulse exports
+_NUMBERING = re.compile(r"(?<=[^\W\d_])[-_ (]*\d[-_ ()\d]*$")
+
+
+@dataclass(frozen=True)
+class Place:
+    label: str | None
+    group: str | None
+    held_out: bool
+    notes: tuple[str, ...] = ()
+
+
+class Places:
+    """The takes under one path. What a folder means depends on the folders beside it."""
+
+    def __init__(self, takes: Sequence[Take], listings: Mapping[Address, Listing]) -> None:
+        self._listings = listings
+        self._children: dict[Address, set[str]] = defaultdict(set)
+        for folder in {take.folder for take in takes}:
+            for depth in range(1, len(folder)):
+                self._children[folder[:depth]].add(folder[depth])
+        unsettled = [take for take in takes if self._stated_label(take) is None]
+        paths = {self._label_path(take.folder) for take in unsettled} - {()}
+        self._wrappers = _common_depth(paths)
+        self._paths = {path[self._wrappers :] for path in paths}
+        self._has_label_folders = any(
+            self._label_path(take.folder) and take.entry.suffix in TABLES + LOGS for take in takes
+        )
+        flat = [take for take in unsettled if not self._label_path(take.folder)]
+        self._one_name = len(flat) > 1 and len({_label_in_name(take.stem) for take in flat}) == 1
+
+    def of(self, take: Take) -> Place:
+        splits = [take.folder[depth] for depth in self._split_depths(take.folder)]
+        held_out = self.listing(take).held_out
+        if held_out is None:
+            in_test = bool(splits) and _HELD_OUT[splits[-1].lower()]
+            held_out = in_test or bool(take.sidecar and take.sidecar.held_out)
+        label = self._stated_label(take)
+        if label is None:
+            label = self._label_by_place(take, in_split=bool(splits))
+        notes = _moved_lesson(take, self._label_path(take.folder))
+        return Place(label or None, _group(take), held_out, notes)
+
+    def lies_loose(self, take: Take) -> bool:
+        """Whether it lies beside the labels' folders, and not in one."""
+        in_no_folder = not self._label_path(take.folder)[self._wrappers :]
+        in_no_split = not self._split_depths(take.folder)
+        unnamed = self._stated_label(take) is None
+        return self._has_label_folders and in_no_folder and in_no_split and unnamed
+
+    def listing(self, take: Take) -> Listing:
+        return self._listings.get((*take.entry.folder, take.entry.name), Listing())
+
+    def _stated_label(self, take: Take) -> str | None:
+        if (listed := self.listing(take).label) is not None:
+            return listed
+        if saved := take.sidecar:
+            # Moving a take to another label's folder is how people correct its label.
+            in_label_folder = bool(self._label_path(take.folder))
+            moved = in_label_folder and not stands_for(take.folder[-1], saved.label or "")
+            return None if moved and not saved.lesson_id else saved.label or ""
+        return take.stem.partition(".")[0] if _EXPORTED in take.stem else None
+
+    def _label_by_place(self, take: Take, in_split: bool) -> str | None:
+        if path := self._label_path(take.folder)[self._wrappers :]:
+            return path[-1] if GROUP_END in take.stem else self._outermost(path, take)
+        if self.lies_loose(take):
+            return None
+        numbered_only = self._one_name and "." not in take.stem
+        if take.folder and not in_split and (GROUP_END in take.stem or numbered_only):
+            return take.folder[-1]
+        return _label_in_name(take.stem)
+
+    def _outermost(self, path: Address, take: Take) -> str:
+        for other in self._paths if len(path) > 1 else ():
+            if other[0] != path[0] and other[-1] == path[-1]:
+                raise FieldelmError(
+                    f"{take.entry.path}: either {path[0]!r} or {path[-1]!r} could be its label. "
+                    "Lay the files out as DATA/<label>/<group>__<take>.csv."
+                )
+        return path[0]
+
+    def _label_path(self, folder: Address) -> Address:
+        """The folders that may name a label: those below the named one and below any split."""
+        return folder[max(self._split_depths(folder), default=0) + 1 :]
+
+    def _split_depths(self, folder: Address) -> list[int]:
+        """``train`` beside ``bus`` and ``car`` is a label, and beside ``test`` a split."""
+        depths = []
+        for depth, name in enumerate(folder):
+            beside = {other.lower() for other in self._children.get(folder[:depth], [name])}
+            all_splits = beside <= set(_HELD_OUT) and (depth or name.lower().endswith("ing"))
+            holds_labels = folder[: depth + 1] in self._children
+            if name.lower() in _HELD_OUT and (all_splits or (depth and holds_labels)):
+                depths.append(depth)
+        return depths
+
+
+def _common_depth(paths: set[Address]) -> int:
+    """How many outer folders all the paths share, short of the last of any."""
+    depth = 0
+    while all(len(path) > depth + 1 for path in paths) and len({p[depth] for p in paths}) == 1:
+        depth += 1
+    return depth
+
+
+def _label_in_name(stem: str) -> str:
+    """``wave.3f2a`` as Edge Impulse has it, and ``wave_2`` or ``wave (2)`` as people do."""
+    label, dotted, _ = stem.partition(".")
+    return label if dotted else _NUMBERING.sub("", label.partition(GROUP_END)[0])
+
+
+def _group(take: Take) -> str:
+    named, marked, _ = take.stem.partition(GROUP_END)
+    saved = take.sidecar.group if take.sidecar else None
+    if marked and named:
+        return saved if saved is not None and stands_for(named, saved) else named
+    # The samples that Edge Impulse split off one recording end in .s1, .s2 and so on.
+    stem = re.sub(r"(?<=.)\.s\d+$", "", take.stem) if _EXPORTED in take.stem else take.stem
+    return "/".join((*take.folder[1:], stem))
+
+
+def _moved_lesson(take: Take, label_path: Address) -> tuple[str, ...]:
+    saved = take.sidecar
+    if (
+        saved
+        and saved.lesson_id
+        and label_path
+        and not stands_for(label_path[-1], saved.label or "")
+    ):
+        return (f"a lesson keeps the label that it was taught, {saved.label!r}, in any folder",)
+    return ()

@@ -1,0 +1,86 @@
+"""How a text file separates and spells its numbers, judged from a sample of its lines."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from edge.recordings.tables.table import MAX_COLUMNS, is_number, number_in
+from firmware_bridge.errors import FieldelmError
+
+SPACES = " "
+_SEPARATORS = ("\t", ";", "|", ",", SPACES)  # of two that fit equally, the earlier wins
+_SAMPLED_LINES = 24
+# 1.234 or 1,234: a thousand and more, if the file's decimal mark is the other one
+_MAYBE_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}([.,])\d{3}\s*")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    rows: Sequence[Sequence[str]] = ()  # a sample of the table's rows
+
+    @property
+    def width(self) -> int:
+        return len(self.rows[0])
+
+    @cached_property
+    def numbers_seen(self) -> int:
+        return sum(is_number(cell) for row in self.rows for cell in row)
+
+    @cached_property
+    def numeric(self) -> list[int]:
+        """The columns in which numbers outnumber words."""
+        rows = [row for row in self.rows if any(map(is_number, row))]
+        return [
+            column
+            for column, cells in enumerate(zip(*rows, strict=True))
+            if sum(map(is_number, cells)) > sum(number_in(cell) is None for cell in cells)
+        ]
+
+    @cached_property
+    def decimal_marks(self) -> set[str]:
+        numbers = (cell for row in self.rows for cell in row if is_number(cell))
+        return {mark for cell in numbers for mark in ".," if mark in cell}
+
+    def split(self, line: str) -> list[str]:
+        if self.separator == SPACES:
+            return line.replace(" (", "(").split()
+        if '"' in line:
+            return next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))
+        return line.split(self.separator)
+
+    def fitted(self, line: str, least: int) -> list[str] | None:
+        """A line's cells, if only empty ones are missing after the first ``least``, or spare."""
+        cells = self.split(line)
+        if len(cells) < least or any(map(str.strip, cells[self.width :])):
+            return None
+        return cells[: self.width] + [""] * (self.width - len(cells))
+
+    def number_in(self, cell: str) -> float | None:
+        grouped = _MAYBE_THOUSANDS.fullmatch(cell)
+        return None if grouped and self.decimal_marks - {grouped[1]} else number_in(cell)
+
+
+def sample_of(lines: Sequence[str]) -> list[str]:
+    """Runs of three lines from all over a file, so that a repeating pattern cannot hide."""
+    filled = [line for line in lines if line.strip(" \t,;")]
+    starts = np.linspace(0, max(len(filled) - 3, 0), _SAMPLED_LINES // 3).astype(int)
+    rows = sorted({start + offset for start in starts.tolist() for offset in range(3)})
+    return [filled[row] for row in rows if row < len(filled)]
+
+
+def find_dialect(sample: Sequence[str]) -> Dialect:
+    """The separator and width under which the sampled lines hold the most numbers."""
+    if any(len(line) > 30 * MAX_COLUMNS for line in sample):
+        raise FieldelmError(f"a line has more than {MAX_COLUMNS:,} values. Put each row on one.")
+    dialects = []
+    for separator in _SEPARATORS:
+        rows = [Dialect(separator).split(line) for line in sample]
+        for width, _ in Counter(map(len, rows)).most_common():
+            dialects.append(Dialect(separator, [row for row in rows if len(row) == width]))
+    return max(dialects, key=lambda dialect: dialect.numbers_seen, default=Dialect(","))

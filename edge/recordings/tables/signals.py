@@ -1,0 +1,180 @@
+"""Turns a table into timed signals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from edge.arrays import Floats
+from edge.recordings.options import ReadOptions
+from edge.recordings.sidecar import SavedSensor
+from edge.recordings.tables.clock import find_clock
+from edge.recordings.tables.dates import seconds_of
+from edge.recordings.tables.mending import Timeline, mend
+from edge.recordings.tables.parts import (
+    Part,
+    checked_segments,
+    parts_by_columns,
+    without_label_changes,
+)
+from edge.recordings.tables.sensors import SensorColumns, find_sensors, meanings
+from edge.recordings.tables.table import Table
+from edge.recordings.tables.unnamed import (
+    assemble_frames,
+    guess_names,
+    named_by_user,
+    refuse_registers,
+)
+from edge.signals.signal import Signal
+from firmware_bridge.errors import FieldelmError
+from firmware_bridge.stream import MOTION_CHANNELS, UNSPECIFIED, Layout
+
+_RATE_TOLERANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Context:
+    """What is known of a table from outside it."""
+
+    options: ReadOptions
+    sensor: str | None = None  # as its file's name has it
+    saved: SavedSensor | None = None
+    segments: Sequence[Part] = ()
+    whole: bool = False  # a change of label does not end a piece
+
+
+@dataclass
+class Piece:
+    part: Part
+    signals: dict[str, Signal] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    untimed: set[str] = field(default_factory=set)
+
+
+def pieces_of(table: Table, context: Context) -> list[Piece]:
+    """The table's signals: one piece for each take or labelled segment in it."""
+    reader = _Reader(table, context)
+    return [reader.piece(part) for part in reader.parts()]
+
+
+class _Reader:
+    def __init__(self, table: Table, context: Context) -> None:
+        self.context, self.options = context, context.options
+        saved = context.saved
+        self.as_saved = saved is not None and list(table.names) == saved.header
+        self.table = table if self.as_saved else _named(table, self.options)
+        self.notes = list(self.table.notes)
+        self.arrivals = False
+        self.clock: Floats | None
+        if saved and self.as_saved:
+            found = [SensorColumns(saved.name, saved.layout, tuple(range(1, table.width)))]
+            self.clock = table.readings([0])[:, 0]
+        else:
+            found = self._find_sensors()
+            self.clock = self._find_clock(found[0].name)
+        self.sensors = [replace(sensor, layout=self._with_units(sensor)) for sensor in found]
+        self.values = [self.table.readings(sensor.columns) for sensor in found]
+        for sensor, values in zip(found, self.values, strict=True):
+            if len(sensor.columns) == 768 and not saved:
+                refuse_registers(values)
+
+    def parts(self) -> list[Part]:
+        if self.as_saved:
+            return [Part(0, len(self.table))]
+        if self.context.segments:
+            parts = checked_segments(self.context.segments, len(self.table))
+            return [Part(0, len(self.table), "")] if self.context.whole else parts
+        parts = parts_by_columns(self.table, self.clock is not None)
+        return without_label_changes(parts) if self.context.whole else parts
+
+    def piece(self, part: Part) -> Piece:
+        piece, self.notes = Piece(part, notes=self.notes), []  # the file's notes, once
+        for sensor, all_values in zip(self.sensors, self.values, strict=True):
+            values = all_values[part.start : part.stop]
+            line = self._timeline(sensor.name, values, piece)
+            in_order = np.array_equal(line.rows, np.arange(len(values)))
+            signal = Signal(sensor.layout, line.times, values if in_order else values[line.rows])
+            piece.signals[sensor.name] = signal
+            piece.notes += line.notes
+        return piece
+
+    def _find_sensors(self) -> list[SensorColumns]:
+        table, saved = self.table, self.context.saved
+        every_column = table.declared or bool(self.options.columns)
+        options = replace(self.options, frame=saved.shape) if saved else self.options
+        sensors, left_out = find_sensors(table.names, table.numeric, every_column, options)
+        if left_out:
+            shown = ", ".join(left_out[:6]) + (", ..." if len(left_out) > 6 else "")
+            self.notes.append(f"columns that are neither axes nor pixels were left out: {shown}")
+        if len(sensors) == 1 and self.context.sensor:
+            return [replace(sensors[0], name=self.context.sensor)]
+        return sensors
+
+    def _find_clock(self, sensor: str) -> Floats | None:
+        if self.table.rate_hz:
+            return np.arange(len(self.table)) / self.table.rate_hz
+        hints = self.options.time_unit, self.options.rate_of(sensor)
+        clock, notes = find_clock(self.table, meanings(self.table.names), *hints)
+        self.notes += notes
+        if clock is None and self.table.stamps:
+            self.arrivals = True
+            return seconds_of(self.table.stamps)
+        return clock
+
+    def _with_units(self, sensor: SensorColumns) -> Layout:
+        layout, saved = sensor.layout, self.context.saved
+        if saved:
+            layout = replace(layout, unit=saved.unit, gyro_unit=saved.gyro_unit)
+        kinds = {name[0] for name in MOTION_CHANNELS if name in layout.channels[:9]}
+        given = self.options.unit_of(sensor.name, motion=bool(kinds), frames=bool(layout.shape))
+        given_gyro = self.options.gyro_unit if "g" in kinds else None
+        unit = self._unit(layout.unit, given)
+        gyro_unit = self._unit(layout.gyro_unit, given_gyro or UNSPECIFIED)
+        return replace(layout, unit=unit, gyro_unit=gyro_unit)
+
+    def _unit(self, stated: str, given: str) -> str:
+        if stated == UNSPECIFIED:
+            return given
+        if given in (UNSPECIFIED, stated) or self.context.saved:
+            return stated
+        if self.table.declared:  # Edge Impulse guesses a unit from the channel's name
+            self.notes.append(f"--unit {given} replaces the {stated} that the file states")
+            return given
+        self.notes.append(f"the file states {stated}, so --unit {given} was not applied")
+        return stated
+
+    def _timeline(self, sensor: str, values: Floats, piece: Piece) -> Timeline:
+        part, rate_hz = piece.part, self.options.rate_of(sensor)
+        rows = np.arange(len(values))
+        if self.clock is not None:
+            clock = self.clock[part.start : part.stop]
+            if len(self.sensors) > 1 and not np.isnan(values).all():
+                rows = rows[~np.isnan(values).all(axis=1)]  # rows that only the other one fills
+            if self.as_saved and np.isfinite(clock).all() and (np.diff(clock) > 0).all():
+                return Timeline(rows, clock)
+            if line := mend(
+                clock[rows], values[rows] if len(self.sensors) > 1 else values, self.arrivals
+            ):
+                return Timeline(rows[line.rows], line.times, line.notes + _overruled(line, rate_hz))
+        if rate_hz is None and len(rows) > 1:
+            if not self.options.allow_untimed:
+                why = "no clock" if self.clock is None else "a clock that hardly ticks"
+                raise FieldelmError(
+                    f"it has {why}, so the rate of {sensor} is open. Give its samples a second, "
+                    "as in --rate 100."
+                )
+            piece.untimed.add(sensor)
+        return Timeline(rows, rows / (rate_hz or 1.0))
+
+
+def _named(table: Table, options: ReadOptions) -> Table:
+    if options.columns:
+        return named_by_user(table, options.columns)
+    table = table if table.names else assemble_frames(table, options.frame)
+    return table if table.names else guess_names(table, options)
+
+
+def _overruled(line: Timeline, rate_hz: float | None) -> list[str]:
+    if rate_hz and line.tick and abs(line.tick * rate_hz - 1) > _RATE_TOLERANCE:
+        return [f"the file has a clock, so --rate {rate_hz:g} was not applied"]
+    return []

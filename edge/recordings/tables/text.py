@@ -1,0 +1,106 @@
+"""The table in a text file, be it CSV or a log saved from a serial monitor."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from edge.recordings.tables.delimited import read_delimited, read_plain_csv
+from edge.recordings.tables.dialect import find_dialect, sample_of
+from edge.recordings.tables.table import NoTableError, Table
+from firmware_bridge.errors import FieldelmError
+from firmware_bridge.stream import UNSPECIFIED, Layout
+from firmware_bridge.wire.lines import read_line
+from firmware_bridge.wire.records import Assembler, Kind, Record
+
+_TIME = r"\d{1,2}:\d\d:\d\d(?:[.,:]\d+)?+"
+_DATED = rf"(?:\d[\d./-]{{7,9}}[ T])?{_TIME}"
+# As Arduino and PlatformIO, then minicom and Tera Term, then phone terminals stamp a line
+_STAMP = re.compile(rf"({_DATED}) *-?> ?|\[({_DATED})\] ?|({_TIME}) +(?![AaPp][Mm]\b)(?=\S*[,:=])")
+_LABELLED_NUMBER = re.compile(r"(?<![\w:])[A-Za-z_]\w*[)\]\"']? ?[:=]\s*[-+]?\.?\d")
+_BRACKETS = str.maketrans("", "", '[]()"')
+_LINES_TO_JUDGE = 4000
+
+
+def table_in_text(text: str) -> Table:
+    if "\0" in text[:4]:
+        raise NoTableError("it is not UTF-8 text. Save it as CSV in UTF-8.")
+    # Python on Windows ends CSV rows with two carriage returns; a power cut leaves NULs.
+    lines = text.replace("\r\r\n", "\n").replace("\0", "").splitlines()
+    if table := read_plain_csv(lines):
+        return table
+    lines, stamps = _without_stamps(lines)
+    try:
+        table = _table_in(lines)
+    except csv.Error as error:
+        raise FieldelmError(f"a quoted cell cannot be read ({error}). Mend its quotes.") from error
+    if stamps and table.lines is not None:
+        return replace(table, stamps=[stamps[line - 1] for line in table.lines])
+    return table
+
+
+def _without_stamps(lines: list[str]) -> tuple[list[str], list[str]]:
+    sample = sample_of(lines)
+    if 2 * sum(bool(_STAMP.match(line)) for line in sample) <= len(sample):
+        return lines, []
+    found = [_STAMP.match(line) for line in lines]
+    stamps = [stamp[stamp.lastindex or 0] if stamp else "" for stamp in found]
+    rests = [line[s.end() :] if s else line for line, s in zip(lines, found, strict=True)]
+    return rests, stamps
+
+
+def _table_in(lines: list[str]) -> Table:
+    if any(re.search(r"[\[(] ?-?\d[\d.]*[, ]", line) for line in sample_of(lines)[-3:]):
+        lines = [_without_brackets(line) for line in lines]
+    sample = sample_of(lines)
+    dialect = find_dialect(sample)
+    labelled = sum(len(_LABELLED_NUMBER.findall(line)) for line in sample)
+    if 2 * labelled >= dialect.numbers_seen:
+        return _read_as_stream(lines)
+    return read_delimited(lines, dialect)
+
+
+def _without_brackets(line: str) -> str:
+    """Scripts print a sample or a frame as a list. A header's brackets hold its units."""
+    return line if re.search(r"[\[(][^\d\W]", line) else line.translate(_BRACKETS)
+
+
+def _read_as_stream(lines: Sequence[str]) -> Table:
+    """Lines such as ``AccX: 0.12``, read as they would be from a port."""
+    weights: Counter[Kind] = Counter()
+    for _, record in _records(lines[:_LINES_TO_JUDGE], (None, 0)):
+        weights[record.kind] += 0 if record.damaged else len(record.values)
+    layout, width = kind = max(weights, key=weights.__getitem__, default=(None, 0))
+    records = list(_records(lines, kind))
+    rows = {line: r.values for line, r in records if r.kind == kind and not r.damaged}
+    if len(rows) * width < 3 or (len(rows) < 2 and not (layout and layout.shape)):
+        raise NoTableError("it holds no rows of numbers. Record it again, or remove it.")
+    first = min(rows)
+    strays = [line for line, _ in records if line > first and line not in rows]
+    return Table(
+        _names_of(layout) if layout else (),
+        np.array(list(rows.values())),
+        lines=np.array(list(rows)),
+        notes=(f"lines that are not samples were skipped: {len(strays):,}, from line {strays[0]}",)
+        if strays
+        else (),
+    )
+
+
+def _records(lines: Sequence[str], expected: Kind) -> Iterator[tuple[int, Record]]:
+    assembler = Assembler()
+    assembler.expected = expected
+    for number, line in enumerate([*lines, ""], 1):
+        for record in assembler.add(read_line(line.encode())):
+            yield min(number, len(lines)), record
+
+
+def _names_of(layout: Layout) -> tuple[str, ...]:
+    def with_unit(channel: str) -> str:
+        unit = layout.gyro_unit if channel in ("gx", "gy", "gz") else layout.unit
+        return channel if unit == UNSPECIFIED else f"{channel} ({unit})"
+
+    return tuple(map(with_unit, layout.channels))

@@ -1,0 +1,137 @@
+"""Sorts files into takes: a lone file, a pair with its sidecar, or a phone app's export."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from edge.recordings.entries import Entry, reading
+from edge.recordings.names import GROUP_END, safe_name, stands_for
+from edge.recordings.phones import is_phone_sensor, motion_among
+from edge.recordings.sidecar import FORMAT, SavedSensor, Sidecar, parse_sidecar
+from edge.recordings.tables.sensors import MOTION, THERMAL
+from firmware_bridge.errors import FieldelmError
+
+TABLES = (".csv", ".tsv")
+DOCUMENTS = (".json", ".cbor")
+LOGS = (".txt", ".log", ".dat", "")
+SPREADSHEETS = (".xls", ".xlsx", ".ods", ".numbers")
+_SENSOR_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,31}")
+
+
+@dataclass(frozen=True)
+class Member:
+    entry: Entry
+    sensor: str | None = None
+    saved: SavedSensor | None = None
+
+
+@dataclass(frozen=True)
+class Take:
+    folder: tuple[str, ...]
+    stem: str
+    members: tuple[Member, ...]
+    sidecar: Sidecar | None = None
+    from_phone: bool = False
+
+    @property
+    def entry(self) -> Entry:
+        return self.members[0].entry
+
+
+def takes_in(entries: Sequence[Entry]) -> list[Take]:
+    folders = defaultdict(list)
+    for entry in entries:
+        if entry.suffix in TABLES + DOCUMENTS + LOGS + SPREADSHEETS:
+            folders[entry.folder].append(entry)
+    exports = {folder for folder in folders if _is_phone_export(folder, folders)}
+    takes: list[Take] = []
+    for folder, files in folders.items():
+        if folder in exports:
+            takes.append(_phone_take(folder, files))
+        elif not (folder[-1] == "meta" and folder[:-1] in exports):
+            takes += _takes_in_folder(files)
+    return takes
+
+
+def take_of(named: Entry, beside: Sequence[Entry]) -> Take:
+    """The take to which a file belongs, whatever the file is called."""
+    for take in _takes_in_folder([e for e in beside if e.suffix in (*TABLES, ".json")]):
+        is_its_sidecar = take.sidecar and named.name == f"{take.stem}.json"
+        if is_its_sidecar or any(member.entry is named for member in take.members):
+            return take
+    return Take(named.folder, named.stem, (Member(named),))
+
+
+def _is_phone_export(folder: tuple[str, ...], folders: dict[tuple[str, ...], list[Entry]]) -> bool:
+    stems = [entry.stem for entry in folders[folder] if entry.suffix in TABLES]
+    meta = {entry.name for entry in folders.get((*folder, "meta"), ())}
+    if stems and meta & {"time.csv", "device.csv"}:
+        return True
+    known = sum(map(is_phone_sensor, stems))
+    return bool(motion_among(stems)) and ("Metadata" in stems or 2 * known > len(stems))
+
+
+def _phone_take(folder: tuple[str, ...], files: list[Entry]) -> Take:
+    tables = {entry.stem: entry for entry in files if entry.suffix in TABLES}
+    chosen = motion_among(tables) or list(tables)[:1]
+    members = tuple(Member(tables[stem]) for stem in chosen)
+    return Take(folder[:-1], folder[-1], members, from_phone=True)
+
+
+def _takes_in_folder(files: Sequence[Entry]) -> Iterator[Take]:
+    documents = {entry.stem: entry for entry in files if entry.suffix == ".json"}
+    families = defaultdict(list)
+    for entry in files:
+        if entry.suffix in TABLES:
+            stem = entry.stem if entry.stem in documents else entry.stem.rpartition(".")[0]
+            families[stem or entry.stem].append(entry)
+    sidecars = {stem: _sidecar(documents[stem]) for stem in families if stem in documents}
+    for stem, family in families.items():
+        if sidecar := sidecars.get(stem):
+            yield from _saved_takes(stem, family, sidecar)
+        else:
+            yield from _unsaved_takes(stem, family)
+    for entry in files:
+        if entry.suffix not in TABLES and not (
+            entry.suffix == ".json" and sidecars.get(entry.stem)
+        ):
+            yield _lone(entry)
+
+
+def _lone(entry: Entry) -> Take:
+    return Take(entry.folder, entry.stem, (Member(entry),))
+
+
+def _sidecar(entry: Entry) -> Sidecar | None:
+    with reading(entry.path):
+        text = entry.text()
+        foreign = FORMAT not in text and text.rstrip().endswith(("}", "]"))
+        return None if foreign else parse_sidecar(text)
+
+
+def _saved_takes(stem: str, family: list[Entry], sidecar: Sidecar) -> Iterator[Take]:
+    members = []
+    for sensor in sidecar.sensors:
+        named = [e for e in family if stands_for(e.stem[len(stem) + 1 :], sensor.name)]
+        alone = [e for e in family if e.stem == stem and len(sidecar.sensors) == 1]
+        if not (found := alone or named):
+            raise FieldelmError(
+                f"{family[0].path}: {stem}.{safe_name(sensor.name)}.csv, which was recorded with "
+                f"it, is missing. Restore it, or delete {stem}.json to use the rest alone."
+            )
+        members.append(Member(found[0], sensor.name, sensor))
+    yield Take(family[0].folder, stem, tuple(members), sidecar)
+    yield from (_lone(e) for e in family if all(member.entry is not e for member in members))
+
+
+def _unsaved_takes(stem: str, family: list[Entry]) -> Iterator[Take]:
+    """``wave.a.csv`` and ``wave.b.csv`` are two samples, as Edge Impulse names them: no pair."""
+    names = {entry.stem[len(stem) + 1 :].lower(): entry for entry in family}
+    sensors = {name: entry for name, entry in names.items() if _SENSOR_NAME.fullmatch(name)}
+    if len(sensors) < 2 or not (GROUP_END in stem or {MOTION, THERMAL} & set(sensors)):
+        sensors = {}
+    else:
+        members = tuple(Member(entry, name) for name, entry in sorted(sensors.items()))
+        yield Take(family[0].folder, stem, members)
+    yield from (_lone(entry) for entry in family if entry not in sensors.values())
