@@ -1,47 +1,56 @@
-"""A feature map for a layer that reads all the sensors' windows as one row."""
+"""What lets an estimator for arrays serve as a method: all the sensors' windows as one row."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from edge.arrays import Floats32, Windows
+from edge.arrays import Floats, Floats32, Windows
+from export.estimators.classifier import ReadoutClassifier
 from export.estimators.layer import Layer, batches
+from export.estimators.samples import Samples
 from export.graphs.builder import Tensor, concatenate
 from export.methods.base import Examples
 
 
-def joined_rows(examples: Examples) -> Floats32:
-    """Each example's windows, flattened and set side by side in the contract's order."""
-    return _join(examples.inputs, _sensor_names(examples), slice(None))
-
-
 @dataclass(frozen=True, eq=False)
 class Joined:
+    """Flattens the windows, sets them side by side, and passes them through fitted layers."""
+
     sensors: tuple[str, ...]
-    layer: Layer  # fitted on joined rows
+    layers: tuple[Layer, ...] = ()
 
     @classmethod
-    def of(cls, examples: Examples, layer: Layer) -> "Joined":
-        return cls(_sensor_names(examples), layer)
+    def of(cls, examples: Examples) -> "Joined":
+        return cls(tuple(sensor.name for sensor in examples.contract.sensors))
+
+    def then(self, layer: Layer) -> "Joined":
+        return Joined(self.sensors, (*self.layers, layer))
+
+    def then_features_of(
+        self, estimator: ReadoutClassifier, examples: Examples, weights: Floats | None = None
+    ) -> "Joined":
+        """Add the estimator's feature map, fitted on these examples. Its readout is not needed."""
+        rows = self.transform(examples.inputs)
+        weights = np.ones(len(rows)) if weights is None else weights
+        samples = Samples(rows, examples.labels, weights, len(examples.classes))
+        random = np.random.RandomState(estimator.random_state)
+        return self.then(estimator.fit_features(samples, random))
 
     def transform(self, inputs: Windows) -> Floats32:
-        count = len(inputs[self.sensors[0]])
-        hidden = np.empty((count, *self.layer.output_shape_), np.float32)
-        for batch in batches(count, self.layer.working_values()):
-            hidden[batch] = self.layer.forward(_join(inputs, self.sensors, batch))
-        return hidden
+        windows = [inputs[name] for name in self.sensors]
+        sizes = [window[0].size for window in windows]
+        width = self.layers[-1].output_shape_[0] if self.layers else sum(sizes)
+        result = np.empty((len(windows[0]), width), np.float32)
+        for batch in batches(len(result), max(sum(sizes), width)):
+            rows = np.hstack([w[batch].reshape(-1, n) for w, n in zip(windows, sizes, strict=True)])
+            for layer in self.layers:
+                rows = layer.transform(rows)
+            result[batch] = rows
+        return result
 
     def write_graph(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        return self.layer.write_graph(
-            concatenate([inputs[name].flatten() for name in self.sensors])
-        )
-
-
-def _sensor_names(examples: Examples) -> tuple[str, ...]:
-    return tuple(sensor.name for sensor in examples.contract.sensors)
-
-
-def _join(inputs: Windows, sensors: tuple[str, ...], rows: slice) -> Floats32:
-    windows = [inputs[name][rows] for name in sensors]
-    return np.hstack([window.reshape(len(window), -1) for window in windows], dtype=np.float32)
+        rows = concatenate([inputs[name].flatten() for name in self.sensors])
+        for layer in self.layers:
+            rows = layer.write_graph(rows)
+        return rows

@@ -15,6 +15,8 @@ HOST_LIMIT_MB = 4000
 
 # The types of options
 Count = Annotated[int, Meta(ge=1, le=100_000)]
+Whole = Annotated[int, Meta(ge=0, le=100_000)]
+Side = Annotated[int, Meta(ge=1, le=128)]
 Positive = Annotated[float, Meta(ge=1e-9, le=1e9)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 

@@ -6,13 +6,11 @@ from msgspec import Struct
 
 from edge.model.manifest import Contract
 from edge.progress import Progress
-from export.estimators.compose import Chain
-from export.estimators.hidden import RandomHiddenLayer
-from export.estimators.scaling import Standardizer
+from export.estimators.oselm import OSELMClassifier
 from export.methods.base import Examples, Fitted
-from export.methods.joined import Joined, joined_rows
+from export.methods.joined import Joined
 from export.methods.limits import Count, Footprint, Positive, input_values
-from export.methods.ridge import choose_ridge
+from export.methods.ridge import ridge_for
 
 
 class OSELMMethod(Struct, frozen=True):
@@ -30,11 +28,13 @@ class OSELMMethod(Struct, frozen=True):
 
     def fit(self, examples: Examples, seed: int, progress: Progress) -> Fitted:
         progress("Drawing the hidden layer", 0, 1)
-        hidden = RandomHiddenLayer(
-            self.hidden, activation=self.activation, gain=self.gain, random_state=seed
+        estimator = OSELMClassifier(
+            self.hidden,
+            activation=self.activation,
+            gain=self.gain,
+            standardize=True,
+            random_state=seed,
         )
-        features = Joined.of(examples, Chain([Standardizer(), hidden]).fit(joined_rows(examples)))
-        ridge = self.ridge or choose_ridge(
-            features.transform(examples.inputs), examples.labels, examples.groups
-        )
+        features = Joined.of(examples).then_features_of(estimator, examples)
+        ridge = self.ridge or ridge_for(features, examples)
         return Fitted(features, ridge, details={"activation": self.activation})

@@ -17,6 +17,11 @@ if TYPE_CHECKING:  # the names alone must be available without the host's librar
 _HOMES = {
     "auto": "export.methods.auto:AutoMethod",
     "oselm": "export.methods.oselm:OSELMMethod",
+    "mslrf": "export.methods.mslrf:MSLRFMethod",
+    "mkeln": "export.methods.mkeln:MKELNMethod",
+    "fuzzy": "export.methods.fuzzy:FuzzyMethod",
+    "iirvfl": "export.methods.iirvfl:IIRVFLMethod",
+    "flame": "export.methods.flame:FlameMethod",
 }
 METHOD_NAMES = tuple(_HOMES)
 

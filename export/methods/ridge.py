@@ -5,12 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import linalg
 
-from edge.arrays import Floats, Floats32, Ints
+from edge.arrays import Bools, Floats, Floats32, Ints
+from export.methods.base import Examples, FeatureMap
 
 FOLDS = 3
 MOST_ROWS = 3000
 # Times the rows' mean squared distance from their centre, so that they suit any scale of features.
 RELATIVE_RIDGES = (1e-3, 1e-2, 0.1, 0.3, 1.0, 3.0, 10.0)
+
+
+def ridge_for(features: FeatureMap, examples: Examples) -> float:
+    return choose_ridge(features.transform(examples.inputs), examples.labels, examples.groups)
 
 
 def choose_ridge(hidden: Floats32, labels: Ints, groups: Ints) -> float:
@@ -21,12 +26,12 @@ def choose_ridge(hidden: Floats32, labels: Ints, groups: Ints) -> float:
     ridges = [float(spread or 1.0) * relative for relative in RELATIVE_RIDGES]
     if len(rows) < rows.shape[1]:  # ridge regression is blind to this rotation to fewer columns
         rows = np.linalg.qr(rows.T, mode="r").T
-    folds = _folds(labels[kept], groups[kept])
+    folds = inner_folds(labels[kept], groups[kept])
     errors = sum(_errors(rows, targets, folds == fold, ridges) for fold in np.unique(folds))
     return ridges[int(np.argmin(errors))]
 
 
-def _folds(labels: Ints, groups: Ints) -> Ints:
+def inner_folds(labels: Ints, groups: Ints) -> Ints:
     """A fold for each row: by group, or by time in a class that has only one group."""
     folds = np.unique(groups, return_inverse=True)[1] % FOLDS
     for label in np.unique(labels):
@@ -37,7 +42,7 @@ def _folds(labels: Ints, groups: Ints) -> Ints:
     return folds
 
 
-def _errors(rows: Floats, targets: Floats, held: np.ndarray, ridges: Sequence[float]) -> Floats:
+def _errors(rows: Floats, targets: Floats, held: Bools, ridges: Sequence[float]) -> Floats:
     gram, moments = rows[~held].T @ rows[~held], rows[~held].T @ targets[~held]
     identity = np.eye(len(gram))
     betas = (linalg.cho_solve(linalg.cho_factor(gram + r * identity), moments) for r in ridges)

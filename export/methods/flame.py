@@ -1,0 +1,69 @@
+"""``--method flame``: II-RVFL on how the hottest region flickers. It is not a safety device."""
+
+from dataclasses import replace as with_fields
+
+from msgspec.structs import replace
+from sklearn.utils.class_weight import compute_sample_weight
+
+from edge.model.manifest import Contract, SensorSpec, WindowSpec
+from edge.progress import Progress
+from export.methods.base import Examples, Fitted, UnsuitableMethodError
+from export.methods.iirvfl import Few, IIRVFLMethod
+from export.methods.joined import Joined
+from export.methods.limits import Positive
+
+FRAMES = 10
+HOP_FRAMES = 5
+# For other units, which are mostly the brightness of a picture, from 0 to 255
+USUAL_CONTRAST = 30.0
+CONTRAST_BY_UNIT = {"degC": 10.0, "K": 10.0, "degF": 18.0}
+SLOWEST_SHARE = 0.8  # of the training rate; flicker looks different at another
+
+
+class FlameMethod(IIRVFLMethod, frozen=True):
+    nodes: Few = 20
+    ridge: Positive | None = 0.01
+    contrast: Positive | None = None
+
+    def adapt(self, contract: Contract) -> Contract:
+        sensor, rate_hz = _only_camera(contract)
+        sensor = replace(
+            sensor,
+            samples=FRAMES,
+            min_rate_hz=SLOWEST_SHARE * rate_hz,
+            flame_contrast=self.contrast or CONTRAST_BY_UNIT.get(sensor.unit, USUAL_CONTRAST),
+        )
+        return Contract((sensor,), WindowSpec("fixed", FRAMES / rate_hz, HOP_FRAMES / rate_hz))
+
+    def fit(self, examples: Examples, seed: int, progress: Progress) -> Fitted:
+        progress("Growing the network", 0, 1)
+        (sensor,) = examples.contract.sensors
+        contrast = f"{sensor.flame_contrast:g}"
+        if not examples.inputs[sensor.name][:, 0].any():
+            raise UnsuitableMethodError(
+                f"No frame has a region that is {contrast} above its median, so there is no flame "
+                "to outline. Use a lower --option contrast=N, or another method."
+            )
+        weights = compute_sample_weight("balanced", examples.labels)
+        fitted = self.grow(Joined.of(examples), examples, seed, weights)
+        notes = {"contrast": contrast, "warning": "This is not a safety device."}
+        return with_fields(fitted, details=fitted.details | notes)
+
+
+def _only_camera(contract: Contract) -> tuple[SensorSpec, float]:
+    sensor, *others = contract.sensors
+    if others or not sensor.shape:
+        raise UnsuitableMethodError(
+            "The flame method reads one thermal camera and nothing else, but the data has "
+            f"{' and '.join(_described(each) for each in contract.sensors)}. Use another method."
+        )
+    if sensor.rate_hz is None or contract.window.kind == "still":
+        raise UnsuitableMethodError(
+            f"The flame method measures flicker over {FRAMES} frames, but these recordings are "
+            "single frames. Record clips, or use another method."
+        )
+    return sensor, sensor.rate_hz
+
+
+def _described(sensor: SensorSpec) -> str:
+    return f"{sensor.name} ({'frames' if sensor.shape else 'no frames'})"
