@@ -1,0 +1,122 @@
+"""Labelled recordings under one contract, and the windows that are cut from them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from edge.arrays import Ints
+from edge.model.manifest import Contract
+from edge.progress import Progress, silent
+from edge.recordings import Recording
+from edge.signals.conform import ContractError, require_numbers
+from edge.signals.grid import Place
+from edge.signals.windows import Cut, Cutter
+from export.methods.base import Examples
+
+# Training windows overlap by half. They overlap more to reach the first count, and less past the
+# second.
+ENOUGH_WINDOWS, PLENTY_OF_WINDOWS = 1000, 20_000
+
+
+class Spot(NamedTuple):
+    """One window of one recording."""
+
+    recording: int
+    place: Place
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    contract: Contract
+    classes: tuple[str, ...]
+    recordings: Sequence[Recording]  # each holds at least one window
+    cutters: Sequence[Cutter]
+    too_short: Sequence[Recording] = ()
+
+    @classmethod
+    def of(
+        cls, recordings: Sequence[Recording], contract: Contract, classes: Sequence[str]
+    ) -> "Corpus":
+        """Refuses a recording that does not fit the contract, and sets short ones aside."""
+        kept, cutters, too_short = [], [], []
+        for recording in recordings:
+            cutter = _cutter(recording, contract)
+            if cutter.places(contract.window.seconds):
+                kept.append(recording)
+                cutters.append(cutter)
+            else:
+                too_short.append(recording)
+        return cls(contract, tuple(classes), kept, cutters, too_short)
+
+    def subset(self, chosen: Sequence[int] | Ints) -> "Corpus":
+        recordings = [self.recordings[index] for index in chosen]
+        return Corpus(self.contract, self.classes, recordings, [self.cutters[i] for i in chosen])
+
+    @property
+    def labels(self) -> Ints:
+        """For each recording, its class."""
+        return np.array([self.classes.index(str(one.label)) for one in self.recordings], np.intp)
+
+    @property
+    def groups(self) -> Ints:
+        """For each recording, its group's place in the order of their names."""
+        return np.unique([str(one.group) for one in self.recordings], return_inverse=True)[1]
+
+    def spots(self, hop_s: float | None = None) -> list[Spot]:
+        """The windows, in order. Without ``hop_s`` they do not overlap."""
+        hop_s = hop_s or self.contract.window.seconds
+        cutters = enumerate(self.cutters)
+        return [Spot(index, place) for index, cutter in cutters for place in cutter.places(hop_s)]
+
+    def training_hop_s(self) -> float:
+        window = self.contract.window
+        seconds = len(self.spots()) * window.seconds
+        dense = min(window.seconds / 2, seconds / ENOUGH_WINDOWS)
+        return min(window.seconds, max(dense, window.hop_s, seconds / PLENTY_OF_WINDOWS))
+
+    def sample(self, per_class: int) -> list[Spot]:
+        """Windows spread evenly over each class, in order."""
+        spots = self.spots(min(self.contract.window.seconds, self.training_hop_s()))
+        return [spots[row] for row in spread(self.labels[owners(spots)], per_class)]
+
+    def cuts(self, spots: Sequence[Spot], check: bool = False) -> Iterator[Cut]:
+        for recording, own in groupby(spots, key=lambda spot: spot.recording):
+            yield from self.cutters[recording].batches([spot.place for spot in own], check)
+
+    def examples(self, spots: Sequence[Spot], progress: Progress = silent) -> Examples:
+        sensors, done = self.contract.sensors, 0
+        inputs = {s.name: np.empty((len(spots), *s.input_shape), np.float32) for s in sensors}
+        for cut in self.cuts(spots):
+            progress("Cutting windows", done, len(spots))
+            for name, windows in inputs.items():
+                windows[done : done + len(cut)] = cut.inputs[name]
+            done += len(cut)
+        owner = owners(spots)
+        return Examples(self.contract, inputs, self.labels[owner], self.groups[owner], self.classes)
+
+
+def owners(spots: Sequence[Spot]) -> Ints:
+    """For each window, its recording."""
+    return np.array([spot.recording for spot in spots], dtype=np.intp)
+
+
+def spread(labels: Ints, per_class: int) -> Ints:
+    """Up to ``per_class`` rows of each class, evenly spaced, in order."""
+    members = (np.flatnonzero(labels == label) for label in np.unique(labels))
+    return np.sort(np.concatenate([evenly(rows, per_class) for rows in members]))
+
+
+def evenly(rows: Ints, most: int) -> Ints:
+    count = min(most, len(rows))
+    return rows[(2 * np.arange(count) + 1) * len(rows) // (2 * count)]
+
+
+def _cutter(recording: Recording, contract: Contract) -> Cutter:
+    try:
+        require_numbers(recording.signals, contract, recording.name)
+        return Cutter.of(recording.signals, contract)
+    except ContractError as error:
+        raise ContractError(f"{recording.name}: {error}") from error

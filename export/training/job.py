@@ -1,0 +1,111 @@
+"""Checks a data set against the settings, before anything costly is done."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from edge.learning.lesson import Lesson, checked_label
+from edge.model.manifest import MAX_CLASSES, Contract
+from edge.recordings import Recording
+from edge.signals.conform import RATE_SLACK
+from export.datasets import Dataset
+from export.methods.base import Method
+from export.methods.registry import get_method
+from export.training.contract import contract_of
+from export.training.corpus import Corpus
+from export.training.profiles import with_profiles
+from export.training.settings import Settings
+from firmware_bridge.errors import FieldelmError
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    settings: Settings
+    method: Method
+    corpus: Corpus  # what is trained on
+    test_split: Sequence[Recording]  # what the data's source set aside
+    lessons: Sequence[Lesson]
+    notes: Sequence[str]
+
+
+def prepare(dataset: Dataset, settings: Settings) -> Job:
+    method = get_method(settings.method, settings.options)
+    recordings = [one for one in dataset.recordings if not one.held_out] or dataset.recordings
+    test_split = [one for one in dataset.recordings if one.held_out != recordings[0].held_out]
+    classes = _classes(recordings, dataset)
+    corpus = Corpus.of(recordings, method.adapt(contract_of(recordings, settings)), classes)
+    _check_lengths(corpus)
+    method.check(corpus.contract, len(corpus.spots(corpus.training_hop_s())))
+    lessons = [
+        Lesson.of(str(one.label), one.signals, one.lesson_id, one.lesson_created or "unknown")
+        for one in dataset.lessons
+    ]
+    notes = [*_unused_sensors(corpus), *_slow_recordings(corpus), *skipped_note(corpus)]
+    return Job(settings, method, with_profiles(corpus), test_split, lessons, notes)
+
+
+def skipped_note(corpus: Corpus) -> Iterator[str]:
+    if corpus.too_short:
+        yield (
+            f"Skipped as shorter than the window ({corpus.contract.window.seconds:g} s): "
+            f"{some_of([one.name for one in corpus.too_short])}."
+        )
+
+
+def none_long_enough(which: str, short: Sequence[Recording], contract: Contract) -> FieldelmError:
+    longest = max(min(signal.seconds for signal in one.signals.values()) for one in short)
+    gaps = ", with gaps" if longest >= contract.window.seconds else ""
+    return FieldelmError(
+        f"No recording{which} is as long as the window ({contract.window.seconds:g} s); the "
+        f"longest lasts {longest:.3g} s{gaps}. Record for longer, or train with a shorter "
+        "--window or with --window take."
+    )
+
+
+def some_of(names: Sequence[str], shown: int = 3) -> str:
+    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + more
+
+
+def _classes(recordings: Sequence[Recording], dataset: Dataset) -> list[str]:
+    classes = sorted({str(one.label) for one in recordings})
+    if not classes:
+        lessons = "Lessons ride along with a model, and cannot make one. " * bool(dataset.lessons)
+        raise FieldelmError(f"There are no recordings to train on. {lessons}Give the data too.")
+    if len(classes) == 1:
+        raise FieldelmError(
+            f"There is only one class, {classes[0]!r}, and training needs at least two. "
+            "Record another, such as 'idle', into a folder beside it."
+        )
+    if len(classes) > MAX_CLASSES:
+        raise FieldelmError(
+            f"There are {len(classes):,} classes ({some_of(classes)}), and the limit is "
+            f"{MAX_CLASSES}. Put the recordings of each class in one folder."
+        )
+    for label in classes:
+        checked_label(label)
+    return classes
+
+
+def _check_lengths(corpus: Corpus) -> None:
+    if not corpus.recordings:
+        raise none_long_enough("", corpus.too_short, corpus.contract)
+    for label in sorted(set(corpus.classes) - {str(one.label) for one in corpus.recordings}):
+        short = [one for one in corpus.too_short if one.label == label]
+        raise none_long_enough(f" of {label!r}", short, corpus.contract)
+
+
+def _unused_sensors(corpus: Corpus) -> Iterator[str]:
+    used = {spec.name for spec in corpus.contract.sensors}
+    if unused := sorted(corpus.recordings[0].signals.keys() - used):
+        yield f"The model reads {', '.join(sorted(used))}, and leaves out {', '.join(unused)}."
+
+
+def _slow_recordings(corpus: Corpus) -> Iterator[str]:
+    for spec in corpus.contract.sensors:
+        floor = RATE_SLACK * (spec.rate_hz or 0)
+        rates = {one.name: one.signals[spec.name].rate_hz or floor for one in corpus.recordings}
+        if slow := [f"{name} ({rate:.3g} Hz)" for name, rate in rates.items() if rate < floor]:
+            yield (
+                f"Most recordings of {spec.name} run at {spec.rate_hz:g} Hz. Slower ones are "
+                f"interpolated, and lack fine detail: {some_of(slow)}."
+            )

@@ -1,0 +1,101 @@
+"""The options that ``train`` and ``evaluate`` share."""
+
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from export.methods.registry import METHOD_NAMES
+from export.training.settings import Settings, Window
+from firmware_bridge.errors import UsageError
+
+T = TypeVar("T")
+
+SETTING_NAMES = ("method", "option", "window", "hop", "channels", "seed")
+
+data_argument = click.argument("data", nargs=-1, required=True, type=click.Path(path_type=Path))
+report_option = click.option(
+    "--report",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE.html",
+    help="Also write a page with the scores, sample signals and what to record next.",
+)
+
+_OPTIONS = (
+    click.option(
+        "--method",
+        default="auto",
+        show_default=True,
+        metavar="NAME",
+        help=f"One of: {', '.join(METHOD_NAMES)}.",
+    ),
+    click.option(
+        "--option",
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="A setting of the method. May be repeated.",
+    ),
+    click.option(
+        "--window",
+        metavar="SECONDS|take",
+        help="The length of an example; with 'take', each recording is one. "
+        "[default: chosen from the data]",
+    ),
+    click.option(
+        "--hop", type=float, metavar="SECONDS", help="The time between labels. [default: 0.25]"
+    ),
+    click.option(
+        "--channels",
+        metavar="NAMES",
+        help="Use only these channels or sensors, as in ax,ay,az or ax,ay,az,thermal.",
+    ),
+    click.option("--seed", type=int, default=0, show_default=True, help="For the random features."),
+)
+
+
+def training_options(command: Callable[..., T]) -> Callable[..., T]:
+    """Add the options to a command, which gets them as ``settings: Settings``."""
+
+    @functools.wraps(command)
+    def with_settings(**given: Any) -> T:
+        method, options, window, hop, channels, seed = (given.pop(name) for name in SETTING_NAMES)
+        names = tuple((channels or "").replace(",", " ").split())
+        settings = Settings(method.lower(), _pairs(options), _window(window), hop, names, seed)
+        return command(settings=settings, **given)
+
+    for option in reversed(_OPTIONS):
+        option(with_settings)
+    return with_settings
+
+
+def check_outputs(*paths: Path | None) -> None:
+    """Refuse before the work, and not after it."""
+    given = [path for path in paths if path]
+    if len({path.resolve() for path in given}) < len(given):
+        raise UsageError(f"{given[-1]} is named twice. Give each file its own name.")
+    for path in given:
+        if not path.parent.is_dir():
+            raise UsageError(f"There is no folder {path.parent} for {path.name}. Create it first.")
+
+
+def _pairs(options: Sequence[str]) -> dict[str, str]:
+    for text in options:
+        if "=" not in text:
+            raise UsageError(f"--option takes KEY=VALUE, such as hidden=512, not {text!r}.")
+    pairs = (text.split("=", 1) for text in options)
+    return {key.strip().replace("-", "_"): value for key, value in pairs}
+
+
+def _window(text: str | None) -> Window | None:
+    if text is None:
+        return None
+    if text.strip().lower() == "take":
+        return "take"
+    try:
+        return float(text.removesuffix("s"))
+    except ValueError:
+        raise UsageError(
+            f"--window takes seconds, such as 2 or 0.5, or the word take, not {text!r}."
+        ) from None
