@@ -13,6 +13,7 @@ _HOMES = {
     "FieldelmError": "firmware_bridge.errors",
     "Model": "edge.model.model",
     "load": "edge.model.model",
+    "train": "export.training.public",
     "to_onnx": "export.graphs.public",
     "FlameClassifier": "export.estimators.iirvfl",
     "FuzzyClassifier": "export.estimators.fuzzy",
