@@ -44,7 +44,8 @@ def motion_among(names: Iterable[str]) -> list[str]:
 
 def with_named_axes(table: Table, sensor: str) -> Table:
     """Say in the header what the table's name says of its bare x, y and z."""
-    spelling = _SENSORS.get(_key(sensor), "{}")
+    if not (spelling := _SENSORS.get(_key(sensor))):
+        return table
     bare = [name.strip().lower() for name in table.names]
     if "seconds_elapsed" not in bare:  # only Sensor Logger's units are known
         spelling = spelling.partition(" (")[0]

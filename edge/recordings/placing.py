@@ -41,7 +41,8 @@ class Places:
             self._label_path(take.folder) and take.entry.suffix in TABLES + LOGS for take in takes
         )
         flat = [take for take in unsettled if not self._label_path(take.folder)]
-        self._one_name = len(flat) > 1 and len({_label_in_name(take.stem) for take in flat}) == 1
+        self._flat = set(flat) if len(flat) > 1 else set()
+        self._one_name = len({_label_in_name(take.stem) for take in self._flat}) == 1
 
     def of(self, take: Take) -> Place:
         splits = [take.folder[depth] for depth in self._split_depths(take.folder)]
@@ -53,6 +54,8 @@ class Places:
         if label is None:
             label = self._label_by_place(take, in_split=bool(splits))
         notes = _moved_lesson(take, self._label_path(take.folder))
+        if take in self._flat and label == _label_in_name(take.stem) and _was_numbered(take.stem):
+            notes = (f"its label is its name without the number: {label!r}",)
         return Place(label or None, _group(take), held_out, notes)
 
     def lies_loose(self, take: Take) -> bool:
@@ -122,6 +125,10 @@ def _label_in_name(stem: str) -> str:
     """``wave.3f2a`` as Edge Impulse has it, and ``wave_2`` or ``wave (2)`` as people do."""
     label, dotted, _ = stem.partition(".")
     return label if dotted else _NUMBERING.sub("", label.partition(GROUP_END)[0])
+
+
+def _was_numbered(stem: str) -> bool:
+    return "." not in stem and bool(_NUMBERING.search(stem))
 
 
 def _group(take: Take) -> str:

@@ -26,7 +26,7 @@ class Member:
     saved: SavedSensor | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Take:
     folder: tuple[str, ...]
     stem: str

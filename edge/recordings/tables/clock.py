@@ -1,13 +1,12 @@
 """Finds a table's clock, and what it counts."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from edge.arrays import Floats
 from edge.recordings.options import TIME_UNITS
 from edge.recordings.tables.dates import seconds_of
-from edge.recordings.tables.headers import Column, Role
+from edge.recordings.tables.headers import Role
+from edge.recordings.tables.sensors import columns_by_role, meanings
 from edge.recordings.tables.table import Table, excerpt, number_in
 from firmware_bridge.errors import FieldelmError
 
@@ -18,12 +17,12 @@ _SLOWEST_HZ = {Role.AXIS: 2.0, Role.PIXEL: 0.15, Role.PLAIN: 0.15}
 
 
 def find_clock(
-    table: Table, columns: Sequence[Column], unit: str | None, rate_hz: float | None
+    table: Table, unit: str | None, rate_hz: float | None
 ) -> tuple[Floats | None, list[str]]:
     """Seconds for each row, NaN where it has none, from the clock that ticks most often."""
-    clocks = [index for index, column in enumerate(columns) if column.role is Role.CLOCK]
-    ticks = {index: _ticks(table, index) for index in clocks}
-    clocks = [index for index in clocks if np.isfinite(ticks[index]).any()]
+    columns, roles = meanings(table.names), columns_by_role(table.names)
+    ticks = {index: _ticks(table, index) for index in roles.get(Role.CLOCK, ())}
+    clocks = [index for index in ticks if np.isfinite(ticks[index]).any()]
     if not clocks:
         _check_unreadable(table, list(ticks))
         return None, []
@@ -32,7 +31,7 @@ def find_clock(
         return ticks[best], []
     if given := columns[best].unit or unit:
         return ticks[best] / TIME_UNITS[given], []
-    kind = next(role for role in _SLOWEST_HZ if any(column.role is role for column in columns))
+    kind = next(role for role in _SLOWEST_HZ if role in roles)
     return _scaled(ticks[best], columns[best].name, kind, rate_hz)
 
 
@@ -58,7 +57,7 @@ def _check_unreadable(table: Table, clocks: list[int]) -> None:
 def _steadiness(ticks: Floats) -> float:
     with np.errstate(invalid="ignore"):
         steps = np.diff(ticks)
-    return round(max((steps > 0).sum(), (steps < 0).sum()) / max(len(steps), 1), 1)
+    return round(int(max((steps > 0).sum(), (steps < 0).sum())) / max(len(steps), 1), 1)
 
 
 def _scaled(
@@ -68,7 +67,7 @@ def _scaled(
     known = ticks[np.isfinite(ticks)]
     step = _typical_step(known)
     for ticks_a_second in TIME_UNITS.values():
-        dated = _SINCE_1970_S[0] < np.median(known) / ticks_a_second < _SINCE_1970_S[1]
+        dated = _SINCE_1970_S[0] < known[len(known) // 2] / ticks_a_second < _SINCE_1970_S[1]
         if dated and step / ticks_a_second < (1.01 if kind is Role.AXIS else 3601):
             return ticks / ticks_a_second, []
     if not step:

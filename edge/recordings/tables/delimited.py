@@ -5,6 +5,7 @@ import re
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -41,7 +42,8 @@ def read_delimited(lines: Sequence[str], dialect: Dialect) -> Table:
     return replace(table, names=names)
 
 
-def _part_columns(names: Sequence[str]) -> set[int]:
+@lru_cache(maxsize=16)
+def _part_columns(names: tuple[str, ...]) -> set[int]:
     """Labels and groups are text even where they look like numbers."""
     return {column for column, name in enumerate(names) if meaning_of(name).role in PART_ROLES}
 
@@ -107,7 +109,7 @@ def _load(
     lines: Sequence[str], separator: str, width: int, words: dict[int, list[str]]
 ) -> Floats | None:
     """Parse faultless rows with numpy, collecting the cells of the columns in ``words``."""
-    keepers = {column: _keeper(cells) for column, cells in words.items()}
+    keepers: dict[int | str, Callable[[str], float]] = {c: _keeper(words[c]) for c in words}
     delimiter = None if separator == SPACES else separator
     try:
         numbers = np.loadtxt(

@@ -45,6 +45,8 @@ def mend(clock: Floats, values: Floats, arrivals: bool = False) -> Timeline | No
     ``arrivals`` says that it tells when a computer got each row, not when it was measured.
     """
     line = Timeline(np.arange(len(clock)), clock)
+    if not arrivals and _is_steady(clock):
+        return line
     line.drop(~np.isfinite(clock), "rows without a time")
     if len(line.rows) < 2:
         return line if len(line.rows) else None
@@ -62,6 +64,13 @@ def join(stretches: list[Floats], pause_s: float) -> Floats:
             shift = joined[-1][-1] + max(pause_s, _RESTART_S) - stretch[0]
         joined.append(stretch + shift)
     return np.concatenate(joined)
+
+
+def _is_steady(clock: Floats) -> bool:
+    if len(clock) < 2 or not np.isfinite(clock).all():
+        return False
+    steps = np.diff(clock)
+    return bool(steps.max() < _GAP_STEPS * steps.min())
 
 
 def _put_in_order(line: Timeline) -> None:

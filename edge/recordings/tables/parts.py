@@ -3,12 +3,12 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, repeat
 
 import numpy as np
 
 from edge.recordings.tables.headers import PART_ROLES, Role
-from edge.recordings.tables.sensors import meanings
+from edge.recordings.tables.sensors import columns_by_role, meanings
 from edge.recordings.tables.table import Table, excerpt
 from firmware_bridge.errors import FieldelmError
 
@@ -31,7 +31,7 @@ def parts_by_columns(table: Table, has_clock: bool) -> list[Part]:
     if not any(keys):
         return [Part(0, len(table))] if has_clock else _captures(table)
     parts: list[Part] = []
-    for key, rows in groupby(zip(*(key or [None] * len(table) for key in keys), strict=True)):
+    for key, rows in groupby(zip(*(key or repeat(None) for key in keys), strict=False)):
         start = parts[-1].stop if parts else 0
         parts.append(Part(start, start + sum(1 for _ in rows), *key))
         if len(parts) > MAX_PARTS:
@@ -64,7 +64,7 @@ def without_label_changes(parts: list[Part]) -> list[Part]:
 
 def _key_column(table: Table, role: Role) -> list[str] | None:
     columns = meanings(table.names)
-    found = [index for index, c in enumerate(columns) if c.role is role]
+    found = columns_by_role(table.names).get(role, ())
     for column in sorted(found, key=lambda index: columns[index].doubt):
         texts = table.texts(column)
         tidy = {text: unicodedata.normalize("NFC", text).strip() for text in set(texts)}

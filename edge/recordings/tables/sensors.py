@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -44,6 +44,14 @@ def meanings(names: tuple[str, ...]) -> tuple[Column, ...]:
     return tuple(columns)
 
 
+@lru_cache(maxsize=16)
+def columns_by_role(names: tuple[str, ...]) -> Mapping[Role, Sequence[int]]:
+    roles = defaultdict(list)
+    for index, column in enumerate(meanings(names)):
+        roles[column.role].append(index)
+    return dict(roles)
+
+
 def find_sensors(
     names: tuple[str, ...], numeric: Sequence[int], all_count: bool, options: ReadOptions
 ) -> tuple[list[SensorColumns], list[str]]:
@@ -51,10 +59,10 @@ def find_sensors(
     columns = meanings(names)
     frames = _frames(names, options.frame)
     others = set(numeric) - set(frames.columns if frames else ())
-    axes = _axes(names, others) if others else {}
+    axes = _axes(names, others)
     measured = (Role.PLAIN, Role.AXIS)
     spare = [i for i in sorted(others - set(axes.values())) if columns[i].role in measured]
-    plain = {}
+    plain: dict[str, int] = {}
     for index in spare:
         name = _plain_name(names[index])
         if all_count or not (axes or frames) or name in options.keep or _is_spot(names, index):
@@ -83,8 +91,9 @@ def _is_spot(names: tuple[str, ...], index: int) -> bool:
 
 def _axes(names: tuple[str, ...], numeric: set[int]) -> dict[str, int]:
     """Channel -> column, in the order ax to gz."""
-    columns, axes = meanings(names), {}
-    found = [index for index, column in enumerate(columns) if column.role is Role.AXIS]
+    columns = meanings(names)
+    axes: dict[str, int] = {}
+    found = columns_by_role(names).get(Role.AXIS, ())
     for kind in "ag":
         of_kind = [index for index in found if columns[index].name[0] == kind]
         least_doubt = min((columns[i].doubt for i in of_kind if i in numeric), default=None)

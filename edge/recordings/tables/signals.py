@@ -17,7 +17,7 @@ from edge.recordings.tables.parts import (
     parts_by_columns,
     without_label_changes,
 )
-from edge.recordings.tables.sensors import SensorColumns, find_sensors, meanings
+from edge.recordings.tables.sensors import SensorColumns, find_sensors
 from edge.recordings.tables.table import Table
 from edge.recordings.tables.unnamed import (
     assemble_frames,
@@ -114,7 +114,7 @@ class _Reader:
         if self.table.rate_hz:
             return np.arange(len(self.table)) / self.table.rate_hz
         hints = self.options.time_unit, self.options.rate_of(sensor)
-        clock, notes = find_clock(self.table, meanings(self.table.names), *hints)
+        clock, notes = find_clock(self.table, *hints)
         self.notes += notes
         if clock is None and self.table.stamps:
             self.arrivals = True

@@ -54,7 +54,7 @@ class Table:
     def readings(self, columns: Sequence[int]) -> Floats:
         """These columns as numbers. Any other text in them is an error."""
         values = self.numbers[:, columns]
-        for position, column in enumerate(columns if self.words or self.faults else ()):
+        for position, column in enumerate(columns):
             if column in self.faults:
                 raise self._not_a_number(column, self.faults[column])
             if column in self.words:

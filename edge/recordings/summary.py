@@ -1,0 +1,104 @@
+"""What recordings hold, as plain data for people and scripts."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from edge.recordings.agreement import disagreement
+from edge.recordings.notes import condensed_notes
+from edge.recordings.reading import Found
+from edge.recordings.recording import Recording
+
+Summary = dict[str, Any]
+
+
+def summarise(found: Found) -> Summary:
+    """Of a recording if there is one, and of a data set if there are more."""
+    recordings = found.recordings
+    notes = [*found.notes, *condensed_notes(recordings)]
+    if untimed := sorted({name for recording in recordings for name in recording.untimed}):
+        notes.append(f"No clock gives the rate of {', '.join(untimed)}. To use it, give --rate HZ.")
+    names = dict.fromkeys(name for recording in recordings for name in recording.signals)
+    sensors = [_sensor(name, [r for r in recordings if name in r.signals]) for name in names]
+    summary = _data_set(recordings) if len(recordings) > 1 else _recording(recordings[0])
+    return summary | {"seconds": _seconds(recordings), "sensors": sensors, "notes": notes}
+
+
+def _recording(recording: Recording) -> Summary:
+    return {
+        "type": "recording",
+        "label": recording.label,
+        "group": recording.group,
+        "lesson": recording.lesson_id,
+    }
+
+
+def _data_set(everything: Sequence[Recording]) -> Summary:
+    recordings = [recording for recording in everything if not recording.lesson_id]
+    by_label = defaultdict(list)
+    for recording in everything:
+        if recording.label:
+            by_label[recording.label].append(recording)
+    labels = {label: _counts(by_label[label]) for label in sorted(by_label)}
+    has_training = not all(recording.held_out for recording in recordings)
+    test_only = [
+        label for label in labels if has_training and all(r.held_out for r in by_label[label])
+    ]
+    return {
+        "type": "dataset",
+        **_counts(everything),
+        "unlabelled": sum(not recording.label for recording in recordings),
+        "classes": [label for label in labels if label not in test_only],
+        "test_only_labels": test_only,
+        "labels": labels,
+        "problem": disagreement([recording for recording in recordings if recording.label]),
+    }
+
+
+def _counts(everything: Sequence[Recording]) -> Summary:
+    recordings = [recording for recording in everything if not recording.lesson_id]
+    testing = sum(recording.held_out for recording in recordings)
+    return {
+        "recordings": len(recordings),
+        "training": len(recordings) - testing,
+        "testing": testing,
+        "lessons": len({recording.lesson_id for recording in everything} - {None}),
+        "groups": len({recording.group for recording in recordings}),
+        "seconds": _seconds(everything),
+    }
+
+
+def _seconds(recordings: Sequence[Recording]) -> float | None:
+    """Without the gaps."""
+    if any(recording.untimed for recording in recordings):
+        return None
+    lengths = (
+        max(len(s) / s.rate_hz if s.rate_hz else 0.0 for s in recording.signals.values())
+        for recording in recordings
+    )
+    return round(sum(lengths), 3)
+
+
+def _sensor(name: str, recordings: Sequence[Recording]) -> Summary:
+    signals = [recording.signals[name] for recording in recordings]
+    timed = (recording.signals[name] for recording in recordings if name not in recording.untimed)
+    rates = [signal.rate_hz for signal in timed if signal.rate_hz]
+    layout = signals[0].layout
+    return {
+        "name": name,
+        "channels": len(layout.channels),
+        "channel_names": None if layout.shape else list(layout.channels),
+        "shape": layout.shape,
+        "samples": sum(map(len, signals)),
+        "missing": sum(int((~np.isfinite(signal.values)).sum()) for signal in signals),
+        "rate_hz": round(median(rates), 4) if rates else None,
+        "unit": layout.unit,
+        "gyro_unit": layout.gyro_unit,
+        "first": [
+            value if math.isfinite(value) else None for value in signals[0].values[0].tolist()
+        ],
+    }
