@@ -1,0 +1,66 @@
+"""Puts the steps of the default method together."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from edge.arrays import Floats, Ints
+from edge.model.manifest import Contract, SensorSpec
+from edge.progress import Progress
+from export.methods.auto.blocks import Block
+from export.methods.auto.projection import AutoFeatures, find_directions
+from export.methods.auto.scatter import Scatter
+from export.methods.auto.sensors import SensorFeatures
+from export.methods.auto.weighting import column_variances
+from export.methods.base import Examples, Fitted
+from export.methods.limits import Footprint, Positive, input_values
+
+MOST_FRAMES = 12
+RIDGE = 0.3  # for hidden rows of unit length
+UNBALANCED = 5  # times as many windows in the largest class as in the smallest
+
+
+class AutoMethod(Struct, frozen=True):
+    hidden: Annotated[int, Meta(ge=2, le=100_000, multiple_of=2)] = 1024
+    ridge: Positive | None = None
+
+    def adapt(self, contract: Contract) -> Contract:
+        return replace(contract, sensors=tuple(map(_adapted, contract.sensors)))
+
+    def check(self, contract: Contract, windows: int) -> None:
+        footprint = Footprint(self.hidden, 64 * self.hidden, 0, 8 * input_values(contract))
+        footprint.check(contract, windows, "Use a smaller --option hidden=N or a shorter --window.")
+
+    def fit(self, examples: Examples, seed: int, progress: Progress) -> Fitted:
+        random = np.random.RandomState(seed)
+        sensors = SensorFeatures.fit(examples, random)
+        scatter = Scatter.gather(sensors, examples, random, progress)
+        progress("Weighing features", 0, 1)
+        before, after = column_variances(sensors.blocks, scatter)
+        directions = find_directions(scatter, before, after)
+        return Fitted(
+            AutoFeatures.of(sensors, scatter, directions, self.hidden, random),
+            self.ridge or RIDGE * self.hidden / 2,
+            balanced=_is_unbalanced(examples.labels),
+            details={"feature weights": _shares(sensors.blocks, after)},
+        )
+
+
+def _adapted(spec: SensorSpec) -> SensorSpec:
+    return replace(spec, samples=min(spec.samples, MOST_FRAMES)) if spec.shape else spec
+
+
+def _is_unbalanced(labels: Ints) -> bool:
+    counts = np.unique(labels, return_counts=True)[1]
+    return bool(counts.max() > UNBALANCED * counts.min())
+
+
+def _shares(blocks: Sequence[Block], variances: Floats) -> list[str]:
+    shares = Counter[str]()
+    for block, share in zip(blocks, variances / variances.sum(), strict=True):
+        shares[block.name] += share
+    return [f"{share:4.0%} {name}" for name, share in shares.most_common()]

@@ -1,0 +1,56 @@
+"""Log band powers by Welch's method, as matrix products."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from edge.arrays import Ints
+from export.estimators.layer import Array, Values
+
+LONGEST_SEGMENT = 128
+MOST_BANDS = 32
+EVEN_BINS = 16  # bands widen from about here on
+FLOOR = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Bands:
+    series: int
+    segments: Ints  # (segments, length): the samples of each
+    waves: Array  # (length, 2 * bins): tapered cosines, then sines
+    pooling: Array  # (segments * 2 * bins, bands)
+
+    @classmethod
+    def of(cls, samples: int, series: int, dtype: DTypeLike) -> Self:
+        length = samples if samples <= LONGEST_SEGMENT else min(LONGEST_SEGMENT, samples // 2)
+        starts = np.linspace(0, samples - length, math.ceil(2 * samples / length) - 1)
+        segments = np.rint(starts).astype(np.intp)[:, None] + np.arange(length)
+        pooling = np.tile(_membership(length // 2 + 1), (2 * len(starts), 1)) / len(starts)
+        return cls(series, segments, _waves(length).astype(dtype), pooling.astype(dtype))
+
+    @property
+    def count(self) -> int:
+        return self.pooling.shape[1]
+
+    def powers(self, series: Values) -> Values:
+        """(n, series, samples) to (n, series, bands)."""
+        pieces = series if len(self.segments) == 1 else series.take(self.segments, axis=2)
+        amplitudes = pieces.reshape(-1, len(self.waves)) @ self.waves
+        squares = (amplitudes * amplitudes).reshape(-1, self.series, len(self.pooling))
+        return np.log(squares @ self.pooling + FLOOR)
+
+
+def _waves(length: int) -> Array:
+    angles = 2 * np.pi * np.outer(np.arange(length), np.arange(length // 2 + 1)) / length
+    taper = np.sin(np.pi * (np.arange(length) + 0.5) / length) / np.sqrt(length)
+    return np.hstack([np.cos(angles), np.sin(angles)]) * taper[:, None]
+
+
+def _membership(bins: int) -> Array:
+    """(bins, bands): single bins at low frequencies, and ever more of them above."""
+    position = np.log1p(np.arange(bins) / EVEN_BINS) / np.log1p(bins / EVEN_BINS)
+    band = np.unique((position * MOST_BANDS).astype(int), return_inverse=True)[1]
+    return np.eye(band.max() + 1)[band]

@@ -1,0 +1,66 @@
+"""Weighs the feature blocks by how well a linear fit then does on groups that it has not seen."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import linalg, optimize, special
+
+from edge.arrays import Floats, Ints
+from export.methods.auto.blocks import Block
+from export.methods.auto.scatter import Fold, Scatter
+
+RIDGE = 0.05  # for rows of unit energy
+STEPS = 8
+INDEPENDENT_WINDOWS = 300  # neighbouring windows repeat each other, so more prove no more
+SHARPNESS = 8.0
+FORGIVEN = 0.02  # caps the loss of one window, which may be mislabelled
+
+
+def column_variances(blocks: Sequence[Block], scatter: Scatter) -> tuple[Floats, Floats]:
+    """The prior variance of each column's coefficient, before and after weighing."""
+    distinct = list(dict.fromkeys(blocks))
+    block_of = np.array([distinct.index(block) for block in blocks])
+    priors = np.array([block.prior for block in distinct])
+    before = (priors / priors.sum() / np.bincount(block_of) / RIDGE)[block_of]
+    loss = HeldOutLoss(scatter, block_of, before)
+    options = {"maxfun": STEPS, "maxiter": STEPS}
+    start = np.zeros(len(distinct) + 2)
+    found = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
+    return before, loss.variances(found.x)
+
+
+class HeldOutLoss:
+    """Cross-entropy on each fold in turn, plus a unit normal prior, and its gradient.
+
+    The point holds logarithms: a weight for each block, one for all, and the softmax's sharpness.
+    """
+
+    def __init__(self, scatter: Scatter, block_of: Ints, before: Floats) -> None:
+        self.folds, self.block_of, self.before = scatter.folds, block_of, before
+        self.gram, self.moments = scatter.gram, scatter.moments
+        self.share = min(1.0, INDEPENDENT_WINDOWS / sum(len(fold.rows) for fold in self.folds))
+
+    def variances(self, point: Floats) -> Floats:
+        return self.before * np.exp(point[self.block_of] + point[-2])
+
+    def __call__(self, point: Floats) -> tuple[float, Floats]:
+        losses, gradients = zip(*(self._on(fold, point) for fold in self.folds), strict=True)
+        return self.share * sum(losses) + point @ point / 2, self.share * sum(gradients) + point
+
+    def _on(self, fold: Fold, point: Floats) -> tuple[float, Floats]:
+        penalties, sharpness = 1 / self.variances(point), SHARPNESS * np.exp(point[-1] / 4)
+        factor = linalg.cho_factor(self.gram - fold.gram + np.diag(penalties), check_finite=False)
+        beta = linalg.cho_solve(factor, self.moments - fold.moments, check_finite=False)
+        logits = sharpness * (fold.rows @ beta.astype(np.float32))
+        loss, slopes = _cross_entropy(logits, fold.labels)
+        pull = sharpness * (fold.rows.T @ slopes.astype(np.float32))
+        by_column = (linalg.cho_solve(factor, pull, check_finite=False) * beta).sum(1) * penalties
+        by_block = np.bincount(self.block_of, by_column)
+        return loss, np.append(by_block, [by_block.sum(), (slopes * logits).sum() / 4])
+
+
+def _cross_entropy(logits: Floats, labels: Ints) -> tuple[float, Floats]:
+    """The loss, and its slope against each logit."""
+    chances, truth = special.softmax(logits, axis=1), np.eye(logits.shape[1])[labels]
+    right = (chances * truth).sum(axis=1, keepdims=True)
+    return -np.log(right + FORGIVEN).sum(), (chances - truth) * right / (right + FORGIVEN)
