@@ -1,0 +1,157 @@
+"""Installs, upgrades and removes the runtime.
+
+Until the switch, the runtime and the store in use are only read. The switch goes runtime first,
+store second, and back in the other order. A power cut between the two leaves the new runtime
+with the old store, which it has just been seen to migrate; the old runtime never meets the new.
+"""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from edge.doctor.udev import UDEV_RULE_PATH, udev_rule
+from edge.files import write_atomically
+from edge.progress import Progress
+from export.flash.boot_settings import boot_edits
+from export.flash.installer import layout, store
+from export.flash.installer.accounts import share_state
+from export.flash.installer.changes import point_link, write_file
+from export.flash.installer.layout import COMMAND, CONFIG, CURRENT, STATE, UNIT, UNITS
+from export.flash.installer.plan import CONFIG_NAME, PLAN_NAME, read_plan
+from export.flash.installer.runtime import (
+    UNPACKED_RATIO,
+    build_runtime,
+    discard_spare_runtime,
+    spare_runtime,
+)
+from export.flash.installer.settings import updated_settings
+from export.flash.installer.system import attempt, check_room, run
+from firmware_bridge.errors import FieldelmError
+
+
+def install(payload: Path, people: list[str], progress: Progress) -> list[str]:
+    """Leave the new runtime running, or the Pi as it was. Returns what to tell the user."""
+    with _alone():
+        progress("Checking the files", 0, 5)
+        plan = read_plan(payload)
+        wheels = [payload / name for name in plan.wheels_for_this_python()]
+        models = [payload / name for name in plan.models]
+        settings = updated_settings(CONFIG, payload / CONFIG_NAME)
+        _check_system(wheels, models)
+        try:
+            discard_spare_runtime()
+            build_runtime(runtime := spare_runtime(), wheels, progress)
+            share_state(people)
+            _switch_to(runtime, models, settings, progress)
+        finally:
+            discard_spare_runtime()
+        store.discard_spare_state()
+        _reload_udev()
+        status = attempt(COMMAND, "status", "--state", STATE).rstrip()
+        return ["fieldelm is installed and running.", status, *_edit_boot_settings(plan.uart)]
+
+
+def uninstall() -> list[str]:
+    with _alone():
+        for unit in (UNIT, layout.SETUP_UNIT):
+            if (UNITS / unit).exists():
+                run(f"stop {unit}", "systemctl", "disable", "--now", unit)
+                (UNITS / unit).unlink()
+        for path in (COMMAND, Path(UDEV_RULE_PATH)):
+            path.unlink(missing_ok=True)
+        shutil.rmtree(layout.RUNTIMES, ignore_errors=True)
+        attempt("systemctl", "daemon-reload")
+    return [
+        f"fieldelm is removed. Its models and lessons stay in {STATE}, its settings in {CONFIG}."
+    ]
+
+
+def erase_payload(payload: Path) -> None:
+    """Anyone can read a boot partition, and FAT keeps a deleted file's bytes."""
+    (payload / PLAN_NAME).unlink(missing_ok=True)
+    if (config := payload / CONFIG_NAME).exists():
+        with config.open("r+b", buffering=0) as file:
+            file.write(bytes(config.stat().st_size))
+            os.fsync(file.fileno())
+    shutil.rmtree(payload)
+
+
+@contextmanager
+def _alone() -> Iterator[None]:
+    with Path("/run/fieldelm-install.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise FieldelmError("Another install is under way. Wait for it to end.") from None
+        yield
+
+
+def _check_system(wheels: list[Path], models: list[Path]) -> None:
+    run("reach systemd, which runs the service", "systemctl", "daemon-reload")
+    needed = UNPACKED_RATIO * sum(path.stat().st_size for path in wheels + models)
+    for place in (layout.RUNTIMES.parent, STATE.resolve().parent):
+        check_room(str(place), needed + 2 * store.state_bytes(), shutil.disk_usage(place).free)
+
+
+def _switch_to(runtime: Path, models: list[Path], settings: str, progress: Progress) -> None:
+    with ExitStack() as undo:
+        progress("Preparing the store", 3, 5)
+        _stop_service(undo)
+        with store.state_locked():
+            store.prepare_spare_state(runtime / "bin/fieldelm", models)
+            os.sync()
+            point_link(undo, CURRENT, runtime)
+            store.swap_states()
+            undo.callback(store.swap_states)
+        _write_system_files(undo, settings)
+        progress("Starting the service", 4, 5)
+        _start_service(undo)
+        undo.pop_all()
+
+
+def _stop_service(undo: ExitStack) -> None:
+    if (UNITS / UNIT).exists():
+        run("stop the service", "systemctl", "stop", UNIT)
+        undo.callback(attempt, "systemctl", "start", UNIT)
+    undo.callback(attempt, "systemctl", "daemon-reload")
+
+
+def _write_system_files(undo: ExitStack, settings: str) -> None:
+    write_file(undo, CONFIG, settings.encode(), group=layout.ACCOUNT)
+    write_file(undo, Path(UDEV_RULE_PATH), f"{udev_rule()}\n".encode())
+    write_file(undo, UNITS / UNIT, layout.packaged(UNIT))
+    point_link(undo, UNITS / "multi-user.target.wants" / UNIT, UNITS / UNIT)
+    point_link(undo, COMMAND, CURRENT / "bin/fieldelm")
+
+
+def _start_service(undo: ExitStack) -> None:
+    run("load the service", "systemctl", "daemon-reload")
+    undo.callback(attempt, "systemctl", "stop", UNIT)
+    try:
+        run("start the service", "systemctl", "start", UNIT)
+    except FieldelmError as error:
+        log = attempt("journalctl", f"--unit={UNIT}", "--lines=10", "--output=cat")
+        raise FieldelmError(f"The service did not start:\n{log.strip() or error}") from error
+
+
+def _reload_udev() -> None:
+    attempt("udevadm", "control", "--reload")
+    attempt("udevadm", "trigger", "--subsystem-match=tty")
+
+
+def _edit_boot_settings(uart: bool) -> list[str]:
+    boot = Path(layout.BOOT)
+    if not (boot / "cmdline.txt").exists():
+        return [f"The UART was not set up: there is no {boot}/cmdline.txt."] if uart else []
+
+    def read(name: str) -> str:
+        return (boot / name).read_bytes().decode(errors="surrogateescape")
+
+    edits = {name: text for name, text in boot_edits(read, uart).items() if text != read(name)}
+    for name, text in edits.items():
+        write_atomically(boot / name, text.encode(errors="surrogateescape"))
+    waiting = "the UART and the memory cap" if uart else "the memory cap"
+    return [f"Reboot the Pi to turn on {waiting}."] if edits else []

@@ -1,0 +1,76 @@
+"""Prepares a copy of the state with a new runtime, and swaps it in."""
+
+import ctypes
+import fcntl
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from edge.files import sync_folder
+from export.flash.installer.layout import ACCOUNT, STATE
+from export.flash.installer.system import run
+from firmware_bridge.errors import FieldelmError
+
+LOCK_WAIT_S = 60
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+def spare_state() -> Path:
+    """Beside the real folder, also where the state is a link to another disk."""
+    state = STATE.resolve()
+    return state.with_name(f"{state.name}.spare")
+
+
+def discard_spare_state() -> None:
+    shutil.rmtree(spare_state(), ignore_errors=True)
+
+
+def state_bytes() -> int:
+    return sum(path.lstat().st_size for path in STATE.rglob("*"))
+
+
+@contextmanager
+def state_locked() -> Iterator[None]:
+    """Keep commands out, or a lesson taught after the copy would be lost in the swap."""
+    descriptor = os.open(STATE / "lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW)
+    try:
+        os.fchmod(descriptor, 0o660)
+        _wait_for_lock(descriptor)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _wait_for_lock(descriptor: int) -> None:
+    for _ in range(LOCK_WAIT_S):
+        try:
+            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(1)
+    raise FieldelmError(f"Another fieldelm command is using {STATE}. Stop it, and flash again.")
+
+
+def prepare_spare_state(command: Path, models: list[Path]) -> None:
+    """Copy the state, and have the new runtime's ``command`` migrate it and take the models."""
+    discard_spare_state()
+    spare = spare_state()
+    run("copy the state", "cp", "--archive", STATE.resolve(), spare)
+    run("migrate the store", command, "status", "--state", spare, as_service=True)
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as readable:
+        shutil.chown(readable, ACCOUNT)
+        for model in models:
+            copy = shutil.copyfile(model, Path(readable, model.name))
+            run("push the model", command, "push", copy, "--state", spare, as_service=True)
+
+
+def swap_states() -> None:
+    """Exchange the two folders in one step, so that a power cut finds one or the other."""
+    state = STATE.resolve()
+    rename = ctypes.CDLL(None, use_errno=True).renameat2
+    if rename(_AT_FDCWD, bytes(state), _AT_FDCWD, bytes(spare_state()), _RENAME_EXCHANGE):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(state))
+    sync_folder(state.parent)
