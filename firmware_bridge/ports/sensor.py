@@ -33,7 +33,8 @@ class Sensor:
         if not (before and before.fit) or (match and match.fit and match.offer == before.offer):
             return []
         ended, self.clock = self.clock, SampleClock(self.name, self._given_hz)
-        return ended.flush(now)
+        was_refused = match is not None and match.offer == before.offer
+        return [] if was_refused else ended.flush(now)
 
     def add(self, samples: Samples) -> None:
         if self.match and (fit := self.match.fit):

@@ -27,12 +27,16 @@ class Record:
 
 class Assembler:
     def __init__(self) -> None:
-        # Once the stream's kind is known, a record need not wait for the line that ends it.
-        self.expected: Kind = None, 0
+        self._expected: Kind = None, 0
         self._header = Line()
         self._fields = Line()
         self._rows: list[list[float]] = []
         self._saw_frame_start = False
+
+    def expect(self, kind: Kind) -> list[Record]:
+        """Once the stream's kind is known, a record need not wait for the line that ends it."""
+        self._expected = kind
+        return self._end_fields_if_whole()
 
     def add(self, line: Line) -> list[Record]:
         if line.values and not line.names and not line.garbled:
@@ -48,7 +52,7 @@ class Assembler:
     def _add_numbers(self, values: list[float]) -> list[Record]:
         if len(values) == len(self._header.names):
             return [Record(values, _layout(self._header.names, self._header.units))]
-        if len(values) not in _ROW_FRAMES or self.expected == (None, len(values)):
+        if len(values) not in _ROW_FRAMES or self._expected == (None, len(values)):
             return [*self._end_rows(), Record(values)]
         ended = self._end_rows() if self._rows and len(self._rows[0]) != len(values) else []
         return ended + self._add_row(values)
@@ -57,7 +61,7 @@ class Assembler:
         self._rows.append(row)
         frame = _ROW_FRAMES[len(row)]
         frames = len(self._rows) * len(row) / len(frame.channels)
-        if frames == 1 and self._saw_frame_start and self.expected[0] is frame:
+        if frames == 1 and self._saw_frame_start and self._expected[0] is frame:
             records = self._end_rows()
             self._saw_frame_start = False
             return records
@@ -77,16 +81,19 @@ class Assembler:
         return [Record(pixels, frame, damaged=len(pixels) != len(frame.channels))]
 
     def _add_fields(self, line: Line) -> list[Record]:
-        expected = self.expected[0].channels if self.expected[0] else ("ax",)
+        first = self._expected[0].channels[0] if self._expected[0] else "ax"
         held = self._fields.names
-        starts_anew = line.names[0] == expected[0] or not set(line.names).isdisjoint(held)
+        starts_anew = line.names[0] == first or not set(line.names).isdisjoint(held)
         records = self._end_fields() if starts_anew or len(held) >= _MOST_FIELDS else []
         fields = self._fields
         self._fields = Line(
             fields.values + line.values, fields.names + line.names, fields.units + line.units
         )
-        is_whole = self.expected[0] is not None and self._fields.names == expected
-        return records + self._end_fields() if is_whole else records
+        return records + self._end_fields_if_whole()
+
+    def _end_fields_if_whole(self) -> list[Record]:
+        layout = self._expected[0]
+        return self._end_fields() if layout and self._fields.names == layout.channels else []
 
     def _end_fields(self) -> list[Record]:
         if not self._fields.names:

@@ -87,8 +87,8 @@ class TextDecoder(Decoder):
         return max((kind for kind in counts if counts[kind] > 1), key=lambda kind: kind[1])
 
     def _follow(self, kind: Kind) -> None:
-        self._kind = self._assembler.expected = kind
-        held = list(self._strays)
+        self._kind = kind
+        held = [*self._strays, *self._assembler.expect(kind)]
         first = next(at for at, stray in enumerate(held) if stray.kind == kind)
         self._strays.clear()
         self._damaged = 0

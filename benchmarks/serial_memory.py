@@ -1,0 +1,86 @@
+"""Memory over two hours of streaming, sped up, with the sensors unplugged every minute.
+
+Simulated 100 Hz motion and 8 Hz 24x32 frames go as text through two pseudo-terminals into the
+hub, which has to find the ports and measure the rates each time. The clock that it is given moves
+on 40 ms at each poll, without waiting.
+"""
+
+import argparse
+import os
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import psutil
+
+from firmware_bridge.ports.hub import SensorHub
+from firmware_bridge.simulator import VirtualPort, open_virtual_port
+from firmware_bridge.stream import MOTION_CHANNELS, Layout, Wanted
+from firmware_bridge.wire.names import frame_layout
+
+POLL_S = 0.04
+PLUGGED_S, UNPLUGGED_S, FINDING_S = 56, 1.6, 2.4
+WARM_UP_MINUTES = 5
+ALLOWED_GROWTH_KB = 512  # the allocator's own unevenness
+LAYOUTS = {"accel": Layout(MOTION_CHANNELS[:3]), "thermal": frame_layout(24, 32)}
+RATES_HZ = {"accel": 100, "thermal": 8}
+LINES = {"accel": b"0.12,-0.34,9.81\r\n", "thermal": b"25.00," * 768 + b"\r\n"}
+
+
+class Soak:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.now = folder, 0.0
+        self.sent, self.received = Counter(), Counter()
+        os.environ["FIELDELM_PORTS"] = str(folder / "*")
+        wanted = [Wanted(name, one, RATES_HZ[name], one.channels) for name, one in LAYOUTS.items()]
+        self.hub = SensorHub([], wanted)
+        self.hub.open(wait=True)
+
+    def minute(self) -> None:
+        ports = {name: open_virtual_port(self.folder / name) for name in LAYOUTS}
+        self.run(FINDING_S, {})
+        for port in ports.values():
+            port.write(b"\n", 1)
+        self.run(PLUGGED_S, ports)
+        for port in ports.values():
+            port.close()
+        self.run(UNPLUGGED_S, {})
+
+    def run(self, seconds: float, ports: dict[str, VirtualPort]) -> None:
+        for step in range(round(seconds / POLL_S)):
+            for name, port in ports.items():
+                per_poll = RATES_HZ[name] * POLL_S
+                count = int((step + 1) * per_poll) - int(step * per_poll)
+                if count:
+                    port.write(LINES[name] * count, 1)
+                    self.sent[name] += count
+            self.now += POLL_S
+            for block in self.hub.poll(self.now):
+                self.received[block.sensor] += len(block.times)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=int, default=120, help="of the stream's time")
+    minutes = parser.parse_args().minutes
+    process, sizes_kb, files = psutil.Process(), [], []
+    with tempfile.TemporaryDirectory() as folder:
+        soak, start = Soak(Path(folder)), time.process_time()
+        for _ in range(WARM_UP_MINUTES + minutes):
+            soak.minute()
+            sizes_kb.append(process.memory_info().rss // 1024)
+            files.append(process.num_fds())
+        soak.hub.close()
+    first, last = sizes_kb[WARM_UP_MINUTES - 1], max(sizes_kb[WARM_UP_MINUTES:])
+    print(f"{minutes} minutes and unpluggings, after {WARM_UP_MINUTES} to warm up")
+    print(f"Resident memory: {first:,} kB, then at most {last:,} kB")
+    print(f"Open files: {files[0]}, then {files[-1]}")
+    print(f"Samples: {soak.sent.total():,} sent, {soak.received.total():,} received")
+    print(f"CPU, sending included: {time.process_time() - start:.0f} s")
+    grew = last - first > ALLOWED_GROWTH_KB or files[-1] > files[0]
+    raise SystemExit(grew or soak.sent != soak.received)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,146 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.support.ports import MOTION, THERMAL, lines, pieces
+from tests.support.wires import ACCEL, some_values, speak
+
+
+def test_a_given_rate_times_a_burst_at_once(rig):
+    board = rig.board()
+    rig.open(f"accel={board},rate=50,unit=g")
+    rig.stream(0.04, lines(board, 10_000))
+    np.testing.assert_array_equal(rig.times(), np.arange(400) / 50)
+    assert rig.blocks[0].layout == replace(ACCEL, unit="g")
+
+
+@pytest.mark.parametrize(
+    ("wanted", "true_hz"), [(MOTION, 100), (MOTION, 98.6), (THERMAL, 8), (THERMAL, 8.1)]
+)
+def test_a_stream_near_the_models_rate_gets_exactly_that_rate(rig, wanted, true_hz):
+    board = rig.board()
+    rig.open(f"{wanted.name}={board}", wanted=[wanted])
+    rig.stream(30, lines(board, true_hz, len(wanted.layout.channels)))
+    numbers = rig.values(wanted.name)[:, 0]
+    np.testing.assert_array_equal(numbers, np.arange(np.ceil(30 * true_hz)))
+    np.testing.assert_array_equal(rig.times(wanted.name), numbers / wanted.rate_hz)
+    assert rig.health(wanted.name).measured_rate_hz == pytest.approx(true_hz, rel=0.01)
+
+
+@pytest.mark.parametrize("true_hz", [0.5, 2, 50, 96, 400])
+def test_another_rate_is_measured(rig, true_hz):
+    board = rig.board()
+    rig.open(f"accel={board}", wanted=[MOTION])
+    rig.stream(20, lines(board, true_hz))
+    assert rig.blocks[-1].rate_hz == pytest.approx(true_hz, rel=0.02)
+    assert rig.segments() == [20 * true_hz]
+    assert (np.diff(rig.times()) > 0).all()
+
+
+def test_a_board_that_restarts_on_opening_is_measured_from_its_first_sample(rig):
+    board = rig.board()
+    rig.open(f"accel={board}")
+    rig.wait(2)
+    board.send(b"Started\r\n")
+    rig.stream(3, lines(board, 50))
+    assert rig.segments() == [150]
+    assert rig.health().rate_hz == pytest.approx(50, rel=0.01)
+
+
+def test_stale_samples_from_before_the_restart_do_not_slow_the_rate(rig):
+    board = rig.board()
+    rig.open(f"accel={board}")
+    rig.stream(0.08, lines(board, 50))
+    rig.wait(2)
+    rig.stream(3, lines(board, 50))
+    assert rig.segments() == [4, 150]
+    assert rig.health().rate_hz == pytest.approx(50, rel=0.01)
+
+
+def test_a_sensor_that_is_slower_than_declared_shows_both_rates(rig):
+    board, random = rig.board(), np.random.default_rng(0)
+    rig.open(f"accel={board},rate=100")
+    for count in random.permuted([[0, 2, 3, 4, 5]] * 60, axis=1).ravel():
+        board.send(b"\n" + b"1,2,3\n" * count)
+        rig.poll()
+    health = rig.health()
+    assert (health.state, health.rate_hz, health.declared_rate_hz) == ("streaming", 100, 100)
+    assert health.measured_rate_hz == pytest.approx(70, rel=0.02)
+    assert "Fewer samples arrive than the 100" in health.problem
+
+
+def test_a_change_of_pace_is_followed(rig):
+    board = rig.board()
+    rig.open(f"accel={board}", wanted=[MOTION])
+    rig.stream(10, lines(board, 100))
+    rig.stream(12, lines(board, 50))
+    assert rig.health().rate_hz == pytest.approx(50, rel=0.03)
+    assert len(rig.segments()) > 1
+
+
+def test_silence_shows_and_ends_the_segment(rig):
+    board = rig.board()
+    rig.open(f"accel={board},rate=100")
+    rig.stream(3, lines(board))
+    rig.wait(1)
+    assert rig.health().state == "silent"
+    rig.stream(1, lines(board))
+    assert (rig.segments(), rig.times()[300], rig.health().state) == ([300, 100], 0, "streaming")
+
+
+def test_samples_that_were_only_delayed_leave_no_gap(rig):
+    board = rig.board()
+    rig.open(f"accel={board}", wanted=[MOTION])
+    rig.stream(3, lines(board))
+    rig.wait(1)
+    rig.stream(0.04, lines(board, 2600))
+    assert rig.segments() == [404]
+
+
+@pytest.mark.parametrize(("waiting", "segments"), [(1000, [1100]), (300, [100, 300])])
+def test_a_long_stall_of_the_reader_is_a_gap_only_if_samples_are_missing(rig, waiting, segments):
+    board = rig.board()
+    rig.open(f"accel={board},rate=100")
+    rig.stream(1, lines(board))
+    rig.now += 10
+    board.send(b"1,2,3\n" * waiting)
+    rig.poll()
+    assert rig.segments() == segments
+
+
+def test_a_lost_line_keeps_its_place_in_time(rig):
+    board = rig.board()
+    rig.open(f"accel={board},rate=10")
+    board.send(b"\n" + b"1,2,3\n" * 3 + b"1,2\n" + b"1,2,3\n")
+    rig.poll()
+    assert (rig.times().tolist(), rig.health().lost) == ([0, 0.1, 0.2, 0.4], 1)
+
+
+def test_a_stream_that_ends_while_it_is_measured_loses_nothing(rig):
+    board = rig.board()
+    rig.open(f"accel={board}", wanted=[MOTION])
+    rig.stream(1, lines(board))
+    assert (rig.blocks, rig.health().state) == ([], "listening")
+    board.unplug()
+    rig.poll()
+    np.testing.assert_array_equal(rig.times(), np.arange(100) / 100)
+
+
+def test_a_lone_burst_takes_the_models_rate(rig):
+    board = rig.board()
+    rig.open(f"accel={board}", wanted=[MOTION])
+    rig.stream(0.04, lines(board, 5000))
+    rig.wait(7)
+    assert (rig.segments(), rig.health().rate_hz) == ([200], 100)
+    assert rig.health().measured_rate_hz is None
+
+
+def test_the_boards_clock_beats_arrival(rig):
+    board = rig.board()
+    rig.open(f"accel={board}")
+    spoken = speak("framed", ACCEL, some_values(ACCEL, 100), rate_hz=50)
+    del spoken[11:14]
+    rig.stream(0.04, pieces(board.send, spoken, 97 / 0.04))
+    np.testing.assert_allclose(rig.times(), np.delete(np.arange(100), [10, 11, 12]) / 50)
+    assert (rig.segments(), rig.health().lost, rig.health().declared_rate_hz) == ([97], 3, 50)

@@ -1,0 +1,127 @@
+"""A hub on real pseudo-terminals, polled on a clock that the test turns."""
+
+import os
+import termios
+import tty
+from contextlib import suppress
+
+import numpy as np
+
+from firmware_bridge.ports.hub import SensorHub
+from firmware_bridge.ports.settings import parse_sensors
+from firmware_bridge.stream import Wanted
+from tests.support.wires import ACCEL, CAMERA
+
+POLL_S = 0.04
+MOTION = Wanted("accel", ACCEL, 100, ACCEL.channels)
+THERMAL = Wanted("thermal", CAMERA, 8, CAMERA.channels)
+
+
+class Board:
+    """The far end of a port."""
+
+    def __init__(self, link):
+        self.link = link
+        self.plug()
+
+    def __str__(self):
+        return str(self.link)
+
+    def plug(self):
+        self._master, self._slave = os.openpty()
+        tty.setraw(self._slave)
+        os.set_blocking(self._master, False)
+        self.device = os.ttyname(self._slave)
+        self.link.symlink_to(self.device)
+
+    def unplug(self):
+        if self._master is not None:
+            self.link.unlink(missing_ok=True)
+            os.close(self._master)
+            os.close(self._slave)
+            self._master = None
+
+    def send(self, data):
+        assert os.write(self._master, data) == len(data)
+
+    def received(self):
+        data = b""
+        with suppress(BlockingIOError):
+            while True:
+                data += os.read(self._master, 4096)
+        return data
+
+    def is_read_at(self, baud):
+        return termios.tcgetattr(self._slave)[4] == getattr(termios, f"B{baud}")
+
+    def send_at(self, baud, data):
+        """At any other baud a receiver makes nonsense of it."""
+        self.send(data if self.is_read_at(baud) else bytes(byte * 7 % 128 + 128 for byte in data))
+
+
+class Rig:
+    def __init__(self, folder):
+        self._folder, self._boards = folder, []
+        self.hub, self.blocks, self.now = None, [], 0.0
+
+    def board(self, name="ttyUSB0"):
+        self._boards.append(Board(self._folder / name))
+        return self._boards[-1]
+
+    def open(self, *sensors, wanted=(), wait=False, capture=None):
+        self.hub = SensorHub(parse_sensors(sensors), wanted, capture)
+        self.hub.open(wait)
+
+    def poll(self):
+        self.now += POLL_S
+        self.blocks += self.hub.poll(self.now)
+
+    def wait(self, seconds):
+        self.stream(seconds)
+
+    def stream(self, seconds, *senders):
+        """Each sender is a rate, and a function to call with the number of each sample."""
+        sent = [0] * len(senders)
+        for step in range(1, round(seconds / POLL_S) + 1):
+            for index, (rate_hz, send) in enumerate(senders):
+                while sent[index] < step * POLL_S * rate_hz - 1e-9:
+                    send(sent[index])
+                    sent[index] += 1
+            self.poll()
+
+    def of(self, sensor="accel"):
+        return [block for block in self.blocks if block.sensor == sensor]
+
+    def values(self, sensor="accel"):
+        return np.concatenate([block.values for block in self.of(sensor)])
+
+    def times(self, sensor="accel"):
+        return np.concatenate([block.times for block in self.of(sensor)])
+
+    def segments(self, sensor="accel"):
+        """The number of samples from each break to the next."""
+        counts = []
+        for block in self.of(sensor):
+            counts += [0] * block.after_break
+            counts[-1] += len(block.times)
+        return counts
+
+    def health(self, sensor="accel"):
+        return {health.name: health for health in self.hub.health()}[sensor]
+
+    def close(self):
+        if self.hub:
+            self.hub.close()
+        for board in self._boards:
+            board.unplug()
+
+
+def lines(board, rate_hz=100, width=3):
+    """Lines that start with their own number, after the newline that makes the first one whole."""
+    return rate_hz, lambda n: board.send(b"\n" * (n == 0) + b"%d" % n + b",1" * (width - 1) + b"\n")
+
+
+def pieces(send, spoken, rate_hz):
+    """What ``speak`` gave, over and over."""
+    greeting, *samples = spoken
+    return rate_hz, lambda n: send(greeting * (n == 0) + samples[n % len(samples)])
