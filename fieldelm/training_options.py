@@ -70,12 +70,13 @@ def training_options(command: Callable[..., T]) -> Callable[..., T]:
     return with_settings
 
 
-def check_outputs(*paths: Path | None) -> None:
+def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
     """Refuse before the work, and not after it."""
-    given = [path for path in paths if path]
-    if len({path.resolve() for path in given}) < len(given):
-        raise UsageError(f"{given[-1]} is named twice. Give each file its own name.")
-    for path in given:
+    taken = {path.resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise UsageError(f"{path} is named twice, and would be overwritten. Use another name.")
+        taken.add(path.resolve())
         if not path.parent.is_dir():
             raise UsageError(f"There is no folder {path.parent} for {path.name}. Create it first.")
 

@@ -1,42 +1,51 @@
-"""Puts a fit, its calibration and its lessons into a model file."""
+"""Makes a fit into a model: one to stream through, or a file."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from edge.model.file import ModelFile
-from edge.model.manifest import Calibration, Contract, Manifest, Teaching
+from edge.model.learner import Snapshot
+from edge.model.manifest import Calibration, Manifest, Teaching
 from export.graphs.parity import check_parity
 from export.graphs.readout import with_readout
-from export.methods.base import Examples
 from export.training.corpus import evenly
 from export.training.fitting import Fit
 from export.training.job import Job
+from export.training.rates import with_min_rates
 
 PARITY_WINDOWS = 32
 KNOWN_ANSWERS = 4
 KNOWN_VALUES = 50_000  # large windows get fewer known answers
 
 
-def build_file(
-    job: Job, examples: Examples, fit: Fit, contract: Contract, training: Mapping[str, Any]
-) -> ModelFile:
-    graph = with_readout(fit.onnx, fit.beta, examples.classes)
-    probe = examples.subset(evenly(np.arange(len(examples)), PARITY_WINDOWS))
-    check_parity(graph, probe.inputs, fit.fitted.features.transform(probe.inputs) @ fit.beta)
-    values = sum(windows[0].size for windows in probe.inputs.values())
-    count = max(1, min(KNOWN_ANSWERS, KNOWN_VALUES // values))
-    known = probe.subset(evenly(np.arange(len(probe)), count)).inputs
+def snapshot_of(job: Job, fit: Fit) -> Snapshot:
+    contract, classes = job.corpus.contract, job.corpus.classes
     manifest = Manifest(
         method=job.settings.method,
-        classes=examples.classes,
+        classes=classes,
         contract=contract,
         hidden=len(fit.beta),
         mixing=fit.fitted.mixing,
         teaching=Teaching(contract.window.hop_s, 5.0, 10.0, 40),
         calibration=Calibration(),
-        known_scores=tuple(map(tuple, (fit.graph.hidden(known) @ fit.beta).tolist())),
-        training=dict(training),
     )
-    return ModelFile.build(manifest, graph, fit.statistics, known, None, job.lessons)
+    return Snapshot(manifest, fit.graph, classes, fit.beta, None)
+
+
+def build_file(job: Job, fit: Fit, model: Snapshot, facts: Mapping[str, Any]) -> ModelFile:
+    graph = with_readout(fit.onnx, fit.beta, model.classes)
+    probe = job.examples.subset(evenly(np.arange(len(job.examples)), PARITY_WINDOWS))
+    check_parity(graph, probe.inputs, fit.fitted.features.transform(probe.inputs) @ fit.beta)
+    values = sum(windows[0].size for windows in probe.inputs.values())
+    count = max(1, min(KNOWN_ANSWERS, KNOWN_VALUES // values))
+    known = probe.subset(evenly(np.arange(len(probe)), count)).inputs
+    manifest = structs.replace(
+        model.manifest,
+        contract=with_min_rates(job.corpus, model),
+        known_scores=tuple(map(tuple, (fit.graph.hidden(known) @ fit.beta).tolist())),
+        training=dict(facts),
+    )
+    return ModelFile.build(manifest, graph, fit.statistics, known, model.novelty, job.lessons)

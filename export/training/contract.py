@@ -80,9 +80,8 @@ def _window(recordings: Sequence[Recording], rates: Rates, settings: Settings) -
     lengths = [min(one.signals[name].seconds for name in timed) for one in recordings]
     window = settings.window or _suitable_window(recordings, lengths, list(timed.values()))
     seconds = _median_take(lengths) if window == "take" else float(window)
-    usual_hop = max(USUAL_HOP_S, seconds / MOST_HOPS_PER_WINDOW, 1 / max(timed.values()))
-    hop = float(settings.hop or min(seconds, round(usual_hop, 3)))
-    return WindowSpec("take" if window == "take" else "fixed", seconds, hop)
+    hop = max(USUAL_HOP_S, seconds / MOST_HOPS_PER_WINDOW, 1 / max(timed.values()))
+    return WindowSpec("take" if window == "take" else "fixed", seconds, min(seconds, round(hop, 3)))
 
 
 def _suitable_window(

@@ -1,14 +1,15 @@
 """Labelled recordings under one contract, and the windows that are cut from them."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from edge.arrays import Ints
-from edge.model.manifest import Contract
+from edge.model.manifest import Contract, SensorSpec
 from edge.progress import Progress, silent
 from edge.recordings import Recording
 from edge.signals.conform import ContractError, require_numbers
@@ -55,6 +56,16 @@ class Corpus:
         recordings = [self.recordings[index] for index in chosen]
         return Corpus(self.contract, self.classes, recordings, [self.cutters[i] for i in chosen])
 
+    def with_sensors(self, sensors: Iterable[SensorSpec]) -> "Corpus":
+        contract = structs.replace(self.contract, sensors=tuple(sensors))
+        cutters = [replace(cutter, contract=contract) for cutter in self.cutters]
+        return replace(self, contract=contract, cutters=cutters)
+
+    def raw(self) -> "Corpus":
+        """Gives samples, even if the graph takes features."""
+        sensors = self.contract.sensors
+        return self.with_sensors(structs.replace(spec, flame_contrast=None) for spec in sensors)
+
     @property
     def labels(self) -> Ints:
         """For each recording, its class."""
@@ -72,14 +83,14 @@ class Corpus:
         return [Spot(index, place) for index, cutter in cutters for place in cutter.places(hop_s)]
 
     def training_hop_s(self) -> float:
-        window = self.contract.window
-        seconds = len(self.spots()) * window.seconds
-        dense = min(window.seconds / 2, seconds / ENOUGH_WINDOWS)
-        return min(window.seconds, max(dense, window.hop_s, seconds / PLENTY_OF_WINDOWS))
+        """A whole fraction of the window, so that the windows of ``spots()`` are among them."""
+        window, count = self.contract.window, len(self.spots())
+        wanted = max(2, ENOUGH_WINDOWS // count) if 2 * count <= PLENTY_OF_WINDOWS else 1
+        return window.seconds / max(1, min(wanted, int(window.seconds / window.hop_s)))
 
     def sample(self, per_class: int) -> list[Spot]:
         """Windows spread evenly over each class, in order."""
-        spots = self.spots(min(self.contract.window.seconds, self.training_hop_s()))
+        spots = self.spots(self.training_hop_s())
         return [spots[row] for row in spread(self.labels[owners(spots)], per_class)]
 
     def cuts(self, spots: Sequence[Spot], check: bool = False) -> Iterator[Cut]:

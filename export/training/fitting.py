@@ -11,7 +11,7 @@ from edge.model.graph import Graph
 from edge.progress import Progress
 from export.graphs.features import features_to_onnx
 from export.methods.base import Examples, Fitted, Method
-from export.methods.ridge import _folds
+from export.methods.ridge import inner_folds
 from export.training.corpus import spread
 from firmware_bridge.errors import FieldelmError
 
@@ -46,7 +46,7 @@ def fit(method: Method, examples: Examples, seed: int, progress: Progress) -> Fi
     progress("Exporting to ONNX", 0, 1)
     onnx = features_to_onnx(fitted.features, examples.contract)
     graph = Graph(onnx)
-    folds, weights = _folds(examples.labels, examples.groups), _weights(examples, fitted)
+    folds, weights = inner_folds(examples.labels, examples.groups), _weights(examples, fitted)
     kept = spread(examples.labels, SAMPLE_ROWS // len(examples.classes))
     parts, hidden = _count(graph, fitted, examples, weights, folds, kept, progress)
     statistics = Statistics.empty(*parts[0].b.shape, fitted.ridge, fitted.mixing)
@@ -90,7 +90,7 @@ def _count(
         for start in range(0, len(members), step):
             progress("Fitting the readout", done, len(examples))
             rows = members[start : start + step]
-            hidden = _finite(graph.hidden(examples.subset(rows).inputs))
+            hidden = finite(graph.hidden(examples.subset(rows).inputs))
             parts[fold].add(hidden, examples.labels[rows], weights[rows])
             wanted = np.isin(rows, kept)
             sampled[np.searchsorted(kept, rows[wanted])] = hidden[wanted]
@@ -98,7 +98,7 @@ def _count(
     return parts, sampled
 
 
-def _finite(hidden: Floats32) -> Floats32:
+def finite(hidden: Floats32) -> Floats32:
     if not np.isfinite(hidden).all():
         raise FieldelmError(
             "The recordings hold values too large for the model's 32-bit arithmetic. "

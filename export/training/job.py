@@ -3,15 +3,18 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from msgspec import structs
+
 from edge.learning.lesson import Lesson, checked_label
 from edge.model.manifest import MAX_CLASSES, Contract
+from edge.progress import Progress, silent
 from edge.recordings import Recording
 from edge.signals.conform import RATE_SLACK
 from export.datasets import Dataset
-from export.methods.base import Method
+from export.methods.base import Examples, Method
 from export.methods.registry import get_method
 from export.training.contract import contract_of
-from export.training.corpus import Corpus
+from export.training.corpus import Corpus, Spot
 from export.training.profiles import with_profiles
 from export.training.settings import Settings
 from firmware_bridge.errors import FieldelmError
@@ -22,39 +25,52 @@ class Job:
     settings: Settings
     method: Method
     corpus: Corpus  # what is trained on
+    spots: Sequence[Spot]
+    examples: Examples  # one for each spot
     test_split: Sequence[Recording]  # what the data's source set aside
     lessons: Sequence[Lesson]
     notes: Sequence[str]
 
 
-def prepare(dataset: Dataset, settings: Settings) -> Job:
+def prepare(dataset: Dataset, settings: Settings, progress: Progress = silent) -> Job:
     method = get_method(settings.method, settings.options)
     recordings = [one for one in dataset.recordings if not one.held_out] or dataset.recordings
     test_split = [one for one in dataset.recordings if one.held_out != recordings[0].held_out]
     classes = _classes(recordings, dataset)
-    corpus = Corpus.of(recordings, method.adapt(contract_of(recordings, settings)), classes)
+    corpus = Corpus.of(recordings, _adapted(method, recordings, settings), classes)
     _check_lengths(corpus)
-    method.check(corpus.contract, len(corpus.spots(corpus.training_hop_s())))
+    spots = corpus.spots(corpus.training_hop_s())
+    method.check(corpus.contract, len(spots))
+    corpus = with_profiles(corpus)
     lessons = [
         Lesson.of(str(one.label), one.signals, one.lesson_id, one.lesson_created or "unknown")
         for one in dataset.lessons
     ]
-    notes = [*_unused_sensors(corpus), *_slow_recordings(corpus), *skipped_note(corpus)]
-    return Job(settings, method, with_profiles(corpus), test_split, lessons, notes)
+    notes = [*_overruled(corpus, settings), *_slow_recordings(corpus), *skipped_note(corpus)]
+    return Job(
+        settings,
+        method,
+        corpus,
+        spots,
+        corpus.examples(spots, progress),
+        test_split,
+        lessons,
+        notes,
+    )
 
 
 def skipped_note(corpus: Corpus) -> Iterator[str]:
     if corpus.too_short:
         yield (
-            f"Skipped as shorter than the window ({corpus.contract.window.seconds:g} s): "
-            f"{some_of([one.name for one in corpus.too_short])}."
+            f"Recordings shorter than the window ({corpus.contract.window.seconds:g} s) were "
+            f"skipped: {len(corpus.too_short):,}, such as {corpus.too_short[0].name}."
         )
 
 
-def none_long_enough(which: str, short: Sequence[Recording], contract: Contract) -> FieldelmError:
+def none_long_enough(which: str, short: Sequence[Recording], contract: Contract) -> str:
     longest = max(min(signal.seconds for signal in one.signals.values()) for one in short)
     gaps = ", with gaps" if longest >= contract.window.seconds else ""
-    return FieldelmError(
+    return (
         f"No recording{which} is as long as the window ({contract.window.seconds:g} s); the "
         f"longest lasts {longest:.3g} s{gaps}. Record for longer, or train with a shorter "
         "--window or with --window take."
@@ -86,15 +102,24 @@ def _classes(recordings: Sequence[Recording], dataset: Dataset) -> list[str]:
     return classes
 
 
+def _adapted(method: Method, recordings: Sequence[Recording], settings: Settings) -> Contract:
+    contract = method.adapt(contract_of(recordings, settings))
+    window = structs.replace(contract.window, hop_s=float(settings.hop or contract.window.hop_s))
+    return structs.replace(contract, window=window)
+
+
 def _check_lengths(corpus: Corpus) -> None:
     if not corpus.recordings:
-        raise none_long_enough("", corpus.too_short, corpus.contract)
+        raise FieldelmError(none_long_enough("", corpus.too_short, corpus.contract))
     for label in sorted(set(corpus.classes) - {str(one.label) for one in corpus.recordings}):
         short = [one for one in corpus.too_short if one.label == label]
-        raise none_long_enough(f" of {label!r}", short, corpus.contract)
+        raise FieldelmError(none_long_enough(f" of {label!r}", short, corpus.contract))
 
 
-def _unused_sensors(corpus: Corpus) -> Iterator[str]:
+def _overruled(corpus: Corpus, settings: Settings) -> Iterator[str]:
+    window = corpus.contract.window
+    if window.kind == "fixed" and settings.window not in (None, window.seconds):
+        yield f"The method {settings.method} sets its own window, of {window.seconds:.3g} s."
     used = {spec.name for spec in corpus.contract.sensors}
     if unused := sorted(corpus.recordings[0].signals.keys() - used):
         yield f"The model reads {', '.join(sorted(used))}, and leaves out {', '.join(unused)}."

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from msgspec import structs
@@ -17,29 +16,19 @@ USUAL_SHARE = 0.1  # of some class's windows
 
 def with_profiles(corpus: Corpus) -> Corpus:
     spots = corpus.sample(WINDOWS_PER_CLASS)
-    measured = with_sensors(corpus, [_measured(corpus, spec, spots) for spec in _raw(corpus)])
+    raw = corpus.raw()
+    measured = raw.with_sensors(_measured(raw, spec, spots) for spec in raw.contract.sensors)
     usual = _usual_faults(measured, spots)
     sensors = []
-    for spec, raw in zip(corpus.contract.sensors, measured.contract.sensors, strict=True):
+    for spec, found in zip(corpus.contract.sensors, measured.contract.sensors, strict=True):
         kinds = tuple(sorted(kind for sensor, kind in usual if sensor == spec.name))
-        profile = structs.replace(raw.profile, usual_faults=kinds)
+        profile = structs.replace(found.profile, usual_faults=kinds)
         sensors.append(structs.replace(spec, profile=profile))
-    return with_sensors(corpus, sensors)
-
-
-def with_sensors(corpus: Corpus, sensors: Sequence[SensorSpec]) -> Corpus:
-    contract = structs.replace(corpus.contract, sensors=tuple(sensors))
-    cutters = [replace(cutter, contract=contract) for cutter in corpus.cutters]
-    return replace(corpus, contract=contract, cutters=cutters)
-
-
-def _raw(corpus: Corpus) -> list[SensorSpec]:
-    """The sensors, giving samples and not features."""
-    return [structs.replace(spec, flame_contrast=None) for spec in corpus.contract.sensors]
+    return corpus.with_sensors(sensors)
 
 
 def _measured(corpus: Corpus, spec: SensorSpec, spots: Sequence[Spot]) -> SensorSpec:
-    cuts = with_sensors(corpus, [spec]).cuts(spots)
+    cuts = corpus.with_sensors([spec]).cuts(spots)
     windows = (window.astype(np.float64) for cut in cuts for window in cut.inputs[spec.name])
     return structs.replace(spec, profile=profile_of(windows, spec))
 

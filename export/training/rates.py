@@ -7,11 +7,11 @@ import numpy as np
 from msgspec import structs
 
 from edge.arrays import Ints
+from edge.model.learner import Snapshot
 from edge.model.manifest import Contract, SensorSpec
 from edge.signals.conform import RATE_SLACK
 from edge.signals.windows import Cutter
 from export.training.corpus import Corpus, Spot, owners
-from export.training.fitting import Fit
 
 DIVISORS = (2, 3, 4, 6, 8)
 WINDOWS = 200
@@ -19,28 +19,28 @@ FEWEST_SAMPLES = 4  # in a window of the slower stream
 AGREEMENT, CLASS_AGREEMENT = 0.95, 0.85
 
 
-def with_min_rates(corpus: Corpus, fit: Fit) -> Contract:
+def with_min_rates(corpus: Corpus, model: Snapshot) -> Contract:
     """Each sensor may run as slowly as leaves the training windows their labels."""
     spots = corpus.sample(max(8, WINDOWS // len(corpus.classes)))
-    answers = _answers(corpus, spots, fit)
+    answers = _answers(corpus, spots, model)
     sensors = (
-        structs.replace(spec, min_rate_hz=_min_rate(corpus, spec, spots, fit, answers))
+        structs.replace(spec, min_rate_hz=_min_rate(corpus, spec, spots, model, answers))
         for spec in corpus.contract.sensors
     )
     return structs.replace(corpus.contract, sensors=tuple(sensors))
 
 
 def _min_rate(
-    corpus: Corpus, spec: SensorSpec, spots: Sequence[Spot], fit: Fit, answers: Ints
+    corpus: Corpus, spec: SensorSpec, spots: Sequence[Spot], model: Snapshot, answers: Ints
 ) -> float | None:
-    if spec.rate_hz is None:
-        return None
+    if spec.rate_hz is None or spec.min_rate_hz:  # a still, or the method has decided
+        return spec.min_rate_hz
     labels, passed = corpus.labels[owners(spots)], 1
     for divisor in DIVISORS:
         if spec.rate_hz * corpus.contract.window.seconds < FEWEST_SAMPLES * divisor:
             break
         slower = replace(corpus, cutters=[_thinned(c, spec.name, divisor) for c in corpus.cutters])
-        same = _answers(slower, spots, fit) == answers
+        same = _answers(slower, spots, model) == answers
         worst_class = min(same[labels == label].mean() for label in np.unique(labels))
         if same.mean() < AGREEMENT or worst_class < CLASS_AGREEMENT:
             break
@@ -56,6 +56,6 @@ def _thinned(cutter: Cutter, sensor: str, divisor: int) -> Cutter:
     return Cutter(cutter.contract, {**cutter.signals, sensor: thin}, periods)
 
 
-def _answers(corpus: Corpus, spots: Sequence[Spot], fit: Fit) -> Ints:
-    answers: Ints = (fit.graph.hidden(corpus.examples(spots).inputs) @ fit.beta).argmax(axis=1)
+def _answers(corpus: Corpus, spots: Sequence[Spot], model: Snapshot) -> Ints:
+    answers: Ints = (model.graph.hidden(corpus.examples(spots).inputs) @ model.beta).argmax(axis=1)
     return answers

@@ -1,36 +1,87 @@
-"""Trains a model on a whole data set."""
+"""Trains a model on a whole data set, and says how well it should do on new data."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from edge.model.file import ModelFile
+from edge.model.learner import Snapshot
+from edge.model.model import Model
 from edge.progress import Progress, silent
 from export.datasets import Dataset
-from export.training.building import build_file
+from export.training.building import build_file, snapshot_of
+from export.training.evaluation import Evaluation, TooLittleDataError
 from export.training.fitting import fit
 from export.training.job import Job, prepare
-from export.training.rates import with_min_rates
+from export.training.scoring import score_test_split
 from export.training.settings import Settings
+from export.training.validation import cross_validate
+
+MOST_GROUPS_NAMED = 2000
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    file: ModelFile
+    model: Model
+    evaluation: Evaluation | None
     notes: list[str]
+
+    @property
+    def file(self) -> ModelFile:
+        return self.model.learner.file
 
 
 def train_model(
     dataset: Dataset, settings: Settings, progress: Progress = silent, *, score: bool = True
 ) -> Training:
     """The same data and settings give the same bytes."""
-    job = prepare(dataset, settings)
-    corpus = job.corpus
-    examples = corpus.examples(corpus.spots(corpus.training_hop_s()), progress)
-    result = fit(job.method, examples, settings.seed, progress)
-    facts = _facts(job) | {"windows": len(examples), "details": result.fitted.details}
-    file = build_file(job, examples, result, with_min_rates(corpus, result), facts)
-    return Training(file, list(job.notes))
+    job = prepare(dataset, settings, progress)
+    result = fit(job.method, job.examples, settings.seed, progress)
+    progress("Calibrating", 0, 1)
+    snapshot, evaluation, notes = snapshot_of(job, result), None, list(job.notes)
+    if score:
+        slides = job.corpus.contract.window.kind == "take"
+        try:
+            evaluation = _held_out(job, snapshot, progress, replay=slides)
+            notes += evaluation.notes
+        except TooLittleDataError as error:
+            notes.append(f"The model has no score. {error}")
+    facts = _facts(job, evaluation) | {"ridge": result.fitted.ridge}
+    model = Model(build_file(job, result, snapshot, facts | {"details": result.fitted.details}))
+    for lesson, reason in model.learner.unusable.items():
+        notes.append(f"Lesson {lesson[:8]} is kept, but this model cannot learn it. {reason}")
+    return Training(model, evaluation, notes)
 
 
-def _facts(job: Job) -> dict[str, Any]:
-    return {"seed": job.settings.seed, "recordings": len(job.corpus.recordings)}
+def evaluate_settings(
+    dataset: Dataset, settings: Settings, progress: Progress = silent, *, replay: bool = False
+) -> tuple[Evaluation, list[str]]:
+    """The score that ``train_model`` would report, and the notes that go with it."""
+    job = prepare(dataset, settings, progress)
+    if job.test_split:
+        model = snapshot_of(job, fit(job.method, job.examples, settings.seed, progress))
+        evaluation = score_test_split(model, job.test_split, progress, replay=replay)
+    else:
+        evaluation = cross_validate(job, progress, replay=replay)
+    return evaluation, [*job.notes, *evaluation.notes]
+
+
+def _held_out(job: Job, model: Snapshot, progress: Progress, replay: bool) -> Evaluation:
+    if job.test_split:
+        return score_test_split(model, job.test_split, progress, replay=replay)
+    return cross_validate(job, progress, replay=replay)
+
+
+def _facts(job: Job, evaluation: Evaluation | None) -> dict[str, Any]:
+    recordings = job.corpus.recordings
+    facts: dict[str, Any] = {
+        "seed": job.settings.seed,
+        "options": dict(sorted(job.settings.options.items())),
+        "recordings": len(recordings),
+        "windows": len(job.examples),
+        "groups": sorted({str(one.group) for one in recordings})[:MOST_GROUPS_NAMED],
+    }
+    if evaluation:
+        summary = evaluation.summary()
+        kept = ("accuracy", "recall", "windows", "split", "optimistic")
+        facts["held_out"] = {key: summary[key] for key in kept}
+    return facts

@@ -1,12 +1,18 @@
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from edge.recordings.options import ReadOptions
 from export.training.settings import Settings
-from fieldelm.output import json_option, print_json, say, show_progress, warn
+from fieldelm.output import counted, json_option, notice, print_json, say, show_progress, warn
 from fieldelm.reading_options import reading_options
-from fieldelm.training_options import check_outputs, data_argument, training_options
+from fieldelm.scores_output import print_evaluation, print_window
+from fieldelm.training_options import check_outputs, data_argument, report_option, training_options
+from firmware_bridge.errors import UsageError
+
+if TYPE_CHECKING:
+    from export.training.trainer import Training
 
 
 @click.command()
@@ -20,6 +26,7 @@ from fieldelm.training_options import check_outputs, data_argument, training_opt
 )
 @training_options
 @click.option("--no-score", is_flag=True, help="Skip the held-out score, which takes five fits.")
+@report_option
 @json_option
 @reading_options
 def command(
@@ -27,22 +34,60 @@ def command(
     out: Path,
     settings: Settings,
     no_score: bool,
+    report: Path | None,
     as_json: bool,
     reading: ReadOptions,
 ) -> None:
-    """Train a model on the recordings in DATA, which has a folder for each label."""
-    from edge.model.archive import write_model_file
-    from export.datasets import load_dataset
-    from export.training.trainer import train_model
+    """Train a model on the recordings in DATA, which has a folder for each label.
 
-    check_outputs(out)
+    Give a pulled lessons folder as a further DATA, and the model carries those lessons.
+    """
+    if report and no_score:
+        raise UsageError("The report shows the held-out score. Leave out --no-score.")
+    if settings.method == "all":
+        raise UsageError("Train one method. To compare them, run 'fieldelm evaluate --method all'.")
+    check_outputs([out, report], data)
+    from export.datasets import load_dataset
+
     with show_progress() as progress:
         dataset = load_dataset(data, reading, progress, settings.channels)
+        from export.training.trainer import train_model
+
         training = train_model(dataset, settings, progress, score=not no_score)
-    write_model_file(out, training.file)
-    for note in (*dataset.notes, *training.notes):
+    training.model.save(out)
+    notes = [*dataset.notes, *training.notes]
+    for note in notes:
         warn(note)
+    if report and training.evaluation:
+        from export.report import write_report
+
+        write_report(report, training.evaluation, out.name, notes)
+        notice(f"Wrote the report to {report}")
     if as_json:
-        print_json({"model": training.file.id, "classes": training.file.manifest.classes})
+        print_json(_summary(training, out))
     else:
-        say(f"Wrote {out}")
+        _print_training(training, out)
+
+
+def _summary(training: "Training", out: Path) -> dict[str, Any]:
+    model, scores = training.model, training.evaluation.summary() if training.evaluation else None
+    return {
+        "model": model.id,
+        "classes": model.classes,
+        "method": model.manifest.method,
+        "lessons": len(model.lessons),
+        "file_bytes": out.stat().st_size,
+        "held_out": scores,
+    }
+
+
+def _print_training(training: "Training", out: Path) -> None:
+    model = training.model
+    print_window(model.manifest.contract)
+    if training.evaluation:
+        print_evaluation(training.evaluation)
+    lessons = f", {counted(len(model.lessons), 'lesson')}" if model.lessons else ""
+    say(
+        f"\nWrote {out}: model {model.id}, {counted(len(model.classes), 'class')}{lessons}, "
+        f"size {out.stat().st_size / 1e6:.1f} MB"
+    )
