@@ -1,6 +1,6 @@
 """What a method provides. Training, export and the runtime are the same for all of them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -53,6 +53,9 @@ class Fitted:
     mixing: ViewMixing | None = None
     balanced: bool = False  # weigh the windows so that every class counts alike
     details: dict[str, Any] = field(default_factory=dict)  # name -> text or lines, for inspect
+    # For a map that was fitted with the labels, and so flatters any score on its own examples:
+    # item k holds the inputs' hidden rows under a map that never saw the labels of inner fold k.
+    blind: Callable[[Windows], Mapping[int, Floats32]] | None = None
 
 
 class Method(Protocol):

@@ -12,7 +12,8 @@ from edge.arrays import Floats, Ints
 from edge.model.manifest import Contract, SensorSpec
 from edge.progress import Progress
 from export.methods.auto.blocks import Block
-from export.methods.auto.projection import AutoFeatures, find_directions
+from export.methods.auto.directions import Directions
+from export.methods.auto.hidden import HiddenMap, draw_frequencies
 from export.methods.auto.scatter import Scatter
 from export.methods.auto.sensors import SensorFeatures
 from export.methods.auto.weighting import column_variances
@@ -41,12 +42,15 @@ class AutoMethod(Struct, frozen=True):
         scatter = Scatter.gather(sensors, examples, random, progress)
         progress("Weighing features", 0, 1)
         before, after = column_variances(sensors.blocks, scatter)
-        directions = find_directions(scatter, before, after)
+        directions = Directions.find(scatter, before, after)
+        frequencies = draw_frequencies(directions.full.shape[1], self.hidden // 2, random)
+        features = HiddenMap(sensors, scatter.centre, directions, frequencies)
         return Fitted(
-            AutoFeatures.of(sensors, scatter, directions, self.hidden, random),
+            features,
             self.ridge or RIDGE * self.hidden / 2,
             balanced=_is_unbalanced(examples.labels),
             details={"feature weights": _shares(sensors.blocks, after)},
+            blind=features.blind,
         )
 
 

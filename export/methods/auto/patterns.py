@@ -6,7 +6,7 @@ from export.estimators.layer import Array, sample_rows
 from export.methods.auto.operations import patches
 
 IMAGES = 128
-PATCHES = 4000
+CANDIDATES, PATCHES = 15_000, 3000
 ROUNDS = 4
 WHITENING_FLOOR = 2.0  # of the mean eigenvalue; whitening fully would bring up the pixel noise
 
@@ -25,12 +25,11 @@ def learn_patterns(images: Array, count: int, side: int, random: np.random.Rando
 
 
 def _striking_patches(images: Array, side: int, random: np.random.RandomState) -> Array:
-    """Patches drawn in proportion to their energy, as most of a frame is empty background."""
-    energy = patches(np.square(images).sum(axis=1, keepdims=True), side, 1).sum(axis=(1, 2, 3))
-    chances = energy.ravel().astype(np.float64) + 1e-12
-    drawn = random.choice(energy.size, PATCHES, p=chances / chances.sum())
-    image, row, column = np.unravel_index(drawn, energy.shape)
-    return patches(images, side, 1)[image, :, :, :, row, column].reshape(PATCHES, -1)
+    """Patches drawn in proportion to their variance, as most of a frame is empty background."""
+    image, row, column = (random.randint(images.shape[axis], size=CANDIDATES) for axis in (0, 2, 3))
+    rows = patches(images, side, 1)[image, :, :, :, row, column].reshape(CANDIDATES, -1)
+    chances = rows.var(axis=1).astype(np.float64) + 1e-12
+    return rows[random.choice(CANDIDATES, PATCHES, p=chances / chances.sum())]
 
 
 def _whitening(rows: Array) -> Array:

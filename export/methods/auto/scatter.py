@@ -22,6 +22,7 @@ LEAST_SPREAD = 0.02
 class Fold:
     """Sums over the standardised rows Z of some groups, and their centred targets T."""
 
+    index: int
     gram: Floats  # Z'Z
     moments: Floats  # Z'T
     rows: Floats32  # a bounded sample of Z, to score candidates on
@@ -64,7 +65,7 @@ class Scatter:
                 kept += [plain] if first < room else []
                 done += len(chunk)
             rows = np.concatenate(kept)
-            folds.append(Fold(gram, moments, rows, examples.labels[members[: len(rows)]]))
+            folds.append(Fold(int(index), gram, moments, rows, examples.labels[members[: len(rows)]]))
         return cls(centre, spread, folds)
 
     @property

@@ -1,0 +1,51 @@
+"""Chooses the few directions in feature space that the hidden layer sees.
+
+Discriminants tell the training classes apart. Principal components know no labels, and are what
+lets a new class be taught later.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import linalg
+
+from edge.arrays import Floats, Floats32
+from export.methods.auto.scatter import Scatter
+
+COMPONENTS = 96
+DISCRIMINANT_SCALE = 0.5  # against the components
+
+
+@dataclass(frozen=True, eq=False)
+class Directions:
+    """Matrices of (features, directions) that give centred features a mean squared length of 1."""
+
+    full: Floats32
+    blind: dict[int, Floats32]  # for each inner fold, found without its labels
+
+    @classmethod
+    def find(cls, scatter: Scatter, before: Floats, after: Floats) -> Self:
+        """``before`` and ``after`` are the columns' variances, without and with weighing."""
+        gram, moments, rows = scatter.gram, scatter.moments, scatter.rows
+        components = _unit_energy(_components(gram, (before * after) ** 0.25), rows)
+
+        def joined(gram: Floats, moments: Floats) -> Floats32:
+            discriminants = linalg.cho_solve(linalg.cho_factor(gram + np.diag(1 / after)), moments)
+            both = np.hstack([components, DISCRIMINANT_SCALE * _unit_energy(discriminants, rows)])
+            scaled: Floats = both / np.hypot(1, DISCRIMINANT_SCALE) / scatter.spread[:, None]
+            return scaled.astype(np.float32)
+
+        blind = {f.index: joined(gram - f.gram, moments - f.moments) for f in scatter.folds}
+        return cls(joined(gram, moments), blind)
+
+
+def _components(gram: Floats, scales: Floats) -> Floats:
+    largest = (max(0, len(gram) - COMPONENTS), len(gram) - 1)
+    axes: Floats = linalg.eigh(gram * np.outer(scales, scales), subset_by_index=largest)[1]
+    return axes * scales[:, None]
+
+
+def _unit_energy(directions: Floats, rows: Floats32) -> Floats:
+    energy = np.square(rows @ directions).sum(axis=1).mean()
+    return directions / np.sqrt(energy) if energy > 1e-12 else directions
