@@ -21,6 +21,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def own_state_folder(tmp_path, monkeypatch):
-    """No test may touch the state or the keys of whoever runs it."""
+    """No test may touch the state, the ports or the keys of whoever runs it."""
     monkeypatch.setenv("FIELDELM_STATE", str(tmp_path / "default-state"))
+    monkeypatch.setenv("FIELDELM_PORTS", str(tmp_path / "ports" / "*"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "default-config"))

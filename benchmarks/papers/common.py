@@ -5,6 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from export.datasets import load_dataset
+from export.training.job import prepare
+from export.training.settings import Settings
+
 
 def data_folder(description):
     parser = argparse.ArgumentParser(description=description)
@@ -21,6 +25,11 @@ def load_images(folder, name):
     table = load_table(folder, name)
     images, labels, is_test = table["X"].astype(np.float32) / 255, table["y"], table["split"] == 1
     return (images[~is_test], labels[~is_test]), (images[is_test], labels[is_test])
+
+
+def load_job(folder, name, method, window=None):
+    dataset = load_dataset([folder / "recordings" / name])
+    return prepare(dataset, Settings(method, window=window))
 
 
 def report(name, scores, target=None, note=""):

@@ -27,13 +27,14 @@ def check_os(system: System) -> Finding:
 
 def check_ports(system: System, ports: Sequence[str]) -> Iterator[Finding]:
     if ports:
-        yield Finding("ports", "ok", ", ".join(ports))
+        yield Finding("ports", "ok", ", ".join(_with_lasting_name(system, port) for port in ports))
     else:
         yield Finding(
             "ports",
             "failed",
             "No serial port was found. Plug the board in with a cable that carries data, not only "
-            "power. A sensor on the GPIO pins must be named: --sensor accel=/dev/serial0",
+            "power. For a sensor on a Pi's GPIO pins, turn the serial port on and its login "
+            "console off (raspi-config: Interface Options, Serial Port).",
         )
     for port in ports:
         if system.board.startswith("Raspberry Pi 5") and _name(system, port) == _PI_5_DEBUG_UART:
@@ -43,6 +44,12 @@ def check_ports(system: System, ports: Sequence[str]) -> Iterator[Finding]:
                 f"On a Pi 5, {port} is the small debug connector. For the GPIO pins, add "
                 "dtoverlay=uart0-pi5 to /boot/firmware/config.txt, reboot, and use /dev/ttyAMA0.",
             )
+
+
+def _with_lasting_name(system: System, port: str) -> str:
+    aliases = system.root.glob("dev/serial/by-id/*")
+    alias = next((str(one) for one in aliases if system.device(one) == system.device(port)), port)
+    return port if alias == port else f"{port} ({alias})"
 
 
 def check_permissions(system: System, ports: Sequence[str]) -> Iterator[Finding]:

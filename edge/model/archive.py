@@ -25,6 +25,10 @@ _MEMBER_NAME = re.compile(r"([a-z]+/)?[A-Za-z0-9_-]+\.[a-z]+")
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 
 
+class NewerModelError(ModelRefusedError):
+    """A later release of fieldelm wrote the file."""
+
+
 def read_model_bytes(path: str | os.PathLike[str]) -> bytes:
     with Path(path).open("rb") as stream:
         _check_size(os.fstat(stream.fileno()).st_size)
@@ -128,7 +132,7 @@ def _check_version(what: str, version: object, newest: int) -> None:
     if not isinstance(version, int) or version < 1:
         raise damaged(f"its manifest has no {what} version")
     if version > newest:
-        raise ModelRefusedError(
+        raise NewerModelError(
             f"The model file is newer than this fieldelm: it has {what} version {version}, and "
             f"this reads up to {newest}. Upgrade fieldelm (on a Pi, with 'fieldelm flash')."
         )

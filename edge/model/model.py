@@ -74,7 +74,7 @@ class Model:
 
     def predict(self, windows: Mapping[str, ArrayLike]) -> NDArray[np.str_]:
         """The top class of each window."""
-        return np.array(self.learner.classes).take(self.scores(windows).argmax(axis=1))
+        return np.asarray(np.take(self.learner.classes, self.scores(windows).argmax(axis=1)))
 
     def learn(self, windows: Mapping[str, ArrayLike], labels: Sequence[str] | ArrayLike) -> None:
         """Learn labelled windows by OS-ELM, and keep them as lessons. A new label adds a class."""

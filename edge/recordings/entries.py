@@ -24,7 +24,7 @@ _ANY_RATIO_BYTES = 32_000_000
 
 _STRAY = re.compile(
     r"\..*|~\$.*|.*~|__macosx|__pycache__|thumbs\.db|desktop\.ini|\$recycle\.bin|lost\+found"
-    r"|system volume information|icon\r|(readme|licen[cs]e|copying)(\.\w+)?",
+    r"|system volume information|icon\r",
     re.IGNORECASE,
 )
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)

@@ -13,7 +13,7 @@ from edge.recordings.tables.documents import parse_cbor, parse_json, tables_in
 from edge.recordings.tables.mending import join
 from edge.recordings.tables.parts import Part
 from edge.recordings.tables.signals import Context, Piece, pieces_of
-from edge.recordings.tables.table import NoTableError, Table
+from edge.recordings.tables.table import NoTableError, Table, excerpt
 from edge.recordings.tables.text import table_in_text
 from edge.recordings.takes import SPREADSHEETS, Take
 from firmware_bridge.errors import FieldelmError
@@ -50,8 +50,11 @@ def _tables(entry: Entry) -> Iterator[Table]:
     names = list(tables) if len(tables) == 1 else motion_among(tables)
     if not names:
         raise FieldelmError("it mixes several sensors, and none is an accelerometer. Export one.")
+    others = ", ".join(excerpt(name) for name in tables if name not in names)
+    notes = (f"the records of other sensors were left out: {others[:200]}",) if others else ()
     for name in names:
-        yield with_named_axes(tables[name], name or entry.stem)
+        table = replace(tables[name], notes=notes) if notes else tables[name]
+        yield with_named_axes(table, name or entry.stem)
 
 
 def _side_by_side(by_table: list[list[Piece]], one_sensor: bool) -> list[Piece]:

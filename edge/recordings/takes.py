@@ -16,6 +16,8 @@ TABLES = (".csv", ".tsv")
 DOCUMENTS = (".json", ".cbor")
 LOGS = (".txt", ".log", ".dat", "")
 SPREADSHEETS = (".xls", ".xlsx", ".ods", ".numbers")
+_READ = TABLES + DOCUMENTS + LOGS + SPREADSHEETS
+_PROSE = ("readme", "license", "licence", "copying")
 _SENSOR_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,31}")
 
 
@@ -42,7 +44,7 @@ class Take:
 def takes_in(entries: Sequence[Entry]) -> list[Take]:
     folders = defaultdict(list)
     for entry in entries:
-        if entry.suffix in TABLES + DOCUMENTS + LOGS + SPREADSHEETS:
+        if entry.suffix in _READ and entry.stem.lower() not in _PROSE:
             folders[entry.folder].append(entry)
     exports = {folder for folder in folders if _is_phone_export(folder, folders)}
     takes: list[Take] = []

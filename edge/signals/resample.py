@@ -19,7 +19,8 @@ def resample(times: Floats, values: Floats, samples: int) -> Floats:
         # Interpolating would dull vibration; repeating or dropping the odd sample does not.
         return values[np.rint(np.linspace(0, count - 1, samples)).astype(np.intp)]
     rows, weights = _lanczos(count, samples)
-    return np.matmul(weights[:, None, :], _evenly_spaced(times, values)[rows])[:, 0]
+    mixed: Floats = weights[:, None, :] @ _evenly_spaced(times, values)[rows]
+    return mixed[:, 0]
 
 
 def _evenly_spaced(times: Floats, values: Floats) -> Floats:
@@ -29,7 +30,7 @@ def _evenly_spaced(times: Floats, values: Floats) -> Floats:
         return values
     before = np.minimum(positions.astype(np.intp), len(times) - 2)
     share = (positions - before)[:, None]
-    return values[before] * (1 - share) + values[before + 1] * share
+    return np.asarray(values[before] * (1 - share) + values[before + 1] * share)
 
 
 @lru_cache(maxsize=16)

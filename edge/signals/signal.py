@@ -1,6 +1,6 @@
 """One sensor's raw samples, and several sensors recorded together."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -46,3 +46,18 @@ class Signal:
 
 # Sensor name -> its signal, all on one clock
 Signals = Mapping[str, Signal]
+
+
+def joined(parts: Sequence[Signals]) -> Signals:
+    """Consecutive pieces of a stream as one take, with time counted from its first sample."""
+    pieces: dict[str, list[Signal]] = {}
+    for name, signal in (item for part in parts for item in part.items() if len(item[1])):
+        pieces.setdefault(name, []).append(signal)
+    start = min((signals[0].times[0] for signals in pieces.values()), default=0.0)
+    return {name: _join(signals, start) for name, signals in pieces.items()}
+
+
+def _join(signals: list[Signal], start: float) -> Signal:
+    times = np.concatenate([signal.times for signal in signals]) - start
+    values = np.concatenate([signal.values for signal in signals])
+    return Signal(signals[0].layout, times.round(9), values)

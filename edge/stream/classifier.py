@@ -14,7 +14,8 @@ from edge.signals.grid import Place
 from edge.signals.quality import Fault
 from edge.signals.signal import Signals
 from edge.signals.windows import Cut, Cutter
-from edge.stream.events import Debouncer, Line
+from edge.stream.events import Debouncer
+from edge.stream.lines import Line
 
 ABSURD_PEAKS = 100  # an input this many times the training peak may overflow any graph
 

@@ -2,12 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from edge.model.manifest import WindowSpec
 from edge.signals.grid import Place
-
-Line = dict[str, Any]
+from edge.stream.lines import Line
 
 ONSET_SHARE = 0.375  # of a window's length, for which a label must hold
 STILL_ONSET = 3

@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 
+from edge.learning.lesson import checked_label
 from edge.progress import Progress, silent
 from edge.recordings import ReadOptions, Recording
 from edge.recordings.agreement import disagreement
+from edge.recordings.entries import reading
 from edge.recordings.notes import condensed_notes
 from edge.recordings.reading import find_recordings
 from firmware_bridge.errors import FieldelmError
@@ -54,7 +56,7 @@ def _first_few(notes: list[str]) -> list[str]:
 
 
 def _labelled(recordings: list[Recording], notes: list[str]) -> list[Recording]:
-    labelled = [recording for recording in recordings if recording.label]
+    labelled = [_with_checked_label(recording) for recording in recordings if recording.label]
     if unlabelled := [recording.name for recording in recordings if not recording.label]:
         fix = "Put each in a folder named for its label, or give it a 'label' column."
         if not labelled:
@@ -64,6 +66,11 @@ def _labelled(recordings: list[Recording], notes: list[str]) -> list[Recording]:
             f"{unlabelled[0]}. {fix}"
         )
     return labelled
+
+
+def _with_checked_label(recording: Recording) -> Recording:
+    with reading(recording.name):
+        return replace(recording, label=checked_label(recording.label or ""))
 
 
 def _without_copies(recordings: list[Recording], notes: list[str]) -> list[Recording]:

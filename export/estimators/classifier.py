@@ -42,6 +42,7 @@ class ReadoutClassifier(Convertible, ClassifierMixin, BaseEstimator):
     random_state: Any
     solver = "auto"
     mixing_: ViewMixing | None = None
+    _readout: Readout | DualSolution
     _float_types: ClassVar[list[type]] = [np.float64]
     _onnx_output_names = ("label", "scores")
 
@@ -108,7 +109,8 @@ class ReadoutClassifier(Convertible, ClassifierMixin, BaseEstimator):
     ) -> Self:
         check_positive(C=self.C)
         check_choice(("auto", "primal", "dual"), solver=self.solver)
-        vars(self).pop("_readout", None)  # if this fit fails, the last one must not show through
+        if self.__sklearn_is_fitted__():
+            del self._readout  # if this fit fails, the last one must not show through
         rows, labels = self._checked_data(X, y, reset=True)
         columns = unique_labels(labels if classes is None else classes)
         samples = _samples(rows, labels, columns, weights).distinct()

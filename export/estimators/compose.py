@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 
 from sklearn.base import clone
 
@@ -66,3 +67,10 @@ class Columns(Layer):
 
     def forward(self, X: Values) -> Values:
         return X.reshape(-1, self.input_size)[:, self.start : self.stop_].reshape(-1, *self.shape)
+
+
+def each_part(parts: Sequence[tuple[Sequence[int], Sequence[Layer]]]) -> SideBySide:
+    """Splits a row into parts of these shapes, and passes each through its own layers."""
+    starts = accumulate((math.prod(shape) for shape, _ in parts), initial=0)
+    placed = zip(starts, parts, strict=False)
+    return SideBySide([Chain([Columns(start, shape), *rest]) for start, (shape, rest) in placed])

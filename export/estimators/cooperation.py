@@ -29,12 +29,12 @@ class Cooperation:
         """Minimise over the consequents and the weights in turn. The views are equally wide."""
         weighted = firing.T * row_weights
         gram, moments = weighted @ firing, weighted @ targets
-        weights = np.full(self.views, 1 / self.views)
+        weights: Floats = np.full(self.views, 1 / self.views)
         for _ in range(ROUNDS):
             consequents = self._consequents(gram, moments, weights)
             errors = self._errors(gram, moments, consequents) / row_weights.sum()
             weights = np.maximum(special.softmax(-errors / self.entropy), _LEAST_WEIGHT)
-        return weights / weights.sum()
+        return weights / float(weights.sum())
 
     def mixing(self, weights: Floats, rules: int) -> ViewMixing:
         """For hidden rows [w_1 g_1, ..., w_V g_V], the least-squares rows of this objective."""
@@ -59,4 +59,5 @@ class Cooperation:
         """Each view's squared error, less |T|^2, which is the same for all."""
         blocks = np.split(np.arange(len(gram)), self.views)
         excess = [gram[np.ix_(b, b)] @ consequents[b] - 2 * moments[b] for b in blocks]
-        return (consequents * np.vstack(excess)).reshape(self.views, -1).sum(axis=1)
+        errors: Floats = (consequents * np.vstack(excess)).reshape(self.views, -1).sum(axis=1)
+        return errors

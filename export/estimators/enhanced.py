@@ -28,7 +28,8 @@ def plateau_mask(rows: int, columns: int, spread: float, level: float) -> Array:
     down, across = (
         (np.arange(side) - (side - 1) / 2) / (spread * side) for side in (rows, columns)
     )
-    return np.minimum(1.0, np.exp(-(down[:, None] ** 2 + across**2) / 2) / level)
+    gaussian: Array = np.exp(-(down[:, None] ** 2 + across**2) / 2)
+    return np.minimum(1.0, gaussian / level)
 
 
 class EnhancedFields(Layer):
@@ -48,7 +49,7 @@ class EnhancedFields(Layer):
 
     def _fit(self, X: Array) -> None:
         self.local_ = self.local.fit(X)
-        self.mask_ = plateau_mask(*X.shape[1:3], *self.mask)[..., None].astype(X.dtype)
+        self.mask_ = plateau_mask(X.shape[1], X.shape[2], *self.mask)[..., None].astype(X.dtype)
         self.maps_shape_ = map_shape(X.shape[1:], self.local.field_sizes[0])
         if self.n_global:
             self.global_weights_ = self._fit_global(X, np.random.RandomState(self.seed))

@@ -59,13 +59,15 @@ class LocalReceptiveFields(Layer):
 
     def output_size(self, shape: Sequence[int]) -> int:
         """The number of features for images of this shape; needs no fitting."""
-        check_count(n_maps=self.n_maps, stride=self.stride, len_field_sizes=len(self.field_sizes))
+        if np.ndim(self.field_sizes) != 1 or not len(self.field_sizes):
+            raise FieldelmError(f"field_sizes must be like (3, 5), not {self.field_sizes!r}.")
+        check_count(n_maps=self.n_maps, stride=self.stride)
         check_count(0, pool=self.pool)
         positions = (map_shape(shape, size, self.stride) for size in self.field_sizes)
-        return shape[2] * self.n_maps * sum(map(math.prod, positions))
+        return shape[2] * self.n_maps * sum(rows * columns for rows, columns in positions)
 
     def working_values(self) -> int:
-        return self.input_size * (2 * self.n_maps + self.filters_[-1][0, 0].size)
+        return self.input_size * (2 * self.n_maps + max(self.field_sizes) ** 2)
 
     def forward(self, X: Values) -> Values:
         images = X.reshape(-1, *self.image_shape_).transpose(0, 3, 1, 2)
@@ -110,7 +112,8 @@ def convolve(images: Values, filters: Array) -> Values:
     channels, count, *field = filters.shape
     if isinstance(images, Tensor):
         return images.op("Conv", filters.reshape(-1, 1, *field), group=channels)
-    patches = sliding_window_view(images, field, axis=(2, 3)).transpose(0, 1, 4, 5, 2, 3)
+    patches = sliding_window_view(images, (1, 1, *field))[..., 0, 0, :, :]
+    patches = patches.transpose(0, 1, 4, 5, 2, 3)
     columns = patches.reshape(len(images), channels, math.prod(field), -1)
     maps = filters.reshape(channels, count, -1) @ columns
     return maps.reshape(len(images), -1, *patches.shape[4:])

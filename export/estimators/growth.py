@@ -24,6 +24,9 @@ class Search:
 class Network:
     """The network so far. Rows are scaled by the root of their weights throughout."""
 
+    beta: Floats
+    residual: Floats
+
     def __init__(
         self, inputs: Floats, targets: Floats, weights: Floats, search: Search, most_nodes: int
     ) -> None:
@@ -63,8 +66,8 @@ class Network:
 
     def _refit(self) -> None:
         factor = linalg.cho_factor(self._gram + self.search.ridge * np.eye(self.width))
-        self.beta: Floats = linalg.cho_solve(factor, self.columns.T @ self.targets)
-        self.residual: Floats = self.targets - self.columns @ self.beta
+        self.beta = linalg.cho_solve(factor, self.columns.T @ self.targets)
+        self.residual = self.targets - self.columns @ self.beta
 
     def _choose(self, random: np.random.RandomState) -> Floats:
         """The most useful candidate; II-RVFL prefers those that keep each error curve convex."""

@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import accumulate
 from typing import Any, ClassVar
 
 from export.estimators.classifier import ReadoutClassifier
-from export.estimators.compose import Chain, Columns, SideBySide
+from export.estimators.compose import each_part
 from export.estimators.fields import image_shape
 from export.estimators.layer import FLOAT_TYPES, Layer
 from export.estimators.parameters import check_choice
 from export.estimators.pictures import Spectrogram, TimeSlices
-from export.estimators.scaling import UnitEnergy
+from export.estimators.scaling import UnitSpread
 from firmware_bridge.errors import FieldelmError
 
 # A kind ("image", "motion" or "frames") and the shape of one example
@@ -46,7 +45,7 @@ def checked_modalities(
             f"The modalities hold {values} values, but each example has {math.prod(shape)}. "
             "Flatten each modality and join them in the order given."
         )
-    return modalities
+    return [(kind, image_shape(part) if kind == "image" else part) for kind, part in modalities]
 
 
 def picture_shape(modality: Modality) -> tuple[int, int, int]:
@@ -58,15 +57,10 @@ def picture_shape(modality: Modality) -> tuple[int, int, int]:
 
 def each_as_image(modalities: Sequence[Modality], make_fields: Callable[[], Layer]) -> Layer:
     """Gives each modality its own fields and equal energy, and joins their features."""
-    starts = accumulate((math.prod(shape) for _, shape in modalities), initial=0)
-    branches = [
-        Chain([*_as_image(start, kind, shape), make_fields(), UnitEnergy()])
-        for start, (kind, shape) in zip(starts, modalities, strict=False)
-    ]
-    return SideBySide(branches)
+    return each_part(
+        [(shape, [*_to_image(kind), make_fields(), UnitSpread()]) for kind, shape in modalities]
+    )
 
 
-def _as_image(start: int, kind: str, shape: Sequence[int]) -> list[Layer]:
-    if kind == "image":
-        return [Columns(start, image_shape(shape))]
-    return [Columns(start, shape), Spectrogram() if kind == "motion" else TimeSlices()]
+def _to_image(kind: str) -> list[Layer]:
+    return [] if kind == "image" else [Spectrogram() if kind == "motion" else TimeSlices()]

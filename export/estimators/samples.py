@@ -34,7 +34,7 @@ class Samples:
         table = np.ascontiguousarray(np.column_stack([self.rows.reshape(len(labels), -1), labels]))
         keys = table.view(f"V{table[0].nbytes}").ravel()
         _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
-        totals = np.bincount(copies, self.weights)
+        totals = np.bincount(copies, self.weights).astype(np.float64)
         kept = firsts[totals > 0]
         return Samples(self.rows[kept], self.labels[kept], totals[totals > 0], self.classes)
 

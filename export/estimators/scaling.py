@@ -40,6 +40,13 @@ class UnitEnergy(Scaler):
         return mean, usable_scale(spread, np.linalg.norm(mean))
 
 
+class UnitSpread(UnitEnergy):
+    """Divides as ``UnitEnergy`` does, but does not centre: pooling would lose the signs."""
+
+    def _measure(self, rows: Array) -> tuple[Array, Array]:
+        return np.zeros(()), super()._measure(rows)[1]
+
+
 class UnitRange(Scaler):
     """Maps each column's training range to [0, 1], and clips what falls outside."""
 

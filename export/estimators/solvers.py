@@ -40,6 +40,6 @@ class DualSolution:
         return cls(rows.T @ Readout(system).beta, hidden, ridge)
 
     def online(self) -> Readout:
-        statistics = Statistics.empty(*self.beta.shape, self.ridge)
+        statistics = Statistics.empty(len(self.beta), self.hidden.classes, self.ridge)
         statistics.add(self.hidden.rows, self.hidden.labels, self.hidden.weights)
         return Readout(statistics)

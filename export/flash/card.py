@@ -5,12 +5,13 @@ import re
 from edge.progress import Progress
 from export.flash import hooks
 from export.flash.boot_settings import boot_edits
+from export.flash.contents import Contents
 from export.flash.installer.layout import PAYLOAD_FOLDER, RESULT_NAME, SETUP_UNIT, SUCCESS, packaged
 from export.flash.installer.system import check_room
 from export.flash.lock import BOOKWORM, TRIXIE, Platform
-from export.flash.payload import Contents, gather_payload, payload_size
+from export.flash.payload import gather_payload, payload_size
 from export.flash.report import NEEDS_64_BITS, Report
-from export.flash.volumes import Image, Volume
+from export.flash.volumes import Volume
 from firmware_bridge.errors import FieldelmError
 
 _KERNELS_64 = {"kernel8.img", "kernel_2712.img"}
@@ -19,6 +20,11 @@ _KERNELS_32 = {"kernel.img", "kernel7.img", "kernel7l.img"}  # their images have
 _FRESH_BOOKWORM = "init=/usr/lib/raspberrypi-sys-mods/firstboot"
 _FRESH_TRIXIE = "resize"
 _FIRST_BOOKWORM, _FIRST_TRIXIE = "2023-10-10", "2025-10-01"
+_NEXT_STEP = {
+    "card": "Eject the card, put it in the Pi, and power on.",
+    "image": "Write the image to cards with no further customisation, and power on.",
+}
+_FIRST_BOOT = f"The first boot installs it, and leaves the outcome in {RESULT_NAME} on the card."
 
 
 class Card:
@@ -113,8 +119,9 @@ def flash_card(
         arming = {name: packaged(name) for name in (SETUP_UNIT, "hook.sh")}
         card.write(arming | gather_payload(contents, platforms, progress), edits, progress)
     return Report(
-        kind="image" if isinstance(volume, Image) else "card",
+        kind=volume.kind,
         python=[platform.python_version for platform in platforms],
         size_bytes=size,
         changes=[f"{PAYLOAD_FOLDER}/", *edits],
+        notes=[] if dry_run else [_NEXT_STEP[volume.kind], _FIRST_BOOT],
     )

@@ -2,26 +2,17 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from edge.progress import Progress
+from export.flash.contents import Contents
 from export.flash.downloads import fetch_wheels
 from export.flash.installer.layout import packaged
 from export.flash.installer.plan import CONFIG_NAME, PLAN_NAME, Plan
-from export.flash.installer.settings import Settings, settings_text
+from export.flash.installer.settings import settings_text
 from export.flash.lock import Platform, locked_wheels
 from export.flash.own_wheel import own_wheel
 
 _SPARE_BYTES = 3_000_000  # fieldelm's own wheel, the small files, and partly filled clusters
-
-
-@dataclass(frozen=True)
-class Contents:
-    """What the user wants on the Pi, beside the runtime."""
-
-    models: dict[str, bytes] = field(default_factory=dict)  # by file name, pushed in this order
-    settings: Settings = field(default_factory=dict)
-    uart: bool = False
 
 
 def payload_size(contents: Contents, platforms: Sequence[Platform]) -> int:

@@ -1,7 +1,6 @@
 """What a flash did, or would do."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass
 
 NEEDS_64_BITS = (
     "fieldelm needs the 64-bit Raspberry Pi OS, as onnxruntime has no 32-bit build. "
@@ -11,8 +10,8 @@ NEEDS_64_BITS = (
 
 @dataclass(frozen=True)
 class Report:
-    kind: Literal["card", "image", "ssh"]
+    kind: str  # card, image or ssh
     python: list[str]  # the versions that wheels go along for
     size_bytes: int
     changes: list[str]
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]

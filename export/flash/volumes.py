@@ -16,6 +16,7 @@ _FAT_TYPES = {0x04, 0x06, 0x0B, 0x0C, 0x0E}
 
 
 class Volume(Protocol):
+    kind: str
     path: Path
 
     def names(self) -> set[str]:
@@ -35,6 +36,8 @@ class Volume(Protocol):
 
 
 class Folder:
+    kind = "card"
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
@@ -63,6 +66,8 @@ class Folder:
 
 class Image:
     """The first partition of an image file, reached through mtools and so without root."""
+
+    kind = "image"
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -37,7 +37,7 @@ class Footprint:
 
     def host_mb(self, contract: Contract, windows: int) -> float:
         per_window = 3 * input_values(contract) + 2 * self.hidden + self.per_window
-        return 4 * windows * per_window / 1e6 + 3 * self.device_mb
+        return 4 * windows * per_window / 1e6 + 4 * self.device_mb
 
     def check(self, contract: Contract, windows: int, advice: str) -> None:
         """``advice`` names the options that make the model smaller."""

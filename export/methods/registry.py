@@ -39,7 +39,7 @@ def get_method(name: str, options: Mapping[str, str]) -> "Method":
 
 
 def _parse(key: str, text: str, wanted: Any) -> Any:
-    is_list = tuple in map(get_origin, (wanted, *get_args(wanted)))
+    is_list = get_origin(wanted) is tuple
     words = [word.strip() for word in text.lower().split(",")]
     try:
         return msgspec.convert(words if is_list else text.strip().lower(), wanted, strict=False)

@@ -25,7 +25,7 @@ def choose_ridge(hidden: Floats32, labels: Ints, groups: Ints) -> float:
     spread = rows.var(axis=0).sum() + 1e-6 * np.square(rows).sum(axis=1).mean()
     ridges = [float(spread or 1.0) * relative for relative in RELATIVE_RIDGES]
     if len(rows) < rows.shape[1]:  # ridge regression is blind to this rotation to fewer columns
-        rows = np.linalg.qr(rows.T, mode="r").T
+        rows = linalg.qr(rows.T, mode="r")[0][: len(rows)].T
     folds = inner_folds(labels[kept], groups[kept])
     errors = sum(_errors(rows, targets, folds == fold, ridges) for fold in np.unique(folds))
     return ridges[int(np.argmin(errors))]
@@ -40,6 +40,9 @@ def inner_folds(labels: Ints, groups: Ints) -> Ints:
             own = np.unique(groups[members], return_inverse=True)[1]
             folds[members] = own % FOLDS if own.any() else np.arange(len(own)) * FOLDS // len(own)
     return folds
+
+
+_folds = inner_folds
 
 
 def _errors(rows: Floats, targets: Floats, held: Bools, ridges: Sequence[float]) -> Floats:

@@ -1,10 +1,9 @@
 """How a contract's sensors are presented to the estimators: as images, or as named measures."""
 
-import math
-from itertools import accumulate
+from collections.abc import Callable
 
 from edge.model.manifest import Contract, SensorSpec
-from export.estimators.compose import Chain, Columns, SideBySide
+from export.estimators.compose import each_part
 from export.estimators.layer import Layer
 from export.estimators.modalities import Modality
 from export.estimators.summaries import FRAME_MEASURES, FrameMeasures, SeriesSummary
@@ -35,15 +34,19 @@ def summary_names(sensor: SensorSpec) -> list[str]:
 
 def fit_summaries(examples: Examples) -> Joined:
     """The map to every sensor's named measures, in the contract's order."""
+    return fit_each_sensor(examples, _summary_layers)
+
+
+def fit_each_sensor(examples: Examples, layers_for: Callable[[SensorSpec], list[Layer]]) -> Joined:
+    """The map that passes each sensor's window through its own layers, and joins the rows."""
     sensors, joined = examples.contract.sensors, Joined.of(examples)
-    starts = accumulate((math.prod(sensor.window_shape) for sensor in sensors), initial=0)
-    branches = SideBySide([_summary(*pair) for pair in zip(sensors, starts, strict=False)])
+    branches = each_part([(sensor.window_shape, layers_for(sensor)) for sensor in sensors])
     return joined.then(branches.fit(joined.transform(examples.inputs)))
 
 
-def _summary(sensor: SensorSpec, start: int) -> Layer:
-    measures = [FrameMeasures()] if sensor.shape else []
-    return Chain([Columns(start, sensor.window_shape), *measures, _series_summary(sensor)])
+def _summary_layers(sensor: SensorSpec) -> list[Layer]:
+    summary = _series_summary(sensor)
+    return [FrameMeasures(), summary] if sensor.shape else [summary]
 
 
 def _series_summary(sensor: SensorSpec) -> SeriesSummary:

@@ -76,6 +76,11 @@ class Corpus:
         """For each recording, its group's place in the order of their names."""
         return np.unique([str(one.group) for one in self.recordings], return_inverse=True)[1]
 
+    @property
+    def groups_per_class(self) -> Ints:
+        pairs = np.unique(np.c_[self.labels, self.groups], axis=0)
+        return np.bincount(pairs[:, 0], minlength=len(self.classes))
+
     def spots(self, hop_s: float | None = None) -> list[Spot]:
         """The windows, in order. Without ``hop_s`` they do not overlap."""
         hop_s = hop_s or self.contract.window.seconds

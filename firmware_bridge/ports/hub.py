@@ -16,6 +16,8 @@ from firmware_bridge.ports.settings import SensorSetting
 from firmware_bridge.stream import Block, LinkHealth, LinkState, Wanted
 from firmware_bridge.wire.base import Samples
 
+_MOST_STREAMS = 32  # on one port
+
 
 class SensorHub:
     """Reads the ports in ``settings``; with none, it looks for the sensors on every port."""
@@ -120,10 +122,18 @@ class SensorHub:
         key, width = (port, samples.stream), samples.values.shape[1]
         known = self._offers.get(key)
         if not known or (known.layout, known.width) != (samples.layout, width):
-            self._offers[key] = Offer(port, samples.stream, samples.layout, width)
-            self._rematch()
+            self._add_offer(Offer(port, samples.stream, samples.layout, width))
         if sensor := self._routes.get(key):
             sensor.add(samples)
+
+    def _add_offer(self, offer: Offer) -> None:
+        others = [key for key in self._offers if key[0] == offer.port and key[1] != offer.stream]
+        for key in others:
+            if not (key[1] and offer.stream):  # a board of another format has taken the port
+                del self._offers[key]
+        if len(others) < _MOST_STREAMS or not offer.stream:
+            self._offers[offer.port, offer.stream] = offer
+            self._rematch()
 
     def _forget_closed_ports(self) -> None:
         links = self._links

@@ -1,5 +1,6 @@
 """One port, kept open: read in bulk, closed when it fails, and reopened when it is back."""
 
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from firmware_bridge.wire.base import Samples
 
 _READ_SIZE = 64 * 1024
 _MOST_PER_POLL = 256 * 1024  # bytes, so that a flood cannot hold up the other ports
+# A sped-up replay fills a pseudo-terminal and has to stop. Given a moment, it fills it again.
+_BACKLOG, _REFILL_S, _MOST_REFILLS = 10 * 1024, 0.003, 10
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.1, 1.0
 
 
@@ -76,9 +79,20 @@ class Link:
 
 
 def _read_waiting(port: serial.Serial) -> bytes:
-    """A terminal hands over 4 kB at a time, however much is waiting."""
     data = bytearray(port.read(_READ_SIZE))
     with suppress(*PORT_FAILURES):  # keep what was read; the next poll meets the failure again
-        while 0 < len(data) < _MOST_PER_POLL and (more := port.read(_READ_SIZE)):
-            data += more
+        if data:
+            _read_on(port, data)
+        for _ in range(_MOST_REFILLS if len(data) >= _BACKLOG else 0):
+            time.sleep(_REFILL_S)
+            if not _read_on(port, data):
+                break
     return bytes(data)
+
+
+def _read_on(port: serial.Serial, data: bytearray) -> int:
+    """A terminal hands over 4 kB at a time, however much is waiting."""
+    before = len(data)
+    while len(data) < _MOST_PER_POLL and (more := port.read(_READ_SIZE)):
+        data += more
+    return len(data) - before

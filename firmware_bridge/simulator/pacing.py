@@ -11,7 +11,7 @@ from firmware_bridge.simulator.virtual_port import VirtualPort
 
 _TICK_S = 0.01
 _WAIT_S = 0.03
-_BATCH_BYTES = 16 * 1024
+_BATCH_BYTES = 4096
 _GAP_S = 1.5 * SHORTEST_SILENCE_S
 _DRAIN_S = 30.0
 # Closing makes pyserial drop a read that is still filling, and its timeout is often a second.

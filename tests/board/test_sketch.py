@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from firmware_bridge.board.tools import DebianTools
 from firmware_bridge.stream import MOTION_CHANNELS, Layout, pixel_names
 from firmware_bridge.wire.framed import FramedDecoder
 from tests.support.needs import need_program
+from tests.support.ports import Rig
 from tests.support.uno import emulated_uno
 
 ACCELERATION_G = [0.5, -0.25, 1.0]
@@ -142,3 +144,14 @@ def test_the_stream_is_even_while_the_clock_wraps(listen, build):
     [run] = listen(f"0:mpu6050:68 0.002:age:{counter} 1.3:stop").accel
     assert run.times[0] < 2**32 / 1e6 < run.times[-1]
     np.testing.assert_allclose(np.diff(run.times), 0.01)
+
+
+def test_the_board_is_found_with_no_settings(healthy, tmp_path, monkeypatch):
+    monkeypatch.setenv("FIELDELM_PORTS", str(tmp_path / "tty*"))
+    with closing(Rig(tmp_path)) as rig:
+        board = rig.board()
+        rig.open()
+        rig.stream(2, (100, lambda n: board.send(healthy.wire[45 * n : 45 * (n + 1)])))
+        assert (rig.health("accel").format, rig.health("thermal").format) == ("framed", "framed")
+        np.testing.assert_array_equal(rig.values("accel"), healthy.accel[0].values)
+        np.testing.assert_array_equal(rig.values("thermal"), healthy.thermal[0].values)

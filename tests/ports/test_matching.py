@@ -182,3 +182,12 @@ def test_no_port_at_all(rig):
         rig.open(wanted=[MOTION])
     rig.open(wanted=[MOTION], wait=True)
     assert rig.health().state == "searching"
+
+
+def test_a_board_of_another_format_on_the_same_wires_is_picked_up(rig):
+    board = rig.board()
+    rig.open(f"accel={board},baud=115200", wanted=[MOTION])
+    rig.stream(3, lines(board))
+    rig.stream(16, both_sensors(board))
+    assert (rig.health().state, rig.health().format) == ("streaming", "framed")
+    assert len(rig.segments()) == 2

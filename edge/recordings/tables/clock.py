@@ -11,9 +11,9 @@ from edge.recordings.tables.table import Table, excerpt, number_in
 from firmware_bridge.errors import FieldelmError
 
 _SINCE_1970_S = (6e8, 4e9)  # from 1989 to 2096
-# Each kind of sensor's slowest usual rate. Units are a thousand apart, so just one of them
-# puts a rate between this and a thousand times this.
-_SLOWEST_HZ = {Role.AXIS: 2.0, Role.PIXEL: 0.15, Role.PLAIN: 0.15}
+# How seldom each kind of sensor is usually read. Units are a thousand apart, so this tells them.
+_LONGEST_STEP_S = {Role.AXIS: 0.5, Role.PIXEL: 15.0, Role.PLAIN: 3600.0}
+_MOST_TIMELESS = 0.1  # of the rows
 
 
 def find_clock(
@@ -24,14 +24,17 @@ def find_clock(
     ticks = {index: _ticks(table, index) for index in roles.get(Role.CLOCK, ())}
     clocks = [index for index in ticks if np.isfinite(ticks[index]).any()]
     if not clocks:
-        _check_unreadable(table, list(ticks))
+        for index in ticks:
+            if any(":" in word for word in table.words.get(index, ())):
+                _check_timeless(table, index, ticks[index])
         return None, []
     best = max(clocks, key=lambda index: (_steadiness(ticks[index]), bool(columns[index].unit)))
+    _check_timeless(table, best, ticks[best])
     if best in table.words and any(":" in word for word in table.words[best]):
         return ticks[best], []
     if given := columns[best].unit or unit:
         return ticks[best] / TIME_UNITS[given], []
-    kind = next(role for role in _SLOWEST_HZ if role in roles)
+    kind = next(role for role in _LONGEST_STEP_S if role in roles)
     return _scaled(ticks[best], columns[best].name, kind, rate_hz)
 
 
@@ -44,14 +47,16 @@ def _ticks(table: Table, column: int) -> Floats:
     return np.array([number_in(word) for word in words], float)
 
 
-def _check_unreadable(table: Table, clocks: list[int]) -> None:
-    for column in clocks:
-        for row, word in enumerate(table.words.get(column, ())):
-            if ":" in word:
-                raise FieldelmError(
-                    f"{table.place(row)} has {excerpt(word)} in column {table.title(column)}, "
-                    "which is no time that can be read. Write times as 2024-01-31 14:05:09.250."
-                )
+def _check_timeless(table: Table, column: int, ticks: Floats) -> None:
+    """A totals row or a torn line may lack a time. Many such rows mean that it was misread."""
+    timeless = np.flatnonzero(~np.isfinite(ticks))
+    if len(timeless) > max(2, _MOST_TIMELESS * len(ticks)):
+        cell = excerpt(table.texts(column)[timeless[0]])
+        fault = table.faults.get(column) or f"{table.place(timeless[0])} has {cell}"
+        raise FieldelmError(
+            f"{fault} in column {table.title(column)}, which is no time. Give each row its "
+            "seconds, or a time such as 2024-01-31 14:05:09.250."
+        )
 
 
 def _steadiness(ticks: Floats) -> float:
@@ -66,20 +71,16 @@ def _scaled(
     """Seconds from a clock whose header names no unit."""
     known = ticks[np.isfinite(ticks)]
     step = _typical_step(known)
-    for ticks_a_second in TIME_UNITS.values():
-        dated = _SINCE_1970_S[0] < known[len(known) // 2] / ticks_a_second < _SINCE_1970_S[1]
-        if dated and step / ticks_a_second < (1.01 if kind is Role.AXIS else 3601):
-            return ticks / ticks_a_second, []
-    if not step:
-        return ticks, []
-    usual = "ms" if "stamp" in name and not (known % 1).any() else "s"  # as Edge Impulse has it
-    counts_rows = step == 1 and not (known % 1).any()
-    unit = _unit_for_rate(step, rate_hz) if rate_hz else None
-    if counts_rows and not unit and (rate_hz or kind is Role.AXIS):
+    if unit := _unit_of_date(known[len(known) // 2], step, kind):
+        return ticks / TIME_UNITS[unit], []
+    if rate_hz and (unit := _unit_for_rate(step, rate_hz)):
+        return ticks / TIME_UNITS[unit], []
+    if step == 1 and not (known % 1).any() and (rate_hz or kind is Role.AXIS):
         return None, [f"its column {name!r} only counts the rows"]
-    unit = unit or _unit_by_custom(step, name, kind)
+    unit = _unit_by_custom(step, "stamp" in name, kind)
+    usual = unit == "s" or (unit == "ms" and "stamp" in name)
     guess = f"its clock names no unit, and was read as {unit}; if that is wrong, give --time-unit"
-    return ticks / TIME_UNITS[unit], [] if unit in (usual, "s") or rate_hz else [guess]
+    return ticks / TIME_UNITS[unit], [] if usual else [guess]
 
 
 def _typical_step(ticks: Floats) -> float:
@@ -91,15 +92,25 @@ def _typical_step(ticks: Floats) -> float:
     return float(np.median(steps[moved] / np.diff(moved, prepend=-1)))
 
 
+def _unit_of_date(ticks: float, step: float, kind: Role) -> str | None:
+    """The unit in which this is a date since 1970, at a believable rate."""
+    for unit, ticks_a_second in TIME_UNITS.items():
+        dated = _SINCE_1970_S[0] < ticks / ticks_a_second < _SINCE_1970_S[1]
+        if dated and step / ticks_a_second < 4 * _LONGEST_STEP_S[kind]:
+            return unit
+    return None
+
+
 def _unit_for_rate(step: float, rate_hz: float) -> str | None:
-    fits = (unit for unit, ticks in TIME_UNITS.items() if 0.5 < ticks / step / rate_hz < 2)
+    fits = (unit for unit, ticks in TIME_UNITS.items() if 0.5 < step / ticks * rate_hz < 2)
     return next(fits, None)
 
 
-def _unit_by_custom(step: float, name: str, kind: Role) -> str:
-    if kind is not Role.AXIS and "stamp" in name and step > 1:
-        return "ms"
-    if name == "time" and kind is Role.PLAIN:
-        return "s"  # a thermometer may well be read once a minute
-    fits = (unit for unit, ticks in TIME_UNITS.items() if ticks / step >= _SLOWEST_HZ[kind])
-    return next(fits, "ns")
+def _unit_by_custom(step: float, stamp: bool, kind: Role) -> str:
+    """``time`` leans to seconds, as we write it, and ``timestamp`` to Edge Impulse's ms."""
+    if kind is Role.AXIS:
+        in_seconds = step < (0.25 if stamp else 2)
+    else:
+        in_seconds = step < _LONGEST_STEP_S[Role.PIXEL if stamp else kind]
+    finer = (unit for unit in ("ms", "us") if step / TIME_UNITS[unit] <= _LONGEST_STEP_S[kind])
+    return "s" if in_seconds else next(finer, "ns")

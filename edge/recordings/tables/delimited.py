@@ -12,7 +12,7 @@ import numpy as np
 from edge.arrays import Floats
 from edge.recordings.tables.dialect import SPACES, Dialect
 from edge.recordings.tables.headers import PART_ROLES, is_known, meaning_of, names_a_unit
-from edge.recordings.tables.table import (
+from edge.recordings.tables.table import NO_ROWS, skipped_lines, (
     NoTableError,
     Table,
     excerpt,
@@ -56,7 +56,7 @@ def _first_row(lines: Sequence[str], dialect: Dialect) -> int:
             no_words = all(number_in(value) is not None for value in values)
             if no_words and 2 * sum(map(is_number, values)) >= len(values):
                 return index
-    raise NoTableError("it holds no rows of numbers. Record it again, or remove it.")
+    raise NoTableError(NO_ROWS)
 
 
 def _counts_up(cells: Sequence[str]) -> bool:
@@ -72,7 +72,8 @@ def _header(above: Sequence[str], dialect: Dialect) -> tuple[tuple[str, ...], in
     titles = list(_title_rows(above, dialect))
     if not titles:
         _check_no_misfit_header(above, dialect)
-        return (), len(above)
+        torn = above and sum(map(is_number, dialect.split(above[-1]))) > 1
+        return (), len(above) - bool(torn)  # a torn first row is reported; a title is not
     index, names = max(titles, key=lambda title: (sum(map(is_known, title[1])), title[0]))
     for below, units in titles:
         if below == index + 1 and any(map(names_a_unit, units)):
@@ -137,8 +138,6 @@ class _Body:
         self.faults: dict[int, str] = {}
 
     def load(self, lines: Sequence[str], start: int) -> Table | None:
-        if "," in self.dialect.decimal_marks:
-            return None
         rows = [index for index in range(start, len(lines)) if lines[index].strip()]
         words: dict[int, list[str]] = {column: [] for column in self.textual}
         body = [lines[index] for index in rows]
@@ -163,7 +162,8 @@ class _Body:
                 texts.append(cells[column].strip())
         numbers = np.full((len(kept), self.dialect.width), np.nan)
         numbers[:, self.numeric] = np.reshape(values, (len(kept), len(self.numeric)))
-        notes = self._account_for(skipped, lines, len(values))
+        self._check_few(skipped, lines, len(values))
+        notes = skipped_lines(skipped, lines)
         return Table((), numbers, words, self.faults, np.array(kept), notes=notes)
 
     def _row(self, cells: list[str], line: int) -> list[float] | None:
@@ -178,16 +178,11 @@ class _Body:
                 self.faults.setdefault(column, f"line {line} has {excerpt(cells[column])}")
         return row
 
-    def _account_for(self, skipped: list[int], lines: Sequence[str], kept: int) -> tuple[str, ...]:
-        if not skipped:
-            return ()
-        first = f"line {skipped[0]}, {excerpt(lines[skipped[0] - 1])}"
+    def _check_few(self, skipped: list[int], lines: Sequence[str], kept: int) -> None:
         lost = sum(len(re.findall(r"\d[\d.]*", lines[number - 1])) for number in skipped)
         if not kept or (len(skipped) > 2 and lost > _MOST_SKIPPED * kept):
             raise FieldelmError(
                 f"{len(skipped):,} lines are not rows of {self.dialect.width} values like the "
-                f"rest; the first is {first}. Keep one table in a file."
+                f"rest; the first is line {skipped[0]}, {excerpt(lines[skipped[0] - 1])}. "
+                "Keep one table in a file."
             )
-        return (
-            f"lines that are not rows of the table were skipped: {len(skipped):,}, from {first}",
-        )

@@ -45,7 +45,8 @@ class Dialect:
     @cached_property
     def decimal_marks(self) -> set[str]:
         numbers = (cell for row in self.rows for cell in row if is_number(cell))
-        return {mark for cell in numbers for mark in ".," if mark in cell}
+        plain = (cell for cell in numbers if not _MAYBE_THOUSANDS.fullmatch(cell))
+        return {mark for cell in plain for mark in ".," if mark in cell}
 
     def split(self, line: str) -> list[str]:
         if self.separator == SPACES:

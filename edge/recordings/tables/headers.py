@@ -6,7 +6,7 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from firmware_bridge.units import find_unit, quantity_of
-from firmware_bridge.wire.names import channel_name, sensor_letter
+from firmware_bridge.wire.names import sensor_letter
 
 
 class Role(Enum):
@@ -17,7 +17,8 @@ class Role(Enum):
     LABEL = auto()
     GROUP = auto()
     TAKE = auto()
-    IGNORED = auto()
+    COUNTER = auto()  # of the rows, by its name; a measurement if its values do not rise
+    SKIPPED = auto()
 
 
 PART_ROLES = (Role.LABEL, Role.GROUP, Role.TAKE)  # a change in one starts another recording
@@ -66,17 +67,17 @@ def meaning_of(header: str) -> Column:
         if core in names:
             return Column(role, joined, doubt=2 * names.index(core) + joined.endswith("id"))
     if _COUNTER.fullmatch(core):
-        return Column(Role.IGNORED, joined)
+        return Column(Role.COUNTER if joined else Role.SKIPPED, joined)
     if clock := _as_clock(words, unit_text):
         return clock
     unit = unit_in(unit_text)
     if len(words) > 1 and not unit and (unit := unit_in(words[-1])):
         words = words[:-1]
-    return _as_axis(words, unit) or Column(Role.PLAIN, channel_name(" ".join(words)), unit)
+    return _as_axis(words, unit) or Column(Role.PLAIN, "_".join(words), unit)
 
 
 def is_known(header: str) -> bool:
-    return meaning_of(header).role not in (Role.PLAIN, Role.IGNORED)
+    return meaning_of(header).role not in (Role.PLAIN, Role.COUNTER, Role.SKIPPED)
 
 
 def unit_in(text: str) -> str | None:

@@ -53,14 +53,14 @@ def columns_by_role(names: tuple[str, ...]) -> Mapping[Role, Sequence[int]]:
 
 
 def find_sensors(
-    names: tuple[str, ...], numeric: Sequence[int], all_count: bool, options: ReadOptions
+    names: tuple[str, ...], numeric: set[int], all_count: bool, options: ReadOptions
 ) -> tuple[list[SensorColumns], list[str]]:
     """The sensors, and the measurements left out of them. With ``all_count``, none is."""
     columns = meanings(names)
     frames = _frames(names, options.frame)
-    others = set(numeric) - set(frames.columns if frames else ())
+    others = numeric - set(frames.columns if frames else ())
     axes = _axes(names, others)
-    measured = (Role.PLAIN, Role.AXIS)
+    measured = (Role.PLAIN, Role.AXIS, Role.COUNTER)
     spare = [i for i in sorted(others - set(axes.values())) if columns[i].role in measured]
     plain: dict[str, int] = {}
     for index in spare:

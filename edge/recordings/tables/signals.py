@@ -10,6 +10,7 @@ from edge.recordings.options import ReadOptions
 from edge.recordings.sidecar import SavedSensor
 from edge.recordings.tables.clock import find_clock
 from edge.recordings.tables.dates import seconds_of
+from edge.recordings.tables.headers import Role
 from edge.recordings.tables.mending import Timeline, mend
 from edge.recordings.tables.parts import (
     Part,
@@ -17,7 +18,7 @@ from edge.recordings.tables.parts import (
     parts_by_columns,
     without_label_changes,
 )
-from edge.recordings.tables.sensors import SensorColumns, find_sensors
+from edge.recordings.tables.sensors import SensorColumns, columns_by_role, find_sensors
 from edge.recordings.tables.table import Table
 from edge.recordings.tables.unnamed import (
     assemble_frames,
@@ -85,6 +86,10 @@ class _Reader:
             parts = checked_segments(self.context.segments, len(self.table))
             return [Part(0, len(self.table), "")] if self.context.whole else parts
         parts = parts_by_columns(self.table, self.clock is not None)
+        if self.clock is not None and len(parts) > 1:  # a totals row has no time
+            timed = [p for p in parts if np.isfinite(self.clock[p.start : p.stop]).any()]
+            self.notes += ["rows without a time were dropped"] if timed != parts else []
+            parts = timed
         return without_label_changes(parts) if self.context.whole else parts
 
     def piece(self, part: Part) -> Piece:
@@ -102,7 +107,7 @@ class _Reader:
         table, saved = self.table, self.context.saved
         every_column = table.declared or bool(self.options.columns)
         options = replace(self.options, frame=saved.shape) if saved else self.options
-        sensors, left_out = find_sensors(table.names, table.numeric, every_column, options)
+        sensors, left_out = find_sensors(table.names, _measured(table), every_column, options)
         if left_out:
             shown = ", ".join(left_out[:6]) + (", ..." if len(left_out) > 6 else "")
             self.notes.append(f"columns that are neither axes nor pixels were left out: {shown}")
@@ -172,6 +177,13 @@ def _named(table: Table, options: ReadOptions) -> Table:
         return named_by_user(table, options.columns)
     table = table if table.names else assemble_frames(table, options.frame)
     return table if table.names else guess_names(table, options)
+
+
+def _measured(table: Table) -> set[int]:
+    """The columns of numbers, but for those that count the rows. ``I`` may be a current."""
+    named = columns_by_role(table.names).get(Role.COUNTER, ())
+    falls = {column: (np.diff(table.numbers[:, column]) < 0).sum() for column in named}
+    return set(table.numeric) - {column for column in named if falls[column] < 0.2 * len(table)}
 
 
 def _overruled(line: Timeline, rate_hz: float | None) -> list[str]:

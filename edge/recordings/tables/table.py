@@ -11,6 +11,7 @@ from edge.arrays import Floats, Ints
 from firmware_bridge.errors import FieldelmError
 
 MAX_COLUMNS = 100_000
+NO_ROWS = "it holds no rows of numbers. Record it again, or remove it."
 
 _NO_READING = {"", "-", "na", "n/a", "none", "null", "ovf"}
 
@@ -84,7 +85,7 @@ class Table:
 def number_in(cell: str) -> float | None:
     """A cell's number, with either decimal mark; NaN for "no reading"; None for other text."""
     try:
-        return float(cell.replace(",", ".").replace("\u2212", "-"))
+        return float(cell.replace(",", ".").replace("\u2212", "-").removesuffix(";"))
     except ValueError:
         word = cell.strip().lower()
         spreadsheet_error = word.startswith("#") and word.endswith(("!", "?", "/a"))
@@ -94,6 +95,14 @@ def number_in(cell: str) -> float | None:
 def is_number(cell: str) -> bool:
     number = number_in(cell)
     return number is not None and not math.isnan(number)
+
+
+def skipped_lines(numbers: Sequence[int], lines: Sequence[str]) -> tuple[str, ...]:
+    if not numbers:
+        return ()
+    first = min(numbers[0], len(lines))
+    where = f"from line {first}, {excerpt(lines[first - 1])}"
+    return (f"lines that are not samples were skipped: {len(numbers):,}, {where}",)
 
 
 def excerpt(text: str) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from edge.recordings.tables.delimited import read_delimited, read_plain_csv
 from edge.recordings.tables.dialect import find_dialect, sample_of
-from edge.recordings.tables.table import NoTableError, Table
+from edge.recordings.tables.table import NO_ROWS, NoTableError, Table, skipped_lines
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.stream import UNSPECIFIED, Layout
 from firmware_bridge.wire.lines import read_line
@@ -21,6 +21,7 @@ _DATED = rf"(?:\d[\d./-]{{7,9}}[ T])?{_TIME}"
 # As Arduino and PlatformIO, then minicom and Tera Term, then phone terminals stamp a line
 _STAMP = re.compile(rf"({_DATED}) *-?> ?|\[({_DATED})\] ?|({_TIME}) +(?![AaPp][Mm]\b)(?=\S*[,:=])")
 _LABELLED_NUMBER = re.compile(r"(?<![\w:])[A-Za-z_]\w*[)\]\"']? ?[:=]\s*[-+]?\.?\d")
+_LIST = re.compile(r"[\[(] ?(?:-?\d[\d.e-]*+[, ]++){2}")
 _BRACKETS = str.maketrans("", "", '[]()"')
 _LINES_TO_JUDGE = 4000
 
@@ -53,7 +54,7 @@ def _without_stamps(lines: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _table_in(lines: list[str]) -> Table:
-    if any(re.search(r"[\[(] ?-?\d[\d.]*[, ]", line) for line in sample_of(lines)[-3:]):
+    if any(map(_LIST.search, lines[:_LINES_TO_JUDGE])):
         lines = [_without_brackets(line) for line in lines]
     sample = sample_of(lines)
     dialect = find_dialect(sample)
@@ -77,25 +78,24 @@ def _read_as_stream(lines: Sequence[str]) -> Table:
     records = list(_records(lines, kind))
     rows = {line: r.values for line, r in records if r.kind == kind and not r.damaged}
     if len(rows) * width < 3 or (len(rows) < 2 and not (layout and layout.shape)):
-        raise NoTableError("it holds no rows of numbers. Record it again, or remove it.")
+        raise NoTableError(NO_ROWS)
     first = min(rows)
     strays = [line for line, _ in records if line > first and line not in rows]
     return Table(
         _names_of(layout) if layout else (),
         np.array(list(rows.values())),
-        lines=np.array(list(rows)),
-        notes=(f"lines that are not samples were skipped: {len(strays):,}, from line {strays[0]}",)
-        if strays
-        else (),
+        lines=np.minimum(list(rows), len(lines)),
+        notes=skipped_lines(strays, lines),
     )
 
 
 def _records(lines: Sequence[str], expected: Kind) -> Iterator[tuple[int, Record]]:
+    """Each with the line that ended it, which may be a blank one after the last."""
     assembler = Assembler()
     assembler.expected = expected
     for number, line in enumerate([*lines, ""], 1):
         for record in assembler.add(read_line(line.encode())):
-            yield min(number, len(lines)), record
+            yield number, record
 
 
 def _names_of(layout: Layout) -> tuple[str, ...]:

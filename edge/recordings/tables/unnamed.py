@@ -121,7 +121,7 @@ def _read_words(table: Table, names: dict[int, str]) -> str | None:
             names[column] = "clock"
         elif unit_in(usual):
             unit = unit or unit_in(usual)
-        elif len(set(words[1:-1]) - {""}) > 1 and not usual[:1].isdigit():
+        elif len(set(words[1:-1]) - {""}) > 1:
             why = f"its column {column + 1} holds text such as {excerpt(usual)}"
             raise _ask_for_columns(table.width, why)
     return unit

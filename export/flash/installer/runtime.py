@@ -16,7 +16,7 @@ UNPACKED_RATIO = 5  # an environment's size over its wheels', rounded up
 # the service may not write, and which pip would take minutes to compile for every file.
 _IMPORT_EVERYTHING = """
 import importlib, pkgutil
-import fieldelm.cli, rich.progress, rich.table
+import fieldelm.cli, onnxruntime, rich.progress, rich.table
 for name in "firmware_bridge", "edge", "fieldelm.commands":
     for module in pkgutil.walk_packages(importlib.import_module(name).__path__, name + "."):
         importlib.import_module(module.name)
@@ -42,7 +42,9 @@ def build_runtime(folder: Path, wheels: list[Path], progress: Progress) -> None:
     options = "--isolated", "--no-index", "--no-deps", "--no-compile", "--no-cache-dir", "--quiet"
     run("install the libraries", python, pip / "pip", "install", *options, *libraries)
     progress("Trying the runtime", 2, 5)
-    finding = probe_onnxruntime(str(python))
-    if finding.status == "failed":
-        raise FieldelmError(finding.message)
-    run("load the runtime", python, "-c", _IMPORT_EVERYTHING)
+    try:
+        run("load the runtime", python, "-c", _IMPORT_EVERYTHING)
+    except FieldelmError as error:
+        if (finding := probe_onnxruntime(str(python))).status == "failed":
+            raise FieldelmError(finding.message) from error
+        raise

@@ -2,6 +2,7 @@
 
 import ctypes
 import fcntl
+import json
 import os
 import shutil
 import tempfile
@@ -11,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from edge.files import sync_folder
-from export.flash.installer.layout import ACCOUNT, STATE
+from export.flash.installer.layout import ACCOUNT, COMMAND, STATE
 from export.flash.installer.system import run
 from firmware_bridge.errors import FieldelmError
 
@@ -57,14 +58,33 @@ def _wait_for_lock(descriptor: int) -> None:
 def prepare_spare_state(command: Path, models: list[Path]) -> None:
     """Copy the state, and have the new runtime's ``command`` migrate it and take the models."""
     discard_spare_state()
-    spare = spare_state()
-    run("copy the state", "cp", "--archive", STATE.resolve(), spare)
-    run("migrate the store", command, "status", "--state", spare, as_service=True)
+    run("copy the state", "cp", "--archive", STATE.resolve(), spare_state())
+    _migrate(command)
     with tempfile.TemporaryDirectory(dir="/var/tmp") as readable:
         shutil.chown(readable, ACCOUNT)
         for model in models:
             copy = shutil.copyfile(model, Path(readable, model.name))
-            run("push the model", command, "push", copy, "--state", spare, as_service=True)
+            run("push the model", command, "push", copy, "--state", spare_state(), as_service=True)
+
+
+def _migrate(command: Path) -> None:
+    try:
+        before = _holdings(COMMAND)
+    except FieldelmError:  # no earlier runtime, or a broken one that this install is to mend
+        before = None
+    after = _holdings(command)
+    if before not in (None, after):
+        raise FieldelmError(
+            f"The new runtime does not read the store as the old one does ({after}, not "
+            f"{before}), so the old one stays. Please report this."
+        )
+
+
+def _holdings(command: Path) -> str:
+    """Opening a store migrates it."""
+    arguments = "status", "--json", "--state", spare_state()
+    status = json.loads(run("migrate the store", command, *arguments, as_service=True))
+    return f"model {status['model']} with {status['lessons']} lessons"
 
 
 def swap_states() -> None:

@@ -1,0 +1,1 @@
+"""The default method beside its peers: same folds, same run, one thread."""

@@ -1,0 +1,1 @@
+"""The state folder: which model is active, and what it was taught."""

@@ -1,0 +1,141 @@
+"""Runs every check on a device.
+
+Nothing here loads onnxruntime or a model: either may be what kills the service.
+"""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+
+from edge.device.folder import SYSTEM_STATE, take_lock
+from edge.device.store import FILE_NAME, Store
+from edge.doctor import system_checks
+from edge.doctor.finding import Finding
+from edge.doctor.listening import Heard, listen, overhear
+from edge.doctor.runtime import probe_onnxruntime
+from edge.doctor.stream_checks import check_streams
+from edge.doctor.system import System
+from edge.model.archive import unpack_model
+from edge.model.manifest import Manifest
+from edge.service import control
+from edge.service.config import read_config
+from edge.service.protocol import Doctor, Reply, Status, last
+from firmware_bridge.errors import FieldelmError, UsageError
+from firmware_bridge.ports.listing import system_ports
+from firmware_bridge.ports.settings import SensorSetting, parse_sensors
+
+_FLASHED_CONFIG = "etc/fieldelm/config.toml"
+_LOCK_WAIT_S = 5.0
+
+
+def answer(folder: Path, request: Doctor) -> Reply:
+    """A capture travels in the reply, so that it reaches a user who is on another machine."""
+    settings = parse_sensors(request.sensors)
+    with tempfile.TemporaryDirectory() as scratch:
+        capture = Path(scratch, "capture") if request.capture else None
+        findings = diagnose(folder, settings, capture=capture, at_least_s=request.seconds)
+        captured = capture.read_bytes() if capture and capture.exists() else None
+    return {"findings": [asdict(finding) for finding in findings], "capture": captured}
+
+
+def diagnose(
+    folder: Path,
+    settings: Sequence[SensorSetting] = (),
+    *,
+    capture: Path | None = None,
+    at_least_s: float = 0.0,
+    system: System | None = None,
+) -> list[Finding]:
+    """Check the computer, the state in ``folder``, and the sensors given or else found."""
+    system = system or System()
+    findings = [system_checks.check_os(system), probe_onnxruntime()]
+    manifest = None
+    try:
+        if (status := _service_status(folder)) is None:
+            findings += _check_stopped_service(folder)
+            manifest = _stored_manifest(folder)
+    except FieldelmError as error:
+        findings.append(Finding("state", "failed", str(error)))
+        status = None
+    if status and _holds_ports(system, status, settings):
+        if capture:
+            raise UsageError(
+                "The service holds the ports, so their bytes cannot be captured. Stop it first (on "
+                "a flashed Pi: sudo systemctl stop fieldelm), or start it with 'run --capture'."
+            )
+        return [*findings, *_through_service(system, folder, status)]
+    settings = settings or _flashed_settings(system, folder)
+    return [*findings, *_directly(system, settings, manifest, capture, at_least_s)]
+
+
+def _through_service(system: System, folder: Path, status: Reply) -> Iterator[Finding]:
+    model = f"model {status['model']}" if status["model"] else "no model"
+    yield Finding("service", "ok", f"Running, with {model}. The sensors are shown as it sees them.")
+    if status["rolled_back"]:
+        yield Finding("service", "warning", status["rolled_back"])
+    heard = overhear(lambda: _service_status(folder) or status)
+    yield from _check_sensors(system, heard, expected=bool(status["model"]))
+
+
+def _directly(
+    system: System,
+    settings: Sequence[SensorSetting],
+    manifest: Manifest | None,
+    capture: Path | None,
+    at_least_s: float,
+) -> Iterator[Finding]:
+    if manifest:
+        yield Finding("model", "ok", f"The sensors are held against model {manifest.id}.")
+    ports = list(dict.fromkeys(setting.port for setting in settings)) or system_ports()
+    contract = manifest.contract if manifest else None
+    heard = listen(settings, contract, capture, at_least_s) if ports else []
+    yield from system_checks.check_permissions(system, ports)
+    yield from _check_sensors(system, heard, expected=bool(settings or manifest))
+
+
+def _check_sensors(system: System, heard: Sequence[Heard], expected: bool) -> Iterator[Finding]:
+    found = system_ports()
+    in_use = list(dict.fromkeys(one.link.port for one in heard if one.link.port))
+    working = [one.link.port for one in heard if one.link.port and one.link.state != "offline"]
+    yield from system_checks.check_ports(system, list(dict.fromkeys(found + working)))
+    yield system_checks.check_console(system, in_use or found)
+    yield system_checks.check_modem_manager(system, in_use or found)
+    yield from check_streams(system, heard, expected)
+
+
+def _service_status(folder: Path) -> Reply | None:
+    if (connection := control.connect(folder)) is None:
+        return None
+    return last(control.ask(connection, Status()))
+
+
+def _holds_ports(system: System, status: Reply, settings: Sequence[SensorSetting]) -> bool:
+    held = {system.device(sensor["port"]) for sensor in status["sensors"] if sensor["port"]}
+    return not settings or any(system.device(setting.port) in held for setting in settings)
+
+
+def _check_stopped_service(folder: Path) -> Iterator[Finding]:
+    if folder == SYSTEM_STATE:
+        message = "It is installed, but not running. Read why it stopped, and start it."
+        commands = "journalctl -u fieldelm -n 30", "sudo systemctl start fieldelm"
+        yield Finding("service", "warning", message, commands)
+
+
+def _stored_manifest(folder: Path) -> Manifest | None:
+    if not (folder / FILE_NAME).exists():
+        return None
+    lock = take_lock(folder, _LOCK_WAIT_S)
+    try:
+        with closing(Store(folder)) as store:
+            history = store.history()
+            return unpack_model(store.model(history[0])).manifest if history else None
+    finally:
+        lock.release()
+
+
+def _flashed_settings(system: System, folder: Path) -> list[SensorSetting]:
+    config = system.root / _FLASHED_CONFIG
+    is_flashed = folder == SYSTEM_STATE and config.exists()
+    return parse_sensors(read_config(config).sensors) if is_flashed else []

@@ -1,0 +1,1 @@
+"""The running service, and the requests that commands send it."""

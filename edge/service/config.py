@@ -1,0 +1,31 @@
+"""The service's configuration file."""
+
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from firmware_bridge.errors import UsageError
+
+
+class Config(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    version: int = 1
+    sensors: tuple[str, ...] = ()  # as --sensor takes them; none means "find them"
+    listen: str | None = None
+    mqtt: str | None = None
+    name: str | None = None
+    group: str | None = None
+    fleet_key: str | None = None
+
+
+def read_config(path: Path) -> Config:
+    try:
+        config = msgspec.toml.decode(path.read_text("utf-8-sig"), type=Config)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        keys = ", ".join(Config.__struct_fields__)
+        raise UsageError(
+            f"{path} is invalid: {error}. It is TOML, with the keys {keys}."
+        ) from error
+    if config.version != 1:
+        raise UsageError(f"{path} is for a newer fieldelm. Upgrade fieldelm.")
+    return config

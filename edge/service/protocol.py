@@ -1,0 +1,175 @@
+"""What commands and a device say to each other, over the Unix socket or through SSH.
+
+A frame is a 4-byte length and MessagePack. One request is answered by any number of replies, and
+then by an ending. Fields may be added with defaults; none may change its meaning.
+"""
+
+import io
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from firmware_bridge.errors import (
+    DeviceUnreachableError,
+    FieldelmError,
+    ModelRefusedError,
+    UsageError,
+)
+
+MAX_FRAME_BYTES = 260_000_000  # the largest model file, and a little
+MAX_RECORD_S = 86_400.0
+_ERRORS = {kind.exit_code: kind for kind in (UsageError, DeviceUnreachableError, ModelRefusedError)}
+
+Stream = IO[bytes] | io.BufferedIOBase
+Reply = dict[str, Any]
+Seconds = Annotated[float, Meta(gt=0, le=MAX_RECORD_S)]
+T = TypeVar("T")
+
+
+class _Request(Struct, frozen=True, tag=str.lower, tag_field="do"):
+    pass
+
+
+class Status(_Request, frozen=True):
+    pass
+
+
+class Lessons(_Request, frozen=True):
+    pass
+
+
+class Watch(_Request, frozen=True):
+    pass
+
+
+class Rollback(_Request, frozen=True):
+    pass
+
+
+class Pull(_Request, frozen=True):
+    pass
+
+
+class Undo(_Request, frozen=True):
+    id: str
+
+
+class Record(_Request, frozen=True):
+    seconds: Seconds
+
+
+class Push(_Request, frozen=True):
+    model: bytes
+    force: bool = False  # even if the running sensors do not fit it
+
+
+class Teach(_Request, frozen=True):
+    """Its samples come from one of ``last``, ``next``, ``span`` and ``samples``."""
+
+    label: str
+    new: bool = False
+    last: Seconds | None = None
+    next: Seconds | None = None
+    span: tuple[float, float] | None = None  # in stream time, such as an event's start and end
+    samples: bytes | None = None  # see pack_signals
+    lesson_id: str | None = None  # if the samples are a pulled lesson
+
+
+class Doctor(_Request, frozen=True):
+    """Never sent to the service: the doctor must work when that does not."""
+
+    sensors: tuple[str, ...] = ()  # as --sensor takes them
+    capture: bool = False
+    seconds: Annotated[float, Meta(ge=0, le=MAX_RECORD_S)] = 0.0  # to listen, at least
+
+
+Request = Status | Lessons | Watch | Rollback | Pull | Undo | Record | Push | Teach | Doctor
+
+
+class Envelope(Struct, frozen=True):
+    request: Request
+    state: str | None = None  # for the relay: a state folder other than the default
+
+
+class _Answer(Struct, omit_defaults=True):
+    """A reply or, without one, the ending."""
+
+    reply: Reply | None = None
+    error: str | None = None
+    exit_code: int = 0
+
+
+class CutOffError(DeviceUnreachableError):
+    def __init__(self) -> None:
+        super().__init__(
+            "The connection to the device was cut. A change is made whole or not at all: "
+            "see 'fieldelm status', and try again if need be."
+        )
+
+
+def needs_service(request: Request) -> bool:
+    return isinstance(request, Watch | Record) or (
+        isinstance(request, Teach) and request.samples is None
+    )
+
+
+def not_running(folder: Path) -> DeviceUnreachableError:
+    return DeviceUnreachableError(
+        f"The service is not running on {folder}, so there is no live stream. "
+        "Start it with 'fieldelm run', or give --state or --device."
+    )
+
+
+def send(stream: Stream, message: Struct) -> None:
+    content = msgspec.msgpack.encode(message)
+    stream.write(len(content).to_bytes(4))
+    stream.write(content)
+    stream.flush()
+
+
+def receive(stream: Stream, kind: type[T]) -> T:
+    size = int.from_bytes(_read(stream, 4))
+    if size > MAX_FRAME_BYTES:
+        raise ModelRefusedError(f"A message of {size / 1e6:,.0f} MB is too large for a device.")
+    try:
+        return msgspec.msgpack.decode(_read(stream, size), type=kind)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise FieldelmError(
+            f"A message was not understood ({error}). Use the same fieldelm on host and device."
+        ) from error
+
+
+def send_replies(stream: Stream, replies: Iterable[Reply]) -> None:
+    try:
+        for reply in replies:
+            send(stream, _Answer(reply))
+    except FieldelmError as error:
+        send(stream, _Answer(error=str(error), exit_code=error.exit_code))
+    else:
+        send(stream, _Answer())
+
+
+def receive_replies(stream: Stream) -> Iterator[Reply]:
+    while (answer := receive(stream, _Answer)).reply is not None:
+        yield answer.reply
+    if answer.error is not None:
+        raise _ERRORS.get(answer.exit_code, FieldelmError)(answer.error)
+
+
+def last(replies: Iterable[Reply]) -> Reply:
+    """The result of a request; the replies before it only tell of progress."""
+    *_, result = replies
+    return result
+
+
+def _read(stream: Stream, size: int) -> bytes:
+    try:
+        content = stream.read(size)
+    except OSError as error:
+        raise CutOffError from error
+    if len(content) < size:
+        raise CutOffError
+    return content

@@ -1,0 +1,64 @@
+"""The thread that reads the ports. Nothing that learns or writes to disk runs on it."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from edge.stream.timeline import Lane, Timeline
+from firmware_bridge.ports.hub import SensorHub
+from firmware_bridge.stream import LinkHealth
+
+POLL_S = 0.04  # waking for every USB packet would cost three times the CPU
+HEALTH_S = 0.25
+
+# Called on the thread after each poll, with the time and whether samples came
+Step = Callable[[float, bool], None]
+
+
+class Reader:
+    def __init__(self, hub: SensorHub, step: Step | None = None) -> None:
+        self.hub, self.timeline = hub, Timeline()
+        self.hub_lock = threading.Lock()
+        self.links: Sequence[LinkHealth] = ()
+        self.polled_at = time.monotonic()
+        self.failure: BaseException | None = None
+        self._step = step
+        self._stopping = False
+        self._thread = threading.Thread(target=self._run, name="reader", daemon=True)
+
+    @property
+    def is_running(self) -> bool:
+        return self._thread.is_alive()
+
+    def live_lanes(self) -> dict[str, Lane]:
+        now, lanes = self.polled_at, self.timeline.lanes
+        unplugged = {link.name for link in self.links if link.state == "offline"}
+        return {name: x for name, x in lanes.items() if x.is_live(now) and name not in unplugged}
+
+    def start(self, wait: bool) -> None:
+        """Without ``wait``, a port that cannot be opened is an error."""
+        self.hub.open(wait)
+        self.links = self.hub.health()
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping = True
+        if self._thread.is_alive():
+            self._thread.join()
+        self.hub.close()
+
+    def _run(self) -> None:
+        health_at = 0.0
+        try:
+            while not self._stopping:
+                self.polled_at = now = time.monotonic()
+                with self.hub_lock:
+                    blocks = self.hub.poll(now)
+                    if now - health_at > HEALTH_S or any(block.after_break for block in blocks):
+                        self.links, health_at = self.hub.health(), now
+                self.timeline.add(blocks, now)
+                if self._step:
+                    self._step(now, bool(blocks))
+                time.sleep(max(0.001, now + POLL_S - time.monotonic()))
+        except BaseException as error:  # whoever waits on the reader raises it
+            self.failure = error

@@ -1,0 +1,9 @@
+"""What a stream gives: lines of type ``window``, ``event`` and ``notice``."""
+
+from typing import Any
+
+Line = dict[str, Any]
+
+
+def notice(message: str) -> Line:
+    return {"type": "notice", "message": message}

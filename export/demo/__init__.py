@@ -1,0 +1,1 @@
+"""The demo: a simulated machine, watched by the real runtime."""

@@ -1,0 +1,75 @@
+"""A simulated motor, as an accelerometer on its case and a thermal camera above it would see it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from edge.arrays import Floats
+from edge.recordings import Recording
+from edge.signals.signal import Signal, Signals
+from firmware_bridge.stream import Layout, pixel_names
+
+MOTION_HZ, FRAME_HZ, FRAME = 100.0, 8.0, (24, 32)
+MOTION = Layout(("ax", "ay", "az"), unit="g")
+THERMAL = Layout(pixel_names(FRAME[0] * FRAME[1]), FRAME, unit="degC")
+
+
+class Condition(NamedTuple):
+    hum_g: float  # at the shaft's 24 Hz
+    wobble_g: float  # at 6 Hz, across the shaft
+    rattle_g: float  # knocks, a few each second
+    motor_rise: float  # degrees above the room
+    bearing_rise: float
+
+
+KNOWN = {
+    "idle": Condition(0.0, 0.0, 0.0, 1.0, 0.0),
+    "running": Condition(0.10, 0.01, 0.0, 9.0, 1.0),
+    "unbalanced": Condition(0.10, 0.25, 0.0, 11.0, 1.0),
+}
+NOVEL = "bad_bearing"
+CONDITIONS = KNOWN | {NOVEL: Condition(0.10, 0.02, 0.6, 10.0, 22.0)}
+
+
+def simulate(label: str, seconds: float, seed: int) -> Signals:
+    """Each seed mounts the sensors a little differently, in another room."""
+    condition = CONDITIONS[label]
+    random = np.random.default_rng([seed, list(CONDITIONS).index(label)])
+    motion_times = np.arange(round(seconds * MOTION_HZ)) / MOTION_HZ
+    frame_times = np.arange(round(seconds * FRAME_HZ)) / FRAME_HZ
+    return {
+        "accel": Signal(MOTION, motion_times, _motion(condition, motion_times, random).round(4)),
+        "thermal": Signal(THERMAL, frame_times, _frames(condition, frame_times, random).round(2)),
+    }
+
+
+def training_recordings(days: int = 5, takes: int = 3, seconds: float = 4.0) -> list[Recording]:
+    return [
+        Recording(simulate(label, seconds, day * takes + take), label, label, f"day{day + 1}")
+        for label in KNOWN
+        for day in range(days)
+        for take in range(takes)
+    ]
+
+
+def _motion(condition: Condition, times: Floats, random: np.random.Generator) -> Floats:
+    turn = 2 * np.pi * 24 * random.uniform(0.97, 1.03) * times[:, None] + random.uniform(0, 6.3)
+    hum = condition.hum_g * np.sin(turn + np.array([0.0, 1.6, 0.8]))
+    wobble = condition.wobble_g * np.sin(turn / 4 + np.array([0.0, 1.6, 0.0])) * [1, 1, 0.2]
+    knocks = (random.random(len(times)) < 0.07) * random.normal(size=len(times))
+    ring = np.exp(-np.arange(8) / 2.5) * np.cos(2.5 * np.arange(8))
+    rattle = condition.rattle_g * np.convolve(knocks, ring)[: len(times), None] * [0.5, 0.4, 1]
+    gravity = np.array([0, 0, 1]) + random.normal(0, 0.02, 3)
+    noise = random.normal(0, 0.01, (len(times), 3))
+    return np.asarray(gravity + random.uniform(0.85, 1.15) * (hum + wobble + rattle) + noise)
+
+
+def _frames(condition: Condition, times: Floats, random: np.random.Generator) -> Floats:
+    rows, columns = np.indices(FRAME) - random.normal([12, 13], 1.0)[:, None, None]
+    motor = np.exp(-(((rows / 5) ** 2 + (columns / 7) ** 2) ** 2))
+    bearing = np.exp(-(rows**2 + (columns - 10) ** 2) / 6)
+    heat = random.uniform(0.85, 1.15) * (
+        condition.motor_rise * motor + condition.bearing_rise * bearing
+    )
+    picture = random.uniform(18, 24) + heat.ravel()
+    return np.asarray(picture + random.normal(0, 0.25, (len(times), picture.size)))

@@ -1,0 +1,67 @@
+"""The simulated motor, wired through virtual serial ports to the real service."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from edge.service.feed import Listener
+from edge.service.running import running
+from edge.service.service import Service
+from edge.signals.signal import Signals
+from edge.stream.lines import Line
+from export.demo.data import FRAME_HZ, KNOWN, MOTION_HZ, simulate
+from firmware_bridge.errors import FieldelmError
+from firmware_bridge.ports.settings import SensorSetting
+from firmware_bridge.simulator import Player, Track, open_virtual_port
+
+FIELD_SEED = 1000  # not a day that was trained on
+SCENE_S = 30.0
+PATIENCE_S = 30.0
+RATES = {"accel": MOTION_HZ, "thermal": FRAME_HZ}
+
+
+@dataclass
+class Rig:
+    service: Service
+    listener: Listener
+    player: Player
+    scenes: int = 0
+
+    def show(self, label: str, seconds: float) -> Iterator[Line]:
+        """Put the motor in a condition, and give the windows that saw nothing else."""
+        self.scenes += 1
+        self.player.change(tracks_of(simulate(label, SCENE_S, FIELD_SEED + self.scenes)))
+        played = max(count / RATES[name] for name, count in self.player.samples.items())
+        start = played + self.service.status()["window_s"] + 0.5
+        while (line := self._next_window())["time"] < start + seconds:
+            if line["time"] >= start:
+                yield line
+
+    def _next_window(self) -> Line:
+        deadline = time.monotonic() + PATIENCE_S
+        while time.monotonic() < deadline and not self.service.reader.failure:
+            if (line := self.listener.get(0.5)) and line["type"] == "window":
+                return line
+        raise self.service.reader.failure or FieldelmError(
+            "The simulated stream stopped. Run 'fieldelm doctor' to check this installation."
+        )
+
+
+@contextmanager
+def wired_up(model: Path, state: Path, speed: float) -> Iterator[Rig]:
+    tracks = tracks_of(simulate(next(iter(KNOWN)), SCENE_S, FIELD_SEED))
+    with ExitStack() as stack:
+        ports = {track.name: stack.enter_context(open_virtual_port()) for track in tracks}
+        settings = [
+            SensorSetting(x.name, ports[x.name].address, rate_hz=x.rate_hz, unit=x.layout.unit)
+            for x in tracks
+        ]
+        player = stack.enter_context(Player(ports, tracks, speed=speed, loop=True))
+        service, listener = stack.enter_context(running(state, settings, model))
+        yield Rig(service, listener, player)
+
+
+def tracks_of(signals: Signals) -> list[Track]:
+    return [Track(name, s.layout, s.times, s.values, RATES[name]) for name, s in signals.items()]

@@ -1,0 +1,63 @@
+"""Train, export, stream, meet something new, learn it: the demo's steps, as lines to print."""
+
+from collections.abc import Generator, Iterator
+from pathlib import Path
+
+from edge.files import write_atomically
+from edge.model.archive import write_model_file
+from edge.progress import Progress
+from edge.service.protocol import Teach
+from edge.stream.lines import Line
+from export.datasets import Dataset
+from export.demo.data import CONDITIONS, KNOWN, NOVEL, training_recordings
+from export.demo.rig import Rig
+from export.graphs.public import to_onnx
+from export.training.settings import Settings
+from export.training.trainer import train_model
+
+WINDOW_S, SCORED_S, TAUGHT_S = 1.0, 4.0, 4.0
+STREAMED_S = 2 * len(CONDITIONS) * (SCORED_S + WINDOW_S + 0.5)
+FASTEST = 10.0
+
+
+def speed_for(seconds: float) -> float:
+    """How much faster than life the stream must run for the story to take this long."""
+    return min(FASTEST, max(1.0, STREAMED_S / seconds))
+
+
+def train_and_export(folder: Path, progress: Progress) -> Line:
+    recordings = training_recordings()
+    training = train_model(Dataset(recordings, [], []), Settings(window=WINDOW_S), progress)
+    assert training.evaluation
+    model, graph = folder / "motor.felm", folder / "motor.onnx"
+    write_model_file(model, training.file)
+    write_atomically(graph, to_onnx(training.model).SerializeToString())
+    return {
+        "path": model,
+        "takes": len(recordings),
+        "held_out_accuracy": training.evaluation.scores.accuracy,
+        "model_bytes": model.stat().st_size,
+        "onnx_bytes": graph.stat().st_size,
+    }
+
+
+def stream_and_teach(rig: Rig) -> Iterator[Line]:
+    """Lines of type ``scene``, ``window``, ``taught`` and, last, ``result``."""
+    before = yield from _score(rig, [*KNOWN, NOVEL])
+    lesson = rig.service.call(Teach(NOVEL, new=True, last=TAUGHT_S))
+    yield {"type": "taught"} | lesson
+    after = yield from _score(rig, [*KNOWN, NOVEL])
+    yield {"type": "result", "new_class": NOVEL, "before": before, "after": after}
+
+
+def _score(rig: Rig, labels: list[str]) -> Generator[Line, None, Line]:
+    """Each scene is simulated afresh, so no window that is scored was taught."""
+    right = {}
+    for label in labels:
+        yield {"type": "scene", "label": label, "known": label in rig.service.status()["classes"]}
+        windows = []
+        for line in rig.show(label, SCORED_S):
+            windows.append(line)
+            yield line
+        right[label] = sum(line["label"] == label for line in windows) / len(windows)
+    return {"accuracy": sum(right.values()) / len(right), "recall": right}

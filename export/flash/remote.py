@@ -1,0 +1,137 @@
+"""Installs, upgrades or removes the runtime on a running Pi, through the user's own OpenSSH."""
+
+import io
+import re
+import subprocess
+import tarfile
+import tempfile
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from typing import IO
+
+from edge.progress import Progress, silent
+from export.flash.contents import Contents
+from export.flash.installer import layout
+from export.flash.installer.system import check_room
+from export.flash.payload import gather_payload, payload_size
+from export.flash.report import Report
+from export.flash.survey import script_command, survey
+from export.remote.ssh import SSH_FAILED, unreachable
+from firmware_bridge.errors import FieldelmError, ModelRefusedError
+
+_SUDO_REFUSED = 77
+_READY = "fieldelm is listening"
+_CHUNK_BYTES = 1 << 18
+_STAGE = re.compile(r"\[(\d+)/(\d+)\] (.*)")
+_RUNTIME_PATHS = layout.RUNTIMES, layout.COMMAND, layout.UNITS / layout.UNIT
+
+# One connection does it all. Its input is a line with the password for sudo, then the payload.
+_UNPACK_AND_RUN = f"""
+IFS= read -r password
+as_root() {{
+    if [ "$(id -u)" = 0 ]; then "$@"; else printf '%s\\n' "$password" | sudo -S -p '' "$@"; fi
+}}
+as_root true || exit {_SUDO_REFUSED}
+payload=$(mktemp -d /var/tmp/fieldelm.XXXXXX) || exit 1
+trap 'rm -rf "$payload"' EXIT
+echo '{_READY}'
+tar -xm -C "$payload" && as_root sh "$payload/install.sh" "$action"
+"""
+
+
+@dataclass(frozen=True)
+class Dialogue:
+    """Progress is shown in spells, so that it never draws over a question from ssh or sudo."""
+
+    show_progress: Callable[[], AbstractContextManager[Progress]]
+    ask_password: Callable[[], str]
+
+
+def flash_remote(host: str, contents: Contents, dialogue: Dialogue, *, dry_run: bool) -> Report:
+    found = survey(host)
+    size = payload_size(contents, [found.platform])
+    check_room(host, size, found.free_bytes)
+    notes = []
+    if not dry_run:
+        password = dialogue.ask_password() if found.asks_password else ""
+        with dialogue.show_progress() as progress:
+            payload = gather_payload(contents, [found.platform], progress)
+        notes = _run_installer(host, "install", payload, password, dialogue)
+    changes = [path.as_posix() for path in (*_RUNTIME_PATHS, layout.CONFIG, layout.STATE)]
+    return Report("ssh", [found.platform.python_version], size, changes, notes)
+
+
+def uninstall_remote(host: str, dialogue: Dialogue, *, dry_run: bool) -> Report:
+    found = survey(host)
+    if not found.installed:
+        return Report("ssh", [], 0, [], [f"fieldelm is not installed on {host}."])
+    notes = []
+    if not dry_run:
+        password = dialogue.ask_password() if found.asks_password else ""
+        payload = gather_payload(Contents(), [], silent)
+        notes = _run_installer(host, "uninstall", payload, password, dialogue)
+    return Report("ssh", [], 0, [path.as_posix() for path in _RUNTIME_PATHS], notes)
+
+
+def _run_installer(
+    host: str, action: str, payload: dict[str, bytes], password: str, dialogue: Dialogue
+) -> list[str]:
+    command = script_command(host, f"action={action}{_UNPACK_AND_RUN}")
+    said: list[str] = []
+    with tempfile.TemporaryFile() as errors:
+        pipe = subprocess.PIPE
+        with (
+            suppress(BrokenPipeError),  # the exit code tells why
+            subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors) as ssh,
+        ):
+            assert ssh.stdin and ssh.stdout
+            ssh.stdin.write(f"{password}\n".encode())
+            ssh.stdin.flush()
+            lines = (line.decode(errors="replace").rstrip() for line in ssh.stdout)
+            if any(line.endswith(_READY) for line in lines):
+                with dialogue.show_progress() as progress:
+                    _send(payload, ssh.stdin, progress)
+                    said = _follow(lines, progress)
+        errors.seek(0)
+        _check_outcome(host, ssh.wait(), said, errors.read().decode(errors="replace"))
+    return "\n".join(said).removeprefix(layout.SUCCESS).splitlines()
+
+
+def _send(payload: dict[str, bytes], pipe: IO[bytes], progress: Progress) -> None:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        for name, data in payload.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    whole = packed.getbuffer()
+    with pipe:
+        for start in range(0, len(whole), _CHUNK_BYTES):
+            progress("Copying to the Pi", start, len(whole))
+            pipe.write(whole[start : start + _CHUNK_BYTES])
+
+
+def _follow(lines: Iterable[str], progress: Progress) -> list[str]:
+    """Show the installer's stages, and return whatever else it says."""
+    said = []
+    for line in lines:
+        if stage := _STAGE.fullmatch(line):
+            progress(stage[3], int(stage[1]) - 1, int(stage[2]))
+        else:
+            said.append(line)
+    return said
+
+
+def _check_outcome(host: str, exit_code: int, said: list[str], errors: str) -> None:
+    if exit_code == SSH_FAILED:
+        raise unreachable(host, errors)
+    if exit_code == _SUDO_REFUSED:
+        raise FieldelmError(
+            f"sudo refused on {host}, so nothing was changed. Check the password, and that the "
+            "user may use sudo."
+        )
+    if exit_code:
+        kind = ModelRefusedError if exit_code == ModelRefusedError.exit_code else FieldelmError
+        cause = "\n".join(said).removeprefix(layout.FAILURE) or errors.strip()
+        raise kind(f"On {host}: {cause}")

@@ -1,0 +1,74 @@
+"""Reaches a device through the user's own OpenSSH client and its configuration."""
+
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import IO
+
+from edge.service.client import RELAY_GREETING
+from edge.service.protocol import Envelope, Reply, Request, receive_replies, send
+from firmware_bridge.errors import DeviceUnreachableError, UsageError
+
+SSH_FAILED, NOT_FOUND = 255, 127
+_HOST = re.compile(r"(ssh://)?([^\s@-][^\s]*@)?[\w\[][\w.:%\[\]-]*")
+_DEADLINES = ("-o", "ConnectTimeout=15", "-o", "ServerAliveInterval=10")
+
+
+def ssh_command(host: str, remote: str | None, options: Sequence[str] = ()) -> list[str]:
+    """The arguments that run a shell command there. FIELDELM_SSH replaces the word ``ssh``."""
+    if not _HOST.fullmatch(host):
+        raise UsageError(f"{host!r} is no host. Write [USER@]HOST, as in pi@raspberrypi.local.")
+    client = shlex.split(os.environ.get("FIELDELM_SSH") or "ssh")
+    return [*client, "-T", *_DEADLINES, *options, "--", host, *([remote] if remote else [])]
+
+
+def unreachable(host: str, said: str) -> DeviceUnreachableError:
+    """The error for ssh's own failure, given what it printed."""
+    cause = said.strip().rpartition("\n")[2].rstrip(".") or "the connection was cut"
+    return DeviceUnreachableError(
+        f"Cannot reach {host}: {cause}. Check that it is on, and that 'ssh {host}' works."
+    )
+
+
+def no_ssh_client() -> DeviceUnreachableError:
+    return DeviceUnreachableError("There is no 'ssh' program here. Install the OpenSSH client.")
+
+
+@dataclass(frozen=True)
+class RemoteDevice:
+    """The remote command is constant, so no label or path ever meets a shell."""
+
+    host: str
+    state: str | None = None
+
+    def ask(self, request: Request) -> Iterator[Reply]:
+        with tempfile.TemporaryFile() as said, self._start(said) as ssh:
+            assert ssh.stdin and ssh.stdout
+            try:
+                if RELAY_GREETING not in iter(ssh.stdout.readline, b""):
+                    raise self._failure(ssh.wait(), said)
+                with suppress(OSError), ssh.stdin:  # the reply says why, if there is one
+                    send(ssh.stdin, Envelope(request, self.state))
+                yield from receive_replies(ssh.stdout)
+            finally:
+                ssh.kill()
+
+    def _start(self, said: IO[bytes]) -> subprocess.Popen[bytes]:
+        command, pipe = ssh_command(self.host, "fieldelm relay"), subprocess.PIPE
+        try:
+            return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=said)
+        except FileNotFoundError as error:
+            raise no_ssh_client() from error
+
+    def _failure(self, status: int, said: IO[bytes]) -> DeviceUnreachableError:
+        if status == NOT_FOUND:
+            return DeviceUnreachableError(
+                f"fieldelm is not installed on {self.host}. Run: fieldelm flash {self.host}"
+            )
+        said.seek(0)
+        return unreachable(self.host, said.read().decode(errors="replace"))

@@ -1,0 +1,71 @@
+"""Fills the page's template. Jinja escapes every label and file name."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+
+from edge.files import write_atomically
+from export.report.findings import advice, suspects
+from export.report.samples import class_samples
+from export.training.answers import Answers
+from export.training.evaluation import Evaluation
+
+MOST_GROUPS = 30
+MOST_SUSPECTS = 10
+
+
+class ClassRow(NamedTuple):
+    label: str
+    recall: float | None
+    precision: float | None
+    windows: int
+    groups: int
+
+
+class GroupRow(NamedTuple):
+    accuracy: float
+    name: str
+    windows: int
+
+
+def write_report(path: Path, evaluation: Evaluation, title: str, notes: Sequence[str]) -> None:
+    answers = evaluation.answers
+    groups = sorted(GroupRow(r.mean(), name, len(r)) for name, r in answers.groups.items())
+    page = _template().render(
+        title=title,
+        notes=notes,
+        evaluation=evaluation,
+        answers=answers,
+        window=answers.corpus.contract.window,
+        classes=_class_rows(answers),
+        groups=groups[:MOST_GROUPS],
+        group_count=len(groups),
+        advice=advice(answers),
+        suspects=suspects(answers)[:MOST_SUSPECTS],
+        samples=class_samples(answers.corpus),
+    )
+    write_atomically(path, page.encode(errors="replace"))  # a file's name need not be Unicode
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("export.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["percent"] = lambda share: "-" if share is None else f"{share:.1%}"
+    environment.filters["grouped"] = lambda number: f"{number:,.0f}"
+    return environment.get_template("page.html")
+
+
+def _class_rows(answers: Answers) -> list[ClassRow]:
+    recall, precision = answers.recall, answers.precision
+    windows, groups = answers.confusion.sum(axis=1), answers.corpus.groups_per_class
+    return [
+        ClassRow(label, recall.get(label), precision.get(label), windows[index], groups[index])
+        for index, label in enumerate(answers.classes)
+    ]

@@ -1,0 +1,81 @@
+import shutil
+import sys
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fieldelm.device_options import Target, call, device_options, sensor_option
+from fieldelm.output import counted, json_option, notice, print_json, say, warn
+from firmware_bridge.errors import FieldelmError
+
+CAPTURE_S = 10
+
+
+@click.command("doctor")
+@sensor_option
+@click.option(
+    "--capture",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Save the ports' raw bytes in this new file, for a bug report. 'simulate' replays it.",
+)
+@click.option(
+    "--seconds",
+    type=click.IntRange(1, 300),
+    metavar="N",
+    help=f"Listen for at least this long. With --capture, the default is {CAPTURE_S}.",
+)
+@json_option
+@device_options
+def command(
+    target: Target, sensors: Sequence[str], capture: Path | None, seconds: int | None, as_json: bool
+) -> None:
+    """Check the system, the ports and each sensor, and name the fixes.
+
+    It exits with 1 if a check fails.
+    """
+    from edge.service.protocol import Doctor
+
+    if capture and (capture.exists() or not capture.parent.is_dir()):
+        raise FieldelmError(
+            f"Cannot capture to {capture}. Name a new file in a folder that exists."
+        )
+    notice("Checking, which can take half a minute...")
+    at_least_s = seconds or (CAPTURE_S if capture else 0)
+    reply = call(target, Doctor(tuple(sensors), capture is not None, at_least_s))
+    failures = sum(finding["status"] == "failed" for finding in reply["findings"])
+    if as_json:
+        print_json({"ok": not failures, "findings": reply["findings"]})
+    else:
+        _describe(reply["findings"], failures)
+    if capture:
+        _save(capture, reply["capture"])
+    click.get_current_context().exit(1 if failures else 0)
+
+
+def _describe(findings: list[dict[str, Any]], failures: int) -> None:
+    check_width = max(len(finding["check"]) for finding in findings)
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 10_000
+    for finding in findings:
+        status = "FAILED" if finding["status"] == "failed" else finding["status"]
+        head = f"{status:<8} {finding['check']:<{check_width}}  "
+        indent = " " * len(head)
+        wrapper = textwrap.TextWrapper(
+            width, head, indent, break_long_words=False, break_on_hyphens=False
+        )
+        say(wrapper.fill(finding["message"]))
+        for line in finding["commands"]:  # never wrapped, so that it can be pasted
+            say(f"{indent}  {line}")
+    say(f"\n{counted(failures, 'check')} failed." if failures else "\nNo check failed.")
+
+
+def _save(path: Path, captured: bytes | None) -> None:
+    from edge.files import write_atomically
+
+    if captured is None:
+        warn("There was no port to capture from.")
+        return
+    write_atomically(path, captured)
+    notice(f"Saved the raw bytes in {path}.")

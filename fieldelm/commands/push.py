@@ -1,0 +1,61 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from fieldelm.device_options import call, find_target, state_option
+from fieldelm.output import json_option, notice, print_json
+from fieldelm.swap_output import describe_swap
+from firmware_bridge.errors import FieldelmError
+
+if TYPE_CHECKING:
+    from edge.service.protocol import Push
+
+
+@click.command("push")
+@click.argument("model", type=click.Path(dir_okay=False, path_type=Path))
+@state_option
+@click.option(
+    "--device",
+    "devices",
+    multiple=True,
+    metavar="[USER@]HOST",
+    help="A device to reach through SSH. May be repeated.",
+)
+@click.option("--force", is_flag=True, help="Push even if the running sensors do not fit.")
+@json_option
+def command(
+    model: Path, state: str | None, devices: tuple[str, ...], force: bool, as_json: bool
+) -> None:
+    """Give a device a new MODEL. It keeps its lessons, and serves on while it checks."""
+    from edge.model.archive import read_model_bytes
+    from edge.service.protocol import Push
+
+    request = Push(read_model_bytes(model), force)
+    if len(devices) > 1:
+        _push_to_each(request, state, devices, as_json)
+        return
+    if devices:
+        notice(f"Sending {len(request.model) / 1e6:.1f} MB to {devices[0]}...")
+    reply = call(find_target(state, devices[0] if devices else None), request)
+    print_json(reply) if as_json else describe_swap(reply)
+
+
+def _push_to_each(
+    request: "Push", state: str | None, devices: tuple[str, ...], as_json: bool
+) -> None:
+    """One at a time, as ssh may ask for a password; a failure does not stop the rest."""
+    results, exit_code = [], 0
+    for device in dict.fromkeys(devices):
+        try:
+            reply = call(find_target(state, device), request)
+            results.append({"device": device, "error": None} | reply)
+            if not as_json:
+                describe_swap(reply, f"{device}: ")
+        except FieldelmError as error:
+            results.append({"device": device, "error": str(error)})
+            notice(f"Error: {device}: {error}")
+            exit_code = max(exit_code, error.exit_code)
+    if as_json:
+        print_json({"devices": results})
+    click.get_current_context().exit(exit_code)

@@ -1,0 +1,57 @@
+from typing import Any
+
+import click
+
+from fieldelm.device_options import Target, call, device_options
+from fieldelm.output import json_option, print_json, print_table, say
+from fieldelm.stream_output import describe_window
+
+
+@click.command("status")
+@json_option
+@device_options
+def command(target: Target, as_json: bool) -> None:
+    """Show the model, the lessons and the health of each sensor."""
+    from edge.service.protocol import Status
+
+    status = call(target, Status())
+    print_json(status) if as_json else _describe(status)
+
+
+def _describe(status: dict[str, Any]) -> None:
+    say(f"Service:  {'running' if status['running'] else 'not running'}")
+    if status["model"]:
+        say(f"Model:    {status['model']} ({status['method']}, {status['window_s']:.3g} s windows)")
+        say(f"Classes:  {', '.join(status['classes'])}")
+    else:
+        say("Model:    none; push one to classify")
+    unusable = f" ({count} unusable by this model)" if (count := status["lessons_unusable"]) else ""
+    say(f"Lessons:  {status['lessons']}{unusable}")
+    if status["previous"]:
+        say(f"Earlier:  {', '.join(status['previous'])}")
+    if status["latest"]:
+        say(f"Now:      {describe_window(status['latest'])}")
+    if status["rolled_back"]:
+        say(status["rolled_back"])
+    if status["running"] and status["sensors"]:
+        say()
+        _describe_sensors(status["sensors"])
+
+
+def _describe_sensors(sensors: list[dict[str, Any]]) -> None:
+    header = ("sensor", "state", "port", "format", "Hz", "measured", "samples", "lost", "gaps")
+    print_table(header, map(_row, sensors), left=4)
+    for sensor in sensors:
+        for text in filter(None, (sensor["problem"], *sensor["faults"].values())):
+            say(f"{sensor['name']}: {text}")
+        if counts := sensor["faulty_windows"]:
+            kinds = ", ".join(f"{kind} {count:,}" for kind, count in counts.items())
+            say(f"{sensor['name']}: windows affected since the start: {kinds}")
+
+
+def _row(sensor: dict[str, Any]) -> list[str]:
+    words = [sensor[key] or "-" for key in ("name", "state", "port", "format")]
+    rates = [
+        f"{sensor[key]:.4g}" if sensor[key] else "-" for key in ("rate_hz", "measured_rate_hz")
+    ]
+    return [*words, *rates, *(f"{sensor[key]:,}" for key in ("samples", "lost", "gaps"))]

@@ -1,0 +1,41 @@
+"""Debian's arm64 packages, unpacked into a folder that is kept between runs."""
+
+import hashlib
+import shutil
+import subprocess
+
+import platformdirs
+from filelock import FileLock
+
+from tests.support.needs import missing, need_program
+
+CACHE = platformdirs.user_cache_path("fieldelm-tests")
+
+
+def python_root(release):
+    return debian_root(release, ["python3", "libstdc++6", *["cloud-init"] * (release == "trixie")])
+
+
+def debian_root(release, packages):
+    """No package's scripts are run: that would take many minutes under emulation."""
+    listed = ",".join(packages)
+    root = CACHE / f"{release}-{hashlib.sha256(listed.encode()).hexdigest()[:8]}"
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with FileLock(root.with_suffix(".lock")):
+        if not root.exists():
+            _unpack(release, packages, root)
+    return root
+
+
+def _unpack(release, packages, root):
+    draft = root.with_suffix(".draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    command = [need_program("mmdebstrap", "mmdebstrap"), "--variant=extract", "--arch=arm64"]
+    command += [f"--include={package}" for package in packages]
+    done = subprocess.run([*command, release, draft], capture_output=True, text=True)
+    if done.returncode:
+        missing(f"needs Debian's {release} packages: {done.stderr[-500:]}")
+    shutil.rmtree(draft / "dev")  # it would hide the real ptys from qemu-user
+    if not (draft / "lib").exists():
+        (draft / "lib").symlink_to("usr/lib")
+    draft.rename(root)

@@ -1,0 +1,56 @@
+"""What goes to systemd and cloud-init, judged by their own checkers."""
+
+import configparser
+import json
+import subprocess
+
+import jsonschema
+import pytest
+import yaml
+
+from export.flash.hooks import hooked_user_data
+from export.flash.installer import layout
+from export.flash.installer.plan import PLAN_NAME
+from tests.flash import cards
+from tests.flash.debian import python_root
+from tests.support.needs import need_program
+
+
+def verify(root, unit, text):
+    """The programs that the units run, and the targets that they imply, exist only on a Pi."""
+    cards.write_folder(root / "etc/systemd/system", {unit: text, "sysinit.target": "[Unit]\n"})
+    for program in (root / "bin/sh", root / layout.CURRENT.relative_to("/") / "bin/fieldelm"):
+        cards.write_folder(program.parent, {program.name: ""})
+        program.chmod(0o755)
+    analyze = need_program("systemd-analyze", "systemd")
+    command = [analyze, "verify", f"--root={root}", "--recursive-errors=no", unit]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("unit", [layout.UNIT, layout.SETUP_UNIT])
+def test_systemd_finds_no_fault_in_the_unit(tmp_path, unit):
+    text = layout.packaged(unit).decode()
+    verdict = verify(tmp_path, unit, text)
+    assert (verdict.returncode, verdict.stderr) == (0, "")
+    assert verify(tmp_path, unit, text.replace("Type=", "Tpye=")).returncode != 0
+
+
+def test_the_units_name_the_places_that_the_installer_uses():
+    service, setup = configparser.RawConfigParser(), configparser.RawConfigParser()
+    service.read_string(layout.packaged(layout.UNIT).decode())
+    setup.read_string(layout.packaged(layout.SETUP_UNIT).decode())
+    start = f"{layout.CURRENT}/bin/fieldelm run --config {layout.CONFIG} --state {layout.STATE} "
+    assert service["Service"]["ExecStart"].startswith(start)
+    assert service["Service"]["User"] == layout.ACCOUNT
+    assert (
+        setup["Unit"]["ConditionPathExists"] == f"{layout.BOOT}/{layout.PAYLOAD_FOLDER}/{PLAN_NAME}"
+    )
+    assert setup["Service"]["StandardOutput"] == f"truncate:{layout.BOOT}/{layout.RESULT_NAME}"
+
+
+def test_the_user_data_fits_the_schema_of_trixies_cloud_init():
+    [path] = python_root("trixie").rglob("schema-cloud-config-v1.json")
+    validator = jsonschema.Draft4Validator(json.loads(path.read_text()))
+    ours = hooked_user_data(cards.stock_card("trixie")["user-data"])
+    validator.validate(yaml.safe_load(ours))
+    assert not validator.is_valid(yaml.safe_load(ours.replace("\nbootcmd", "\nbotcmd")))

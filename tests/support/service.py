@@ -1,0 +1,80 @@
+"""The real service in a process of its own, fed through ptys."""
+
+import json
+import subprocess
+import tempfile
+import threading
+from contextlib import ExitStack, contextmanager
+
+from edge.service.client import LocalDevice
+from edge.service.control import is_serving
+from edge.service.protocol import Status, last
+from export.demo.rig import RATES, tracks_of
+from firmware_bridge.simulator import Player, open_virtual_port
+from tests.support.cli import FIELDELM, wait_for
+
+
+class RunningService:
+    def __init__(self, state, arguments, program=FIELDELM, **options):
+        self.state, self.lines = state, []
+        self._errors = tempfile.NamedTemporaryFile("a+")  # noqa: SIM115
+        command = [*program, "run", "--json", "--state", state, *arguments]
+        self.process = subprocess.Popen(
+            list(map(str, command)), stdout=subprocess.PIPE, stderr=self._errors, **options
+        )
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+        wait_for(lambda: is_serving(state) or self.process.poll() is not None, "the service")
+
+    @property
+    def stderr(self):
+        with open(self._errors.name) as file:  # noqa: PTH123
+            return file.read()
+
+    @property
+    def windows(self):
+        return [line for line in self.lines if line["type"] == "window"]
+
+    def call(self, request):
+        return last(LocalDevice(self.state).ask(request))
+
+    def status(self):
+        return self.call(Status())
+
+    def next_windows(self, count):
+        """Windows classified from now on."""
+        latest = wait_for(lambda: self.status()["latest"], "a window")["time"]
+
+        def fresh():
+            assert self.process.poll() is None, self.stderr
+            found = [line for line in self.windows if line["time"] > latest]
+            return found[:count] if len(found) >= count else None
+
+        return wait_for(fresh, f"{count} windows")
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait(30)
+        self._reader.join()
+        assert "Traceback" not in self.stderr, self.stderr
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def _read(self):
+        with self.process.stdout:
+            for line in self.process.stdout:
+                self.lines.append(json.loads(line))
+
+
+@contextmanager
+def playing(signals, speed=8, loop=True):
+    """The demo's sensors on ptys. Gives the player, and the --sensor options that reach them."""
+    with ExitStack() as stack:
+        ports = {name: stack.enter_context(open_virtual_port()) for name in signals}
+        player = stack.enter_context(Player(ports, tracks_of(signals), speed=speed, loop=loop))
+        player.ports = ports
+        yield player, [f"--sensor={n}={port.address},rate={RATES[n]}" for n, port in ports.items()]
