@@ -12,12 +12,14 @@ import numpy as np
 from edge.arrays import Floats
 from edge.recordings.tables.dialect import SPACES, Dialect
 from edge.recordings.tables.headers import PART_ROLES, is_known, meaning_of, names_a_unit
-from edge.recordings.tables.table import NO_ROWS, skipped_lines, (
+from edge.recordings.tables.table import (
+    NO_ROWS,
     NoTableError,
     Table,
     excerpt,
     is_number,
     number_in,
+    skipped_lines,
 )
 from firmware_bridge.errors import FieldelmError
 

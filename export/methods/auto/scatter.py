@@ -65,7 +65,9 @@ class Scatter:
                 kept += [plain] if first < room else []
                 done += len(chunk)
             rows = np.concatenate(kept)
-            folds.append(Fold(int(index), gram, moments, rows, examples.labels[members[: len(rows)]]))
+            folds.append(
+                Fold(int(index), gram, moments, rows, examples.labels[members[: len(rows)]])
+            )
         return cls(centre, spread, folds)
 
     @property
