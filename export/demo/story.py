@@ -35,7 +35,7 @@ def train_and_export(folder: Path, progress: Progress) -> Line:
     return {
         "path": model,
         "takes": len(recordings),
-        "held_out_accuracy": training.evaluation.scores.accuracy,
+        "held_out_accuracy": training.evaluation.answers.accuracy,
         "model_bytes": model.stat().st_size,
         "onnx_bytes": graph.stat().st_size,
     }

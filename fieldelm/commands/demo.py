@@ -45,9 +45,8 @@ def _narrate(lines: Iterable[dict[str, Any]], tell: Callable[[str], None]) -> di
             tell(f"   Motor: {line['label']}{'' if line['known'] else ' (never seen before)'}")
             windows = 0
         elif line["type"] == "taught":
-            tell(
-                f"\n3. Taught the running service that the last {line['seconds']:.0f} s were {line['label']}."
-            )
+            lesson = f"the last {line['seconds']:.0f} s were {line['label']}"
+            tell(f"\n3. Taught the running service that {lesson}.")
         elif line["type"] == "window":
             windows += 1
             if windows % SHOWN_EVERY == 0:
