@@ -1,0 +1,1 @@
+"""A device on an MQTT broker: it reports there, and takes signed models from there."""
