@@ -27,15 +27,15 @@ def speed_for(seconds: float) -> float:
 
 def train_and_export(folder: Path, progress: Progress) -> Line:
     recordings = training_recordings()
-    training = train_model(Dataset(recordings, [], []), Settings(window=WINDOW_S), progress)
-    assert training.evaluation
+    dataset, settings = Dataset(recordings, [], []), Settings(window=WINDOW_S)
+    training = train_model(dataset, settings, progress, score=False)  # the stream will score it
     model, graph = folder / "motor.felm", folder / "motor.onnx"
     write_model_file(model, training.file)
     write_atomically(graph, to_onnx(training.model).SerializeToString())
     return {
         "path": model,
         "takes": len(recordings),
-        "held_out_accuracy": training.evaluation.answers.accuracy,
+        "classes": training.model.classes,
         "model_bytes": model.stat().st_size,
         "onnx_bytes": graph.stat().st_size,
     }

@@ -26,8 +26,8 @@ def command(seconds: float, as_json: bool) -> None:
         with show_progress() as progress:
             trained = train_and_export(Path(folder), progress)
         tell(
-            f"\n1. Trained on {trained['takes']} takes: {trained['held_out_accuracy']:.0%} right "
-            f"on held-out days. Exported to ONNX ({trained['onnx_bytes'] / 1e6:.1f} MB)."
+            f"\n1. Trained on {trained['takes']} takes of {', '.join(trained['classes'])}, "
+            f"and exported to ONNX ({trained['onnx_bytes'] / 1e6:.1f} MB)."
         )
         speed = speed_for(seconds)
         with wired_up(trained.pop("path"), Path(folder, "state"), speed) as rig:
