@@ -92,7 +92,7 @@ def _read_as_stream(lines: Sequence[str]) -> Table:
 def _records(lines: Sequence[str], expected: Kind) -> Iterator[tuple[int, Record]]:
     """Each with the line that ended it, which may be a blank one after the last."""
     assembler = Assembler()
-    assembler.expected = expected
+    assembler.expect(expected)
     for number, line in enumerate([*lines, ""], 1):
         for record in assembler.add(read_line(line.encode())):
             yield number, record
