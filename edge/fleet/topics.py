@@ -21,6 +21,10 @@ class Topics:
     def group(self, name: str, leaf: Literal["release", "model"]) -> str:
         return f"{self.prefix}/groups/{name}/{leaf}"
 
+    def node(self, name: str) -> str:
+        """A device's id in Home Assistant."""
+        return f"{as_name(self.prefix)}_{name}"
+
 
 def checked_name(text: str, option: str) -> str:
     """A device's or a group's name. Home Assistant allows no other characters in its ids."""

@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Generator, Iterator
 
 from edge.learning.lesson import MAX_SAMPLE_BYTES, pack_signals
-from edge.model.manifest import Contract
+from edge.model.manifest import Contract, WindowSpec
 from edge.service.protocol import Reply, Teach
 from edge.service.reader import POLL_S, Reader
 from edge.signals.grid import EDGE
@@ -33,8 +33,7 @@ def lesson_samples(
     needed = _needed_lanes(reader, contract)
     now = min(lane.end for lane in needed)
     if request.next is None:
-        window = contract.window
-        seconds = request.last or max(window.seconds, 0 if window.kind == "take" else LAST_S)
+        seconds = request.last or usual_seconds(contract.window)
         if seconds > KEPT_S:
             raise UsageError(f"The device keeps the last {KEPT_S:g} s. For more, use --next.")
         return _past(reader, now - seconds, now)
@@ -45,6 +44,11 @@ def lesson_samples(
         parts.append(part)
         yield {"seconds": done}
     return joined(parts)
+
+
+def usual_seconds(window: WindowSpec) -> float:
+    """How long a lesson is, unless the user says."""
+    return max(window.seconds, 0 if window.kind == "take" else LAST_S)
 
 
 def record(reader: Reader, named: int, seconds: float, from_start: bool = False) -> Iterator[Reply]:

@@ -71,9 +71,16 @@ def relay(incoming: IO[bytes], outgoing: IO[bytes]) -> None:
 
     def replies() -> Iterator[Reply]:
         envelope = receive(incoming, Envelope)
-        folder = Path(envelope.state).expanduser() if envelope.state else default_state()
-        yield from LocalDevice(folder).ask(envelope.request)
+        yield from device_at(envelope.state).ask(envelope.request)
 
+    greet(outgoing)
+    send_replies(outgoing, replies())
+
+
+def greet(outgoing: IO[bytes]) -> None:
     outgoing.write(b"\n" + RELAY_GREETING)  # a login script may have printed before it
     outgoing.flush()
-    send_replies(outgoing, replies())
+
+
+def device_at(state: str | None) -> LocalDevice:
+    return LocalDevice(Path(state).expanduser() if state else default_state())

@@ -29,3 +29,12 @@ def read_config(path: Path) -> Config:
     if config.version != 1:
         raise UsageError(f"{path} is for a newer fieldelm. Upgrade fieldelm.")
     return config
+
+
+def overridden(config: Config, options: dict[str, str | None]) -> Config:
+    """The configuration with the options that were given in place of its own keys."""
+    given = {key: value for key, value in options.items() if value is not None}
+    config = msgspec.structs.replace(config, **given)
+    if not config.mqtt and (stray := given.keys() & {"name", "group", "fleet_key"}):
+        raise UsageError(f"--{min(stray).replace('_', '-')} goes with --mqtt.")
+    return config

@@ -5,7 +5,7 @@ then by an ending. Fields may be added with defaults; none may change its meanin
 """
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Annotated, Any, TypeVar
 
@@ -43,6 +43,14 @@ class Lessons(_Request, frozen=True):
 
 class Watch(_Request, frozen=True):
     pass
+
+
+class Live(_Request, frozen=True):
+    """The newest samples, window and events, to draw."""
+
+
+class PageLinks(_Request, frozen=True):
+    renew: bool = False  # replace the token
 
 
 class Rollback(_Request, frozen=True):
@@ -86,7 +94,9 @@ class Doctor(_Request, frozen=True):
     seconds: Annotated[float, Meta(ge=0, le=MAX_RECORD_S)] = 0.0  # to listen, at least
 
 
-Request = Status | Lessons | Watch | Rollback | Pull | Undo | Record | Push | Teach | Doctor
+_LiveRequest = Watch | Record | Live | PageLinks
+Request = Status | Lessons | Rollback | Pull | Undo | Push | Teach | Doctor | _LiveRequest
+Call = Callable[[Request], Reply]  # gives only the result
 
 
 class Envelope(Struct, frozen=True):
@@ -94,12 +104,20 @@ class Envelope(Struct, frozen=True):
     state: str | None = None  # for the relay: a state folder other than the default
 
 
-class _Answer(Struct, omit_defaults=True):
+class Answer(Struct, omit_defaults=True):
     """A reply or, without one, the ending."""
 
     reply: Reply | None = None
     error: str | None = None
     exit_code: int = 0
+
+    @classmethod
+    def of(cls, error: FieldelmError) -> "Answer":
+        return cls(error=str(error), exit_code=error.exit_code)
+
+    def raise_error(self) -> None:
+        if self.error is not None:
+            raise _ERRORS.get(self.exit_code, FieldelmError)(self.error)
 
 
 class CutOffError(DeviceUnreachableError):
@@ -111,7 +129,7 @@ class CutOffError(DeviceUnreachableError):
 
 
 def needs_service(request: Request) -> bool:
-    return isinstance(request, Watch | Record) or (
+    return isinstance(request, _LiveRequest) or (
         isinstance(request, Teach) and request.samples is None
     )
 
@@ -145,18 +163,17 @@ def receive(stream: Stream, kind: type[T]) -> T:
 def send_replies(stream: Stream, replies: Iterable[Reply]) -> None:
     try:
         for reply in replies:
-            send(stream, _Answer(reply))
+            send(stream, Answer(reply))
     except FieldelmError as error:
-        send(stream, _Answer(error=str(error), exit_code=error.exit_code))
+        send(stream, Answer.of(error))
     else:
-        send(stream, _Answer())
+        send(stream, Answer())
 
 
 def receive_replies(stream: Stream) -> Iterator[Reply]:
-    while (answer := receive(stream, _Answer)).reply is not None:
+    while (answer := receive(stream, Answer)).reply is not None:
         yield answer.reply
-    if answer.error is not None:
-        raise _ERRORS.get(answer.exit_code, FieldelmError)(answer.error)
+    answer.raise_error()
 
 
 def last(replies: Iterable[Reply]) -> Reply:

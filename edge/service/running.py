@@ -11,6 +11,7 @@ from edge.device.device import Device
 from edge.device.folder import StateBusyError
 from edge.model.archive import read_model_bytes, unpack_model
 from edge.service import control, systemd
+from edge.service.config import Config
 from edge.service.feed import Listener
 from edge.service.service import Service
 from edge.stream.lines import Line, notice
@@ -29,6 +30,7 @@ def running(
     seed: Path | None = None,
     wait: bool = False,
     capture_to: Path | None = None,
+    config: Config | None = None,
 ) -> Iterator[tuple[Service, Listener]]:
     """A started service, and a listener that has missed none of its lines."""
     data = read_model_bytes(seed) if seed else None
@@ -46,6 +48,7 @@ def running(
         del data
         service = Service(device, settings, capture_to)
         listener = stack.enter_context(service.feed.listen())
+        _go_online(stack, service, config or Config())
         stack.callback(service.stop)
         service.start(wait)
         service.feed.publish([notice(text) for text in _remarks(device, seed_id)])
@@ -79,6 +82,18 @@ def follow(
         problems = found
     service.stop()
     yield from iter(lambda: listener.get(0), None)
+
+
+def _go_online(stack: ExitStack, service: Service, config: Config) -> None:
+    """HTTP and MQTT cost memory, so each is imported only when it is asked for."""
+    if config.listen:
+        from edge.page.server import page_of
+
+        stack.enter_context(page_of(service, config.listen))
+    if config.mqtt:
+        from edge.fleet.member import membership
+
+        stack.enter_context(membership(service, config))
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The service: a device, its sensors, and the stream of labels between them."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -13,7 +13,19 @@ from edge.model.learner import Snapshot
 from edge.service import capture, operations, status
 from edge.service.feed import Feed
 from edge.service.fit import check_sensors
-from edge.service.protocol import Push, Record, Reply, Request, Status, Teach, Watch, last
+from edge.service.glance import glance
+from edge.service.protocol import (
+    Live,
+    PageLinks,
+    Push,
+    Record,
+    Reply,
+    Request,
+    Status,
+    Teach,
+    Watch,
+    last,
+)
 from edge.service.reader import Reader
 from edge.stream.lines import notice
 from edge.stream.live import LiveWindows
@@ -33,6 +45,8 @@ class Service:
         self.device, self.feed = device, Feed()
         self.reader = Reader(SensorHub(settings, (), capture_to), self._step)
         self.windows: LiveWindows | None = None
+        self.page_links: Callable[[bool], list[str]] = _no_page
+        self.fleet_status: Callable[[], Reply | None] = lambda: None
         self._named = [setting.name for setting in settings]
         self._model_id: str | None = None
         self._failed_id: str | None = None
@@ -57,6 +71,10 @@ class Service:
                 yield self.status()
             case Watch():
                 yield from self._watch()
+            case Live():
+                yield glance(self.reader, self.feed, self.device.view.model)
+            case PageLinks():
+                yield {"links": self.page_links(request.renew)}
             case Record():
                 yield from capture.record(self.reader, len(self._named), request.seconds)
             case Teach(samples=None):
@@ -67,7 +85,7 @@ class Service:
                 yield from operations.answer(self.device, request)
 
     def status(self) -> Reply:
-        live = {"running": True, "latest": self.feed.latest}
+        live = {"running": True, "latest": self.feed.latest, "fleet": self.fleet_status()}
         sensors = status.live_sensors(self.reader, self.windows)
         return status.stored_status(self.device.view) | live | {"sensors": sensors}
 
@@ -152,3 +170,10 @@ class Service:
         self.feed.latest = None
         if self.windows:
             self.feed.publish(self.windows.close_event())
+
+
+def _no_page(renew: bool) -> list[str]:
+    raise FieldelmError(
+        "This device serves no page of its own. Run or flash it with --listen 0.0.0.0:8080, or "
+        "use plain 'fieldelm open'."
+    )

@@ -30,6 +30,7 @@ def stored_status(view: View) -> Reply:
         "rolled_back": view.rolled_back,
         "running": False,
         "latest": None,
+        "fleet": None,
         "sensors": [_sensor(LinkHealth(spec.name, "offline")) for spec in sensors],
     }
 

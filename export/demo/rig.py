@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from edge.service.config import Config
 from edge.service.feed import Listener
 from edge.service.running import running
 from edge.service.service import Service
@@ -50,7 +51,7 @@ class Rig:
 
 
 @contextmanager
-def wired_up(model: Path, state: Path, speed: float) -> Iterator[Rig]:
+def wired_up(model: Path, state: Path, speed: float, listen: str | None = None) -> Iterator[Rig]:
     tracks = tracks_of(simulate(next(iter(KNOWN)), SCENE_S, FIELD_SEED))
     with ExitStack() as stack:
         ports = {track.name: stack.enter_context(open_virtual_port()) for track in tracks}
@@ -59,7 +60,8 @@ def wired_up(model: Path, state: Path, speed: float) -> Iterator[Rig]:
             for x in tracks
         ]
         player = stack.enter_context(Player(ports, tracks, speed=speed, loop=True))
-        service, listener = stack.enter_context(running(state, settings, model))
+        config = Config(listen=listen)
+        service, listener = stack.enter_context(running(state, settings, model, config=config))
         yield Rig(service, listener, player)
 
 

@@ -6,7 +6,7 @@ import shlex
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO
 
@@ -47,19 +47,26 @@ class RemoteDevice:
     state: str | None = None
 
     def ask(self, request: Request) -> Iterator[Reply]:
-        with tempfile.TemporaryFile() as said, self._start(said) as ssh:
+        with self.relay() as (outgoing, incoming):
+            with suppress(OSError), outgoing:  # the reply says why, if there is one
+                send(outgoing, Envelope(request, self.state))
+            yield from receive_replies(incoming)
+
+    @contextmanager
+    def relay(self, *options: str) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        """The streams to and from 'fieldelm relay' on the device."""
+        with tempfile.TemporaryFile() as said, self._start(said, options) as ssh:
             assert ssh.stdin and ssh.stdout
             try:
                 if RELAY_GREETING not in iter(ssh.stdout.readline, b""):
                     raise self._failure(ssh.wait(), said)
-                with suppress(OSError), ssh.stdin:  # the reply says why, if there is one
-                    send(ssh.stdin, Envelope(request, self.state))
-                yield from receive_replies(ssh.stdout)
+                yield ssh.stdin, ssh.stdout
             finally:
                 ssh.kill()
 
-    def _start(self, said: IO[bytes]) -> subprocess.Popen[bytes]:
-        command, pipe = ssh_command(self.host, "fieldelm relay"), subprocess.PIPE
+    def _start(self, said: IO[bytes], options: Sequence[str]) -> subprocess.Popen[bytes]:
+        command = ssh_command(self.host, " ".join(["fieldelm relay", *options]))
+        pipe = subprocess.PIPE
         try:
             return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=said)
         except FileNotFoundError as error:

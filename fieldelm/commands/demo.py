@@ -1,21 +1,25 @@
 import tempfile
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
 from fieldelm.device_options import SECONDS
+from fieldelm.link_output import print_links
 from fieldelm.output import json_option, notice, print_json, print_table, say, show_progress
 from fieldelm.stream_output import describe_line
 
+STORY_S = 12.0
 SHOWN_EVERY = 8  # windows
 
 
 @click.command("demo")
-@click.option("--seconds", type=SECONDS, default=12, show_default=True, help="How long to stream.")
+@click.option("--seconds", type=SECONDS, help="How long to stream. Default: 12; a page, for ever.")
+@click.option("--listen", metavar="HOST:PORT", help="Show the live page, and teach it yourself.")
 @json_option
-def command(seconds: float, as_json: bool) -> None:
+def command(seconds: float | None, listen: str | None, as_json: bool) -> None:
     """Train, stream and teach a simulated motor. It needs no hardware and no download."""
     from export.demo.rig import wired_up
     from export.demo.story import speed_for, stream_and_teach, train_and_export
@@ -29,13 +33,31 @@ def command(seconds: float, as_json: bool) -> None:
             f"\n1. Trained on {trained['takes']} takes of {', '.join(trained['classes'])}, "
             f"and exported to ONNX ({trained['onnx_bytes'] / 1e6:.1f} MB)."
         )
-        speed = speed_for(seconds)
+        if listen is not None:
+            _show_page(trained.pop("path"), listen, seconds, as_json)
+            return
+        speed = speed_for(seconds or STORY_S)
         with wired_up(trained.pop("path"), Path(folder, "state"), speed) as rig:
             tell(
                 f"\n2. Streaming through two virtual serial ports, at {speed:.2g} times real time."
             )
             result = _narrate(stream_and_teach(rig), tell)
     print_json({"simulated": True} | trained | result) if as_json else _print_scores(result)
+    tell("\nTo teach it yourself, in a browser: fieldelm demo --listen 127.0.0.1:8080")
+
+
+def _show_page(model: Path, listen: str, seconds: float | None, as_json: bool) -> None:
+    from export.demo.rig import wired_up
+    from export.demo.tour import tour
+
+    tell = notice if as_json else say
+    with wired_up(model, model.with_name("state"), 1.0, listen) as rig, suppress(KeyboardInterrupt):
+        tell("\n2. Open the page. When it reads Unknown, teach it a new class. Ctrl-C stops.\n")
+        links = rig.service.page_links(False)
+        print_links(links)
+        if as_json:
+            print_json({"simulated": True, "url": links[0]})
+        _narrate(tour(rig, seconds), tell)
 
 
 def _narrate(lines: Iterable[dict[str, Any]], tell: Callable[[str], None]) -> dict[str, Any]:

@@ -3,7 +3,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fieldelm.device_options import call, find_target, state_option
+from fieldelm.device_options import SECONDS, call, find_target, state_option
+from fieldelm.fleet_output import check_fleet_options, fleet_option, push_to_fleet
 from fieldelm.output import json_option, notice, print_json
 from fieldelm.swap_output import describe_swap
 from firmware_bridge.errors import FieldelmError
@@ -22,16 +23,31 @@ if TYPE_CHECKING:
     metavar="[USER@]HOST",
     help="A device to reach through SSH. May be repeated.",
 )
+@fleet_option
+@click.option("--group", help="The group that takes it, with --fleet. Default: default.")
+@click.option(
+    "--timeout", type=SECONDS, default=300, show_default=True, help="For the fleet's reports."
+)
 @click.option("--force", is_flag=True, help="Push even if the running sensors do not fit.")
 @json_option
 def command(
-    model: Path, state: str | None, devices: tuple[str, ...], force: bool, as_json: bool
+    model: Path,
+    state: str | None,
+    devices: tuple[str, ...],
+    fleet: str | None,
+    group: str | None,
+    timeout: float,
+    force: bool,
+    as_json: bool,
 ) -> None:
     """Give a device a new MODEL. It keeps its lessons, and serves on while it checks."""
     from edge.model.archive import read_model_bytes
     from edge.service.protocol import Push
 
+    check_fleet_options(fleet, group, state or devices)
     request = Push(read_model_bytes(model), force)
+    if fleet is not None:
+        click.get_current_context().exit(push_to_fleet(fleet, group, request, timeout, as_json))
     if len(devices) > 1:
         _push_to_each(request, state, devices, as_json)
         return

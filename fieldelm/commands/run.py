@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from fieldelm.device_options import SECONDS, sensor_option, state_folder, state_option
+from fieldelm.link_output import print_links
 from fieldelm.output import counted, json_option, notice
 from fieldelm.stream_output import print_line
 
@@ -16,6 +17,11 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--model", type=_FILE, help="Seeds an empty state; after that, use push.")
 @sensor_option
 @state_option
+@click.option("--listen", metavar="HOST:PORT", help="Serve the live page, as on 0.0.0.0:8080.")
+@click.option("--mqtt", metavar="URL", help="Join a broker: mqtt[s]://[USER:PASSWORD@]HOST[:PORT].")
+@click.option("--name", help="The device's name on the broker. Default: its host name.")
+@click.option("--group", help="The fleet group whose models it takes. Default: default.")
+@click.option("--fleet-key", metavar="KEY", help="Take models signed with this public key.")
 @click.option("--config", "config_path", type=_FILE, help="A TOML file; options override it.")
 @click.option("--wait", is_flag=True, help="Wait for a missing or wrong sensor instead of exiting.")
 @click.option("--capture", type=_FILE, help="Also save the ports' raw bytes, for 'simulate'.")
@@ -32,22 +38,25 @@ def command(
     seconds: float | None,
     quiet: bool,
     as_json: bool,
+    **network: str | None,
 ) -> None:
     """Run the service: classify the sensors' stream, and take lessons and pushes."""
-    from edge.service.config import Config, read_config
+    from edge.service.config import Config, overridden, read_config
     from edge.service.running import follow, running
     from firmware_bridge.ports.settings import parse_sensors
 
-    config = read_config(config_path) if config_path else Config()
+    config = overridden(read_config(config_path) if config_path else Config(), network)
     settings, folder = parse_sensors(sensors or config.sensors), state_folder(state)
     stop = threading.Event()
-    with running(folder, settings, model, wait, capture) as (service, listener):
+    with running(folder, settings, model, wait, capture, config) as (service, listener):
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stop.set())
         status = service.status()
         if status["model"]:
             lessons = counted(status["lessons"], "lesson")
             notice(f"Running model {status['model']} with {lessons}. State: {folder}")
+        if config.listen:
+            print_links(service.page_links(False))
         end = time.monotonic() + (seconds or float("inf"))
         for line in follow(
             service, listener, wait, lambda: stop.is_set() or time.monotonic() > end

@@ -3,17 +3,25 @@ from typing import Any
 import click
 
 from fieldelm.device_options import Target, call, device_options
+from fieldelm.fleet_output import check_fleet_options, describe_membership, fleet_option, show_fleet
 from fieldelm.output import json_option, print_json, print_table, say
 from fieldelm.stream_output import describe_window
 
 
 @click.command("status")
+@fleet_option
+@click.option("--group", help="Only this group, with --fleet.")
 @json_option
 @device_options
-def command(target: Target, as_json: bool) -> None:
-    """Show the model, the lessons and the health of each sensor."""
+def command(target: Target, fleet: str | None, group: str | None, as_json: bool) -> None:
+    """Show the model, the lessons and the health of each sensor, or a whole fleet."""
     from edge.service.protocol import Status
 
+    given = click.get_current_context().params
+    check_fleet_options(fleet, group, given["state"] or given["device"])
+    if fleet is not None:
+        show_fleet(fleet, group, as_json)
+        return
     status = call(target, Status())
     print_json(status) if as_json else _describe(status)
 
@@ -31,6 +39,8 @@ def _describe(status: dict[str, Any]) -> None:
         say(f"Earlier:  {', '.join(status['previous'])}")
     if status["latest"]:
         say(f"Now:      {describe_window(status['latest'])}")
+    if fleet := status.get("fleet"):
+        describe_membership(fleet)
     if status["rolled_back"]:
         say(status["rolled_back"])
     if status["running"] and status["sensors"]:

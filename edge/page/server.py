@@ -1,0 +1,80 @@
+"""Serves the page. One thread moves all bytes, so a slow client holds no worker."""
+
+import logging
+import mimetypes
+import secrets
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from waitress import create_server, wasyncore
+
+from edge.page.address import bind, reachable_at
+from edge.page.api import MAX_CHANGES_AT_ONCE, create_app
+from edge.service.protocol import Call
+
+if TYPE_CHECKING:
+    from edge.service.service import Service
+
+TOKEN_FACT = "page_token"
+_LIMITS: dict[str, Any] = {
+    "threads": MAX_CHANGES_AT_ONCE + 2,
+    "connection_limit": 100,
+    "channel_timeout": 10,
+    "cleanup_interval": 2,
+    "max_request_header_size": 32_768,
+    "max_request_body_size": 16_384,
+    "outbuf_overflow": 131_072,  # more than this waits for a slow reader in a file
+}
+
+
+class Page:
+    def __init__(self, host: str, port: int, token: str) -> None:
+        self._host, self._port, self.token = host, port, token
+
+    def links(self) -> list[str]:
+        hosts = reachable_at(self._host)
+        return [f"http://{host}:{self._port}/?token={self.token}" for host in hosts]
+
+
+def new_token() -> str:
+    return secrets.token_hex(16)
+
+
+@contextmanager
+def serving_page(listen: str, call: Call, token: str) -> Iterator[Page]:
+    logging.getLogger("waitress").setLevel(logging.ERROR)  # it warns whenever a request waits
+    mimetypes.add_type("text/javascript", ".js")  # the Windows registry may say otherwise
+    channels: dict[int, Any] = {}
+    with bind(listen) as socket:
+        host, port, *_ = socket.getsockname()
+        page = Page(host, port, token)
+        app = create_app(call, lambda: page.token)
+        server: Any = create_server(app, channels, sockets=[socket], ident="fieldelm", **_LIMITS)
+        thread = threading.Thread(target=server.run, name="page", daemon=True)
+        thread.start()
+        try:
+            yield page
+        finally:
+            server.task_dispatcher.shutdown(timeout=1)
+            server.trigger.pull_trigger(lambda: wasyncore.close_all(channels))
+            thread.join()
+
+
+@contextmanager
+def page_of(service: "Service", listen: str) -> Iterator[Page]:
+    """The service's own page. Its token is stored, so that a bookmark outlives a restart."""
+
+    def stored_token(renew: bool) -> str:
+        if renew or (token := service.device.fact(TOKEN_FACT)) is None:
+            service.device.set_fact(TOKEN_FACT, token := new_token())
+        return token
+
+    def links(renew: bool) -> list[str]:
+        page.token = stored_token(renew)
+        return page.links()
+
+    with serving_page(listen, service.call, stored_token(renew=False)) as page:
+        service.page_links = links
+        yield page

@@ -1,0 +1,89 @@
+// The last seconds of a sensor's channels, with a plot for each unit.
+
+import { colourAt, setColour, setText, showList, unitSuffix } from "./dom.js";
+
+const SHRINK = 0.08; // a range grows at once and shrinks slowly, so that the picture holds still
+const GAP_STEPS = 5;
+const ranges = new WeakMap();
+
+export function plotsOf(sensor) {
+  return [...new Set(sensor.traces.map((trace) => trace.unit))].map((unit) => ({
+    ...sensor,
+    unit,
+    traces: sensor.traces.filter((trace) => trace.unit === unit),
+  }));
+}
+
+export function showTraces(section, plot) {
+  const [title, legend] = section.querySelector("h2").children;
+  const canvas = section.querySelector("canvas");
+  setText(title, `${plot.name}, last ${plot.seconds} s`);
+  canvas.setAttribute("aria-label", `Traces of ${plot.name}`);
+  showList(legend, plot.traces, { template: () => "key", key: (trace) => trace.channel, update: showKey });
+  draw(canvas, plot);
+}
+
+function showKey(key, trace, index) {
+  setColour(key, colourAt(index));
+  setText(key.lastChild, trace.channel);
+}
+
+function draw(canvas, plot) {
+  const { clientWidth: width, clientHeight: height } = canvas;
+  canvas.width = width * devicePixelRatio;
+  canvas.height = height * devicePixelRatio;
+  const pen = canvas.getContext("2d");
+  const style = getComputedStyle(canvas);
+  const colour = (name) => style.getPropertyValue(`--${name}`);
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  pen.font = `11px ${style.fontFamily}`;
+
+  const [low, high] = steadyRange(canvas, plot);
+  const marks = ticks(low, high).map((value) => ({ value, text: value + unitSuffix(plot.unit) }));
+  const left = Math.max(38, ...marks.map((mark) => pen.measureText(mark.text).width + 6));
+  const x = (time) => width - ((plot.times.at(-1) - time) / plot.seconds) * (width - left);
+  const y = (value) => 6 + ((high - value) / (high - low)) * (height - 12);
+  for (const mark of marks) {
+    pen.fillStyle = colour("line");
+    pen.fillRect(left, Math.round(y(mark.value)), width, 1);
+    pen.fillStyle = colour("muted");
+    pen.fillText(mark.text, left - 6 - pen.measureText(mark.text).width, y(mark.value) + 4);
+  }
+  pen.lineJoin = "round";
+  plot.traces.forEach((trace, index) => {
+    pen.strokeStyle = colour(colourAt(index));
+    pen.stroke(pathOf(plot.times, trace.values, x, y));
+  });
+}
+
+// A missing value or a pause breaks the line.
+function pathOf(times, values, x, y) {
+  const path = new Path2D();
+  const longestStep = (GAP_STEPS * (times.at(-1) - times[0])) / times.length;
+  let drawnAt = -Infinity;
+  values.forEach((value, index) => {
+    if (value === null) return;
+    path[times[index] - drawnAt > longestStep ? "moveTo" : "lineTo"](x(times[index]), y(value));
+    drawnAt = times[index];
+  });
+  return path;
+}
+
+function steadyRange(canvas, plot) {
+  const values = plot.traces.flatMap((trace) => trace.values).filter((value) => value !== null);
+  const [least, most] = values.length ? [Math.min(...values), Math.max(...values)] : [0, 0];
+  const margin = (most - least) / 10 || Math.abs(most) / 10 || 1;
+  const [low, high] = [least - margin, most + margin];
+  const [oldLow, oldHigh] = ranges.get(canvas) ?? [low, high];
+  const range = [Math.min(low, oldLow + SHRINK * (low - oldLow)), Math.max(high, oldHigh + SHRINK * (high - oldHigh))];
+  ranges.set(canvas, range);
+  return range;
+}
+
+function ticks(low, high) {
+  const rough = (high - low) / 5;
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = [1, 2, 5, 10].map((factor) => factor * power).find((size) => size >= rough);
+  const first = Math.ceil(low / step);
+  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, n) => +((first + n) * step).toPrecision(8));
+}

@@ -1,0 +1,59 @@
+"""What a device sees at this moment, small enough to send several times a second."""
+
+import itertools
+import uuid
+
+import numpy as np
+
+from edge.arrays import Floats
+from edge.model.learner import Snapshot
+from edge.service.capture import usual_seconds
+from edge.service.feed import Feed
+from edge.service.protocol import Reply
+from edge.service.reader import Reader
+from edge.signals.signal import Signal
+from edge.stream.timeline import Lane
+
+TRACE_S = 5.0
+MAX_POINTS = 600
+MAX_TRACES = 12
+RUN = uuid.uuid4().hex[:8]  # stream time starts anew with each process
+
+
+def glance(reader: Reader, feed: Feed, model: Snapshot | None) -> Reply:
+    lanes, live = reader.timeline.lanes, reader.live_lanes()
+    kept = [float(lane.history.signal.times[0]) for lane in lanes.values()]
+    return {
+        "run": RUN,
+        "time": min((lane.end for lane in (live or lanes).values()), default=None),
+        "kept_from": max(kept, default=None),
+        "lesson_s": usual_seconds(model.manifest.contract.window) if model else None,
+        "latest": feed.latest,
+        "events": list(feed.events),
+        "sensors": [{"name": name} | _picture(lane) for name, lane in live.items()],
+    }
+
+
+def _picture(lane: Lane) -> Reply:
+    signal = lane.history.signal
+    layout = signal.layout
+    if layout.shape:
+        pixels = signal.values[-1].tolist()
+        return {"unit": layout.unit, "shape": layout.shape, "pixels": pixels}
+    times, values = _thinned(signal.between(signal.times[-1] - TRACE_S, np.inf))
+    traces = [
+        {"channel": name, "unit": layout.unit_of(name), "values": column.tolist()}
+        for name, column in itertools.islice(
+            zip(layout.channels, values.T, strict=True), MAX_TRACES
+        )
+    ]
+    return {"seconds": TRACE_S, "times": times.round(4).tolist(), "traces": traces}
+
+
+def _thinned(signal: Signal) -> tuple[Floats, Floats]:
+    """A fast signal becomes its lows and highs: skipping samples would hide knocks."""
+    if len(signal) <= MAX_POINTS:
+        return signal.times, signal.values
+    starts = np.linspace(0, len(signal), MAX_POINTS // 2, endpoint=False).astype(int)
+    extremes = [pick.reduceat(signal.values, starts) for pick in (np.fmin, np.fmax)]
+    return signal.times[starts].repeat(2), np.stack(extremes, axis=1).reshape(MAX_POINTS, -1)

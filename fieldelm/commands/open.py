@@ -1,0 +1,57 @@
+import time
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+
+import click
+
+from fieldelm.device_options import Target, call, device_options
+from fieldelm.link_output import print_qr_code
+from fieldelm.output import json_option, notice, print_json, say
+
+
+@click.command("open")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="Default: any free one.")
+@click.option("--no-browser", is_flag=True, help="Only print the link.")
+@click.option("--link", is_flag=True, help="Print the link of the device's own page, for a phone.")
+@click.option("--new-link", is_flag=True, help="As --link, but every earlier link stops working.")
+@json_option
+@device_options
+def command(
+    port: int, no_browser: bool, link: bool, new_link: bool, as_json: bool, target: Target
+) -> None:
+    """Show a device's live page in this computer's browser.
+
+    It goes through SSH, so the device needs no --listen and opens no port.
+    """
+    from edge.service.protocol import PageLinks
+
+    if link or new_link:
+        links = call(target, PageLinks(renew=new_link))["links"]
+        _print(links, as_json)
+        print_qr_code(links[0])
+    else:
+        _serve(target, port, not (no_browser or as_json), as_json)
+
+
+def _serve(target: Target, port: int, browse: bool, as_json: bool) -> None:
+    from edge.page.server import new_token, serving_page
+    from edge.service.protocol import Call, Live
+    from export.remote.ssh import RemoteDevice
+    from export.remote.tunnel import Tunnel
+
+    with ExitStack() as stack, suppress(KeyboardInterrupt):
+        ask: Call = partial(call, target)
+        if isinstance(target, RemoteDevice):
+            ask = stack.enter_context(closing(Tunnel(target))).call
+        ask(Live())  # with no service there is nothing to show
+        links = stack.enter_context(serving_page(f"127.0.0.1:{port}", ask, new_token())).links()
+        _print(links, as_json)
+        notice("The page is open on this computer only. Press Ctrl-C to close it.")
+        if browse:
+            click.launch(links[0])
+        while True:
+            time.sleep(60)
+
+
+def _print(links: list[str], as_json: bool) -> None:
+    print_json({"url": links[0], "urls": links}) if as_json else say("\n".join(links))
