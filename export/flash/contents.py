@@ -10,6 +10,7 @@ from edge.model.manifest import Manifest
 from edge.model.model import Model
 from export.flash.boot_settings import UART_PORT
 from export.flash.installer.settings import Settings
+from export.flash.network import network_settings
 from firmware_bridge.errors import FieldelmError, UsageError
 from firmware_bridge.ports.settings import SensorSetting, parse_sensors
 
@@ -23,23 +24,25 @@ class Contents:
 
     models: dict[str, bytes] = field(default_factory=dict)  # by file name, pushed in this order
     settings: Settings = field(default_factory=dict)
+    config_files: dict[str, bytes] = field(default_factory=dict)  # that the settings name
     uart: bool = False
     model_id: str | None = None  # of the one that ends up active
-    warnings: Sequence[str] = ()
+    warnings: list[str] = field(default_factory=list)
 
 
 def checked_contents(
     model: Path | None,
     restore: Path | None,
     sensors: Sequence[str],
-    service: dict[str, str],
+    network: dict[str, str],
     uart: bool,
 ) -> Contents:
-    """``service`` holds the configuration file's other keys. An empty value removes one."""
+    """``network`` holds the configuration file's other keys."""
     named = parse_sensors(filter(None, sensors))
     _check_ports(named)
     settings: Settings = {"sensors": list(filter(None, sensors))} if sensors else {}
-    settings |= _checked_service(service)
+    network, config_files = network_settings(network)
+    settings |= network
     paths = {"restore.felm": restore and _pulled_model(restore), "model.felm": model}
     models = {name: read_model_bytes(path) for name, path in paths.items() if path}
     manifest = None
@@ -52,7 +55,8 @@ def checked_contents(
         for sensor in named
         if sensor.port in _GPIO_PORTS and not uart
     ]
-    return Contents(models, settings, uart, manifest.id if manifest else None, warnings)
+    model_id = manifest.id if manifest else None
+    return Contents(models, settings, config_files, uart, model_id, warnings)
 
 
 def _pulled_model(folder: Path) -> Path:
@@ -82,10 +86,3 @@ def _check_names(sensors: Sequence[SensorSetting], manifest: Manifest) -> None:
             f"The model has no sensor {min(given - inputs)!r}; it reads "
             f"{' and '.join(sorted(inputs))}. Use its names in --sensor."
         )
-
-
-def _checked_service(service: dict[str, str]) -> dict[str, str]:
-    for key, value in service.items():
-        if not value.isprintable():
-            raise UsageError(f"--{key} holds a control character. Type it again.")
-    return service

@@ -8,9 +8,10 @@ from export.flash.contents import Contents
 from export.flash.downloads import fetch_wheels
 from export.flash.installer.layout import packaged
 from export.flash.installer.plan import CONFIG_NAME, PLAN_NAME, Plan
-from export.flash.installer.settings import settings_text
+from export.flash.installer.settings import Settings, settings_text
 from export.flash.lock import Platform, locked_wheels
 from export.flash.own_wheel import own_wheel
+from export.fleet.keys import public_key
 
 _SPARE_BYTES = 3_000_000  # fieldelm's own wheel, the small files, and partly filled clusters
 
@@ -27,17 +28,22 @@ def gather_payload(
 ) -> dict[str, bytes]:
     """Files by relative path. The plan comes last, so a payload that has one is whole."""
     own_name, own_data = own_wheel()
-    files = {f"wheels/{own_name}": own_data, **contents.models}
+    files = {f"wheels/{own_name}": own_data, **contents.models, **contents.config_files}
     wheels = {}
     for platform in platforms:
         found = {f"wheels/{name}": data for name, data in fetch_wheels(platform, progress).items()}
         wheels[platform.python_version] = [f"wheels/{own_name}", *found]
         files |= found
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
-    plan = Plan(wheels, list(contents.models), hashes, contents.uart)
+    plan = Plan(wheels, list(contents.models), list(contents.config_files), hashes, contents.uart)
     return {
         **files,
         "install.sh": packaged("install.sh"),
-        CONFIG_NAME: settings_text(contents.settings).encode(),
+        CONFIG_NAME: settings_text(_with_fleet_key(contents.settings)).encode(),
         PLAN_NAME: plan.to_json(),
     }
+
+
+def _with_fleet_key(settings: Settings) -> Settings:
+    """Only with a broker: a plain upgrade from another computer must not change whom it trusts."""
+    return settings | {"fleet_key": public_key()} if settings.get("mqtt") else settings

@@ -36,7 +36,7 @@ def command(
     uninstall: bool,
     dry_run: bool,
     as_json: bool,
-    **service: str | None,
+    **network: str | None,
 ) -> None:
     """Put the runtime on a Raspberry Pi, or upgrade it.
 
@@ -48,7 +48,7 @@ def command(
     from export.flash.remote import Dialogue, flash_remote, uninstall_remote
     from export.flash.targets import is_login, open_volume
 
-    given = {key: value for key, value in service.items() if value is not None}
+    given = {key: value for key, value in network.items() if value is not None}
     contents = checked_contents(model, restore, sensors, given, uart)
     for warning in contents.warnings:
         warn(warning)

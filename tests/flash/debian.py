@@ -1,19 +1,31 @@
 """Debian's arm64 packages, unpacked into a folder that is kept between runs."""
 
 import hashlib
+import os
 import shutil
 import subprocess
 
 import platformdirs
 from filelock import FileLock
 
+from edge.files import write_atomically
 from tests.support.needs import missing, need_program
 
 CACHE = platformdirs.user_cache_path("fieldelm-tests")
+_CORE = (
+    "processor\t: {}\nFeatures\t: fp asimd evtstrm crc32 cpuid\nCPU implementer\t: 0x41\n"
+    "CPU architecture: 8\nCPU variant\t: 0x0\nCPU part\t: 0xd08\nCPU revision\t: 3\n\n"
+)
 
 
 def python_root(release):
-    return debian_root(release, ["python3", "libstdc++6", *["cloud-init"] * (release == "trixie")])
+    """Enough for qemu-user to run Python."""
+    root = debian_root(release, ["python3", "libstdc++6"])
+    # qemu 7.2 would show this machine's own, on which importing onnxruntime crashes.
+    cores = "".join(_CORE.format(index) for index in range(os.cpu_count()))
+    (root / "proc").mkdir(exist_ok=True)
+    write_atomically(root / "proc/cpuinfo", cores.encode())
+    return root
 
 
 def debian_root(release, packages):

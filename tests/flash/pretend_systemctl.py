@@ -26,14 +26,15 @@ def start(unit):
     notify.settimeout(0.1)
     NOTIFY.chmod(0o777)
     environment = dict(pair.split("=") for pair in service["Environment"].split())
+    groups = service["SupplementaryGroups"].split()
+    account = {"user": service["User"], "group": service["Group"], "extra_groups": groups}
     with Path("/run/unit.log").open("w") as log:
         process = subprocess.Popen(
             service["ExecStart"].split(),
             env=environment | {"NOTIFY_SOCKET": str(NOTIFY)},
-            user=service["User"],
-            group=service["Group"],
-            extra_groups=service["SupplementaryGroups"].split(),
+            **account,
             umask=int(service["UMask"], 8),
+            stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
             start_new_session=True,
@@ -42,6 +43,7 @@ def start(unit):
         with contextlib.suppress(TimeoutError):
             if b"READY=1" in notify.recv(4096):
                 PID.write_text(str(process.pid))
+                subprocess.run(service["ExecStartPost"].split(), check=True, **account)
                 return
     sys.exit(Path("/run/unit.log").read_text() or 1)
 

@@ -9,12 +9,15 @@ import tomllib
 import pytest
 import yaml
 
+from edge.fleet.broker import parse_broker
 from edge.progress import silent
+from edge.service.config import read_config
 from export.flash.card import Card, flash_card
 from export.flash.contents import Contents
 from export.flash.hooks import BOOT_COMMAND
 from export.flash.targets import open_volume
 from export.flash.volumes import Folder
+from export.fleet.keys import public_key
 from firmware_bridge.errors import FieldelmError
 from tests.flash import cards
 from tests.support.cli import fieldelm, fieldelm_json
@@ -67,7 +70,7 @@ def test_a_card_keeps_its_settings_and_gains_the_hook(tmp_path, release, make):
 
 def test_the_model_and_the_settings_land_and_a_second_flash_replaces_them(tmp_path, model_path):
     card = cards.write_folder(tmp_path / "boot fs", cards.imager_card("trixie"))
-    sensor, name = "accel=/dev/ttyAMA0,rate=100", 'Pump "Süd"'
+    sensor, name = "accel=/dev/ttyAMA0,rate=100", "pump-1"
     done = fieldelm("flash", card, "--model", model_path, "--sensor", sensor, "--uart")
     assert "Writing to the boot partition" in done.stderr
     assert "fieldelm-result.txt" in done.stdout
@@ -78,6 +81,25 @@ def test_the_model_and_the_settings_land_and_a_second_flash_replaces_them(tmp_pa
     assert fieldelm_json("flash", card, "--name", name)["model"] is None
     assert not (card / "fieldelm-setup/model.felm").exists()
     assert tomllib.loads((card / "fieldelm-setup/config.toml").read_text()) == {"name": name}
+
+
+def test_a_broker_brings_this_computers_key_password_and_certificate(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    monkeypatch.setenv("FIELDELM_MQTT_PASSWORD", 'Süd/"1"')
+    new = ["req", "-x509", "-newkey", "ed25519", "-noenc", "-subj", "/CN=ca", "-keyout", "key"]
+    authority = subprocess.check_output([need_program("openssl", "openssl"), *new], cwd=tmp_path)
+    (tmp_path / "my ca").write_bytes(authority)
+    card = cards.write_folder(tmp_path / "boot", cards.stock_card("trixie"))
+    done = fieldelm("flash", card, "--mqtt", "mqtts://pi@broker/shed?ca=my ca", cwd=tmp_path)
+    assert "Süd" not in done.stdout + done.stderr
+
+    monkeypatch.delenv("FIELDELM_MQTT_PASSWORD")
+    config = read_config(card / "fieldelm-setup/config.toml")
+    broker = parse_broker(config.mqtt)
+    assert config.fleet_key == public_key()
+    assert (broker.user, broker.password, broker.topics.prefix) == ("pi", 'Süd/"1"', "shed")
+    assert broker.tls == {"ca": "/etc/fieldelm/mqtt-ca.pem"}
+    assert (card / "fieldelm-setup/mqtt-ca.pem").read_bytes() == authority
 
 
 def test_a_dry_run_changes_and_downloads_nothing(tmp_path):
@@ -146,6 +168,9 @@ def test_a_booted_card_is_taken_after_a_failed_setup_or_on_the_users_word(tmp_pa
         (["--sensor", "accel"], 2, "NAME=PORT"),
         (["--sensor", "accel=COM3"], 2, "/dev/ttyUSB0"),
         (["--listen", "everywhere"], 2, "HOST:PORT"),
+        (["--mqtt", "http://broker"], 2, "mqtt://"),
+        (["--mqtt", "mqtts://broker?ca=broken.felm"], 2, "PEM"),
+        (["--name", "pump/1"], 2, "--name"),
         (["--uninstall"], 2, "USER@HOST"),
     ],
 )

@@ -12,14 +12,14 @@ from export.flash.hooks import hooked_user_data
 from export.flash.installer import layout
 from export.flash.installer.plan import PLAN_NAME
 from tests.flash import cards
-from tests.flash.debian import python_root
 from tests.support.needs import need_program
 
 
 def verify(root, unit, text):
     """The programs that the units run, and the targets that they imply, exist only on a Pi."""
     cards.write_folder(root / "etc/systemd/system", {unit: text, "sysinit.target": "[Unit]\n"})
-    for program in (root / "bin/sh", root / layout.CURRENT.relative_to("/") / "bin/fieldelm"):
+    for name in ("/bin/sh", "/bin/chmod", f"{layout.CURRENT}/bin/fieldelm"):
+        program = root / name.lstrip("/")
         cards.write_folder(program.parent, {program.name: ""})
         program.chmod(0o755)
     analyze = need_program("systemd-analyze", "systemd")
@@ -49,7 +49,7 @@ def test_the_units_name_the_places_that_the_installer_uses():
 
 
 def test_the_user_data_fits_the_schema_of_trixies_cloud_init():
-    [path] = python_root("trixie").rglob("schema-cloud-config-v1.json")
+    [path] = debian_root("trixie", ["python3", "cloud-init"]).rglob("schema-cloud-config-v1.json")
     validator = jsonschema.Draft4Validator(json.loads(path.read_text()))
     ours = hooked_user_data(cards.stock_card("trixie")["user-data"])
     validator.validate(yaml.safe_load(ours))

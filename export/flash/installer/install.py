@@ -39,13 +39,14 @@ def install(payload: Path, people: list[str], progress: Progress) -> list[str]:
         plan = read_plan(payload)
         wheels = [payload / name for name in plan.wheels_for_this_python()]
         models = [payload / name for name in plan.models]
-        settings = updated_settings(CONFIG, payload / CONFIG_NAME)
+        config = {name: (payload / name).read_bytes() for name in plan.config_files}
+        config[CONFIG.name] = updated_settings(CONFIG, payload / CONFIG_NAME).encode()
         _check_system(wheels, models)
         try:
             discard_spare_runtime()
             build_runtime(runtime := spare_runtime(), wheels, progress)
             share_state(people)
-            _switch_to(runtime, models, settings, progress)
+            _switch_to(runtime, models, config, progress)
         finally:
             discard_spare_runtime()
         store.discard_spare_state()
@@ -72,9 +73,9 @@ def uninstall() -> list[str]:
 def erase_payload(payload: Path) -> None:
     """Anyone can read a boot partition, and FAT keeps a deleted file's bytes."""
     (payload / PLAN_NAME).unlink(missing_ok=True)
-    if (config := payload / CONFIG_NAME).exists():
-        with config.open("r+b", buffering=0) as file:
-            file.write(bytes(config.stat().st_size))
+    for secret in (*payload.glob(CONFIG_NAME), *payload.glob("*.pem")):
+        with secret.open("r+b", buffering=0) as file:
+            file.write(bytes(secret.stat().st_size))
             os.fsync(file.fileno())
     shutil.rmtree(payload)
 
@@ -96,7 +97,9 @@ def _check_system(wheels: list[Path], models: list[Path]) -> None:
         check_room(str(place), needed + 2 * store.state_bytes(), shutil.disk_usage(place).free)
 
 
-def _switch_to(runtime: Path, models: list[Path], settings: str, progress: Progress) -> None:
+def _switch_to(
+    runtime: Path, models: list[Path], config: dict[str, bytes], progress: Progress
+) -> None:
     with ExitStack() as undo:
         progress("Preparing the store", 3, 5)
         _stop_service(undo)
@@ -106,7 +109,7 @@ def _switch_to(runtime: Path, models: list[Path], settings: str, progress: Progr
             point_link(undo, CURRENT, runtime)
             store.swap_states()
             undo.callback(store.swap_states)
-        _write_system_files(undo, settings)
+        _write_system_files(undo, config)
         progress("Starting the service", 4, 5)
         _start_service(undo)
         undo.pop_all()
@@ -119,8 +122,9 @@ def _stop_service(undo: ExitStack) -> None:
     undo.callback(attempt, "systemctl", "daemon-reload")
 
 
-def _write_system_files(undo: ExitStack, settings: str) -> None:
-    write_file(undo, CONFIG, settings.encode(), group=layout.ACCOUNT)
+def _write_system_files(undo: ExitStack, config: dict[str, bytes]) -> None:
+    for name, data in config.items():
+        write_file(undo, CONFIG.with_name(name), data, group=layout.ACCOUNT)
     write_file(undo, Path(UDEV_RULE_PATH), f"{udev_rule()}\n".encode())
     write_file(undo, UNITS / UNIT, layout.packaged(UNIT))
     point_link(undo, UNITS / "multi-user.target.wants" / UNIT, UNITS / UNIT)

@@ -18,6 +18,7 @@ class Plan:
 
     wheels: dict[str, list[str]]  # by Python version
     models: list[str]
+    config_files: list[str]
     hashes: dict[str, str]
     uart: bool
 

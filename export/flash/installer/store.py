@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import shutil
+import stat
 import tempfile
 import time
 from collections.abc import Iterator
@@ -65,6 +66,8 @@ def prepare_spare_state(command: Path, models: list[Path]) -> None:
         for model in models:
             copy = shutil.copyfile(model, Path(readable, model.name))
             run("push the model", command, "push", copy, "--state", spare_state(), as_service=True)
+    # The unit opens it once the service is up. Until then, going back must lose no lesson.
+    spare_state().chmod(spare_state().stat().st_mode & ~stat.S_IXGRP)
 
 
 def _migrate(command: Path) -> None:

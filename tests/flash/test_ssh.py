@@ -1,0 +1,141 @@
+"""A Pi's life over SSH. It is one test, as each step needs the last and an install is slow."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from edge.model.archive import read_model_file
+from export.demo.data import NOVEL
+from tests.flash.cards import LOGIN, PASSWORD
+from tests.flash.pretend_pi import next_release, pretend_pi
+from tests.support.cli import fieldelm, fieldelm_json, wait_for
+from tests.support.models import saved_model, saved_take, take
+from tests.support.service import playing
+
+STORE_VERSION = "od -An -j63 -N1 -tu1 /var/lib/fieldelm/fieldelm.sqlite"
+NEW_TABLE = {"edge/device/store.py": 'MIGRATIONS += ("CREATE TABLE notes (text TEXT);",)'}
+LOSES_LESSONS = {"edge/device/store.py": 'MIGRATIONS += ("DELETE FROM lessons;",)'}
+CANNOT_START = {
+    "edge/service/running.py": "def follow(*_): raise FieldelmError('This release is broken.')"
+}
+
+
+def flash(pi, *arguments, password=PASSWORD, **options):
+    options |= {"env": pi.environment, "input": f"{password}\n", "start_new_session": True}
+    return fieldelm("flash", f"{LOGIN}@pi", *arguments, timeout=600, **options)
+
+
+def on_pi(pi, command, user=LOGIN):
+    """What a user gets who logs in, with no sudo and no --state."""
+    return json.loads(pi.shell(f"umask 077; fieldelm {command} --json", user))
+
+
+def holdings(pi):
+    status, lessons = on_pi(pi, "status"), on_pi(pi, "lessons")["lessons"]
+    return status["running"], status["model"], [lesson["id"] for lesson in lessons]
+
+
+def latest_label(pi):
+    return wait_for(lambda: on_pi(pi, "status")["latest"], "a label")["label"]
+
+
+def pull_of_an_earlier_pi(folder, model_path):
+    state, recording = f"--state={folder / 'state'}", saved_take(folder, NOVEL)
+    fieldelm("push", model_path, state)
+    lesson = fieldelm_json("teach", NOVEL, "--new", "--recording", recording, state)
+    fieldelm("pull", "--out", folder / "pull", state)
+    return folder / "pull", lesson["id"]
+
+
+@pytest.mark.timeout(900)
+def test_a_pi_keeps_its_lessons_from_install_to_uninstall(tmp_path, model_path):
+    pull, lesson = pull_of_an_earlier_pi(tmp_path, model_path)
+    files = tmp_path / "pi"  # the Pi gets a copy, at the same path
+    files.mkdir()
+    second, third = saved_model(files, seed=1), saved_model(tmp_path, seed=2)
+    recording = shutil.copy(saved_take(tmp_path, "idle"), files)
+    with pretend_pi(files) as pi, playing(take(NOVEL, seed=501), speed=2) as (player, sensors):
+        pi.shell(f"chgrp dialout {(port := player.ports['accel'].address)}; chmod 660 {port}")
+        nothing_changes_on_a_dry_run_or_a_wrong_password(pi)
+        an_install_restores_the_pull(pi, ["--restore", pull, *sensors])
+        assert holdings(pi) == (True, read_model_file(model_path).id, [lesson])
+
+        lessons = [lesson, *two_users_share_the_state(pi, second, recording)]
+        for faults, cause in [
+            (LOSES_LESSONS, "0 lessons, not .* 3 lessons"),
+            (NEW_TABLE | CANNOT_START, "did not start:(?s:.*)This release is broken"),
+        ]:
+            release = next_release(tmp_path / f"faulty{len(faults)}", faults)
+            an_upgrade_fails(pi, release, ["--model", third, "--name", "lost"], cause)
+            assert holdings(pi) == (True, second.stem, lessons)
+
+        an_upgrade_migrates(pi, next_release(tmp_path / "next", NEW_TABLE), third)
+        assert holdings(pi) == (True, third.stem, lessons)
+        an_uninstall_keeps_the_state(pi)
+
+
+def nothing_changes_on_a_dry_run_or_a_wrong_password(pi):
+    assert "Would change: /opt/fieldelm" in flash(pi, "--dry-run").stdout
+    assert "sudo refused" in flash(pi, password="marmalade", exit_code=1).stderr
+    assert "not installed" in flash(pi, "--uninstall").stdout
+    assert pi.shell("find /opt /var/tmp -mindepth 1; getent passwd fieldelm; true") == ""
+
+
+def an_install_restores_the_pull(pi, arguments):
+    done = flash(pi, *arguments, "--uart")
+    assert "Installing the libraries" in done.stderr
+    assert "installed and running" in done.stdout
+    assert "Reboot the Pi to turn on the UART" in done.stdout
+    assert latest_label(pi) == NOVEL
+    assert pi.shell("stat -c %U /proc/$(cat /run/unit.pid)") == "fieldelm"
+    assert pi.shell("stat -c '%a %G' /etc/fieldelm/config.toml") == "640 fieldelm"
+    assert "ID_MM_" in pi.shell("cat /etc/udev/rules.d/*fieldelm*")
+    assert "enable_uart=1" in pi.shell("cat /boot/firmware/config.txt")
+    assert pi.shell("ls /var/tmp") == ""
+
+
+def two_users_share_the_state(pi, model, recording):
+    """Returns the ids of the lessons that they teach."""
+    assert "usermod -aG fieldelm" in pi.shell("fieldelm status", "neighbour", exit_code=1)
+    pi.shell("usermod -aG fieldelm neighbour")
+    live = on_pi(pi, f"teach {NOVEL} --next 2")
+    assert on_pi(pi, f"push {model}", "neighbour")["lessons_carried"] == 2
+
+    pi.shell("systemctl stop fieldelm.service")
+    assert on_pi(pi, "rollback")["model"] != model.stem
+    recorded = on_pi(pi, f"teach idle --recording {recording}", "neighbour")
+    assert on_pi(pi, f"push {model}")["lessons_carried"] == 3
+    pi.shell("systemctl start fieldelm.service")
+    return live["id"], recorded["id"]
+
+
+def an_upgrade_fails(pi, release, arguments, cause):
+    system = (
+        f"readlink /opt/fieldelm/current; ls /opt/fieldelm; cat /etc/fieldelm/*; {STORE_VERSION}"
+    )
+    before = pi.shell(system)
+    assert re.search(cause, flash(pi, *arguments, cwd=release, exit_code=1).stderr)
+    assert pi.shell(system) == before
+    assert latest_label(pi) == NOVEL
+
+
+def an_upgrade_migrates(pi, release, model):
+    pi.shell("echo '# by the pump' >> /etc/fieldelm/config.toml")
+    version, config = int(pi.shell(STORE_VERSION)), pi.shell("cat /etc/fieldelm/config.toml")
+    flash(pi, "--model", model, cwd=release)
+    assert int(pi.shell(STORE_VERSION)) == version + 1
+    assert pi.shell("cat /etc/fieldelm/config.toml") == config
+    assert pi.shell("ls /opt/fieldelm; ls -d /var/lib/fieldelm*").split() == [
+        *("b", "current", "/var/lib/fieldelm")
+    ]
+    assert latest_label(pi) == NOVEL
+
+
+def an_uninstall_keeps_the_state(pi):
+    pi.shell("systemctl stop fieldelm.service")
+    state = pi.shell("cksum /var/lib/fieldelm/fieldelm.sqlite /etc/fieldelm/config.toml")
+    assert "stay in /var/lib/fieldelm" in flash(pi, "--uninstall").stdout
+    assert pi.shell("find /opt /usr/local /etc/systemd /etc/udev -name '*fieldelm*'") == ""
+    assert pi.shell("cksum /var/lib/fieldelm/fieldelm.sqlite /etc/fieldelm/config.toml") == state
