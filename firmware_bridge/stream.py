@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 UNSPECIFIED = "unspecified"
-MOTION_CHANNELS = ("ax", "ay", "az", "gx", "gy", "gz")
+ACCEL_CHANNELS, GYRO_CHANNELS = ("ax", "ay", "az"), ("gx", "gy", "gz")
+MOTION_CHANNELS = ACCEL_CHANNELS + GYRO_CHANNELS
 KNOWN_FRAMES = {64: (8, 8), 768: (24, 32), 4800: (60, 80)}
 
 Floats = NDArray[np.float64]
@@ -27,7 +28,7 @@ class Layout:
     gyro_unit: str = UNSPECIFIED
 
     def unit_of(self, channel: str) -> str:
-        return self.gyro_unit if channel in MOTION_CHANNELS[3:] else self.unit
+        return self.gyro_unit if channel in GYRO_CHANNELS else self.unit
 
     def describe(self) -> str:
         if self.shape:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from edge.recordings.recording import Recording
-from firmware_bridge.stream import MOTION_CHANNELS, UNSPECIFIED
+from firmware_bridge.stream import GYRO_CHANNELS, UNSPECIFIED
 
-_GYRO = set(MOTION_CHANNELS[3:])
+_GYRO = set(GYRO_CHANNELS)
 _CONVERT = "Convert the files to one unit, or record them again."
 
 Trait = Callable[[Recording], str]

@@ -10,6 +10,7 @@ from edge.recordings.tables.signals import Piece
 from edge.recordings.tables.table import Table
 from edge.signals.signal import Signal
 from firmware_bridge.errors import FieldelmError
+from firmware_bridge.stream import GYRO_CHANNELS
 
 # Name -> what its bare x, y and z are, in the order of preference
 _ACCELEROMETERS = {
@@ -57,7 +58,7 @@ def with_named_axes(table: Table, sensor: str) -> Table:
 def add_gyroscope(piece: Piece, other: Piece) -> None:
     """Make one six-axis sensor, as a board would be, with the accelerometer's times."""
     (name, accel), gyro = next(iter(piece.signals.items())), next(iter(other.signals.values()))
-    if gyro.layout.channels != ("gx", "gy", "gz") or "gx" in accel.layout.channels:
+    if gyro.layout.channels != GYRO_CHANNELS or "gx" in accel.layout.channels:
         return
     after = np.searchsorted(gyro.times, accel.times)
     neighbours = gyro.times[np.clip([after - 1, after], 0, len(gyro) - 1)]

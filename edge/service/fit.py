@@ -3,7 +3,7 @@
 from edge.model.learner import Snapshot
 from edge.model.manifest import Contract
 from edge.service.reader import Reader
-from edge.signals.conform import ContractError, check_fit, conform, describe
+from edge.signals.conform import ContractError, check_fit, conform
 from edge.signals.quality import find_faults
 from edge.stream.timeline import Lane
 from firmware_bridge.errors import ModelRefusedError
@@ -32,7 +32,7 @@ def _check_present(contract: Contract, names: list[str]) -> None:
     for spec in contract.sensors:
         if names and spec.name not in names:
             raise ContractError(
-                f"It needs the sensor {spec.name} ({describe(spec.layout)}), and the device "
+                f"It needs the sensor {spec.name} with {spec.layout.describe()}, and the device "
                 f"has {', '.join(names)}."
             )
 

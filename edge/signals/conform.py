@@ -12,7 +12,6 @@ from firmware_bridge.errors import FieldelmError
 from firmware_bridge.stream import UNSPECIFIED, Layout
 from firmware_bridge.units import conversion, quantity_of
 
-GYRO_CHANNELS = ("gx", "gy", "gz")
 CELSIUS_RANGE = (-60.0, 480.0)  # a wrongly decoded frost reads about 500
 LARGEST_VALUE = 1e18  # its square still fits a float32
 RATE_SLACK = 0.9
@@ -46,9 +45,9 @@ def match_sensors(signals: Signals, contract: Contract) -> dict[str, Signal]:
         elif len(fitting) == 1:
             matched[spec.name] = spare.pop(fitting[0])
         else:
-            found = ", ".join(f"{name} ({describe(s.layout)})" for name, s in signals.items())
+            found = ", ".join(f"{name} with {s.layout.describe()}" for name, s in signals.items())
             raise ContractError(
-                f"The model needs the sensor {spec.name} ({describe(spec.layout)}), but got "
+                f"The model needs the sensor {spec.name} with {spec.layout.describe()}, but got "
                 f"{found or 'nothing'}. Give it the sensors that it was trained on."
             )
     return matched
@@ -58,7 +57,7 @@ def check_fit(layout: Layout, rate_hz: float | None, spec: SensorSpec, seconds: 
     """Raise ContractError unless such a stream can feed this input, in windows of ``seconds``."""
     if layout.shape != spec.shape or not (spec.shape or set(spec.channels) <= set(layout.channels)):
         raise ContractError(
-            f"{spec.name} has {describe(layout)}, but the model needs {describe(spec.layout)}. "
+            f"{spec.name} has {layout.describe()}, but the model needs {spec.layout.describe()}. "
             "Use the sensor that it was trained on, or train on this one."
         )
     _conversions(layout, spec)
@@ -101,13 +100,6 @@ def require_numbers(signals: Signals, contract: Contract, source: str) -> None:
             )
 
 
-def describe(layout: Layout) -> str:
-    if layout.shape:
-        return f"{layout.shape[0]}x{layout.shape[1]} frames"
-    count = len(layout.channels)
-    return f"{count} channels" if count > 12 else ",".join(layout.channels)
-
-
 def _any_in_row(flags: Bools) -> Bools:
     return np.asarray(flags.any(axis=1))
 
@@ -122,8 +114,7 @@ def _conversions(layout: Layout, spec: SensorSpec) -> list[tuple[float, float]]:
     """A scale and an offset for each channel; one pair for all the pixels of a frame."""
     pairs = []
     for channel in spec.channels[:1] if spec.shape else spec.channels:
-        is_gyro = channel in GYRO_CHANNELS
-        source, target = (layout.gyro_unit, spec.gyro_unit) if is_gyro else (layout.unit, spec.unit)
+        source, target = layout.unit_of(channel), spec.layout.unit_of(channel)
         pair = conversion(source, target)
         if pair is None:
             raise ContractError(

@@ -7,14 +7,18 @@ import numpy as np
 
 from edge.arrays import Floats
 from edge.model.manifest import Profile, SensorSpec
-from edge.signals.conform import GYRO_CHANNELS, Conformed
+from edge.signals.conform import Conformed
 from edge.signals.repair import even_subpage
+from firmware_bridge.stream import ACCEL_CHANNELS, GYRO_CHANNELS
 from firmware_bridge.units import STANDARD_GRAVITY
 
-ACCEL_CHANNELS = ("ax", "ay", "az")
 REPAIRED_KINDS = ("dead pixels", "out of range")
 FROZEN_FRAMES, FROZEN_SAMPLES = 5, 12
-WRONG_UNIT_RATIO = 6.0  # no motion keeps up this many times gravity; g against m/s2 is 9.8
+# No motion keeps its mean outside these multiples of gravity; g against m/s2 is 9.8.
+GRAVITY_RANGE = (0.25, 6.0)
+# A sensor that lies still reads gravity. Each step of its range halves its raw counts.
+STILL_RANGE, STILL_SPREAD = (0.6, 1.7), 0.03
+FEWEST_COUNTS = 30  # in one g
 _ONE_G = {"g": 1.0, "m/s2": STANDARD_GRAVITY, "mg": 1000.0}
 
 
@@ -27,6 +31,12 @@ class Fault(NamedTuple):
     def spoils(self) -> bool:
         """False for what was repaired, and is only reported."""
         return self.kind not in REPAIRED_KINDS
+
+
+class _Gravity(NamedTuple):
+    magnitude: float  # the mean length of the acceleration
+    is_steady: bool  # it keeps one direction, so it is gravity and not motion
+    is_still: bool
 
 
 def find_faults(signal: Conformed, rows: slice, spec: SensorSpec) -> list[Fault]:
@@ -51,7 +61,7 @@ def profile_of(windows: Iterable[Floats], spec: SensorSpec) -> Profile:
         peak = max(peak, float(np.abs(measured).max()))
         if (gravity := _gravity(window, spec)) is not None:
             resting.append(gravity)
-    steady = [magnitude for magnitude, is_steady in resting if is_steady]
+    steady = [gravity.magnitude for gravity in resting if gravity.is_steady]
     if len(steady) <= len(resting) / 2:
         return Profile(None, peak)
     low, middle, high = np.percentile(steady, [20, 50, 80])
@@ -116,27 +126,33 @@ def _clipping(values: Floats, spec: SensorSpec) -> Iterator[tuple[str, str]]:
         yield "clipping", f"The signal is clipping at {limit:.4g}. Set a wider range on the sensor."
 
 
-def _gravity(values: Floats, spec: SensorSpec) -> tuple[float, bool] | None:
-    """The typical length of the acceleration, and whether it keeps one direction."""
+def _gravity(values: Floats, spec: SensorSpec) -> _Gravity | None:
     if not set(ACCEL_CHANNELS) <= set(spec.channels[:12]):
         return None
     vectors = values[:, [spec.channels.index(name) for name in ACCEL_CHANNELS]]
     magnitude = float(np.sqrt((vectors * vectors).sum(axis=1)).mean())
-    return magnitude, magnitude > 0 and bool(np.linalg.norm(vectors.mean(axis=0)) > 0.6 * magnitude)
+    is_steady = np.linalg.norm(vectors.mean(axis=0)) > 0.6 * magnitude
+    is_still = np.linalg.norm(vectors.std(axis=0)) < STILL_SPREAD * magnitude
+    return _Gravity(magnitude, bool(is_steady), bool(is_still))
 
 
 def _wrong_unit(values: Floats, spec: SensorSpec) -> Iterator[tuple[str, str]]:
-    expected, gravity = spec.profile.resting_magnitude, _gravity(values, spec)
-    if not expected or gravity is None:
+    expected = spec.profile.resting_magnitude
+    if not expected or (gravity := _gravity(values, spec)) is None:
         return
-    magnitude, is_steady = gravity
-    ratio = magnitude / expected
-    if ratio > WRONG_UNIT_RATIO or (is_steady and ratio < 1 / WRONG_UNIT_RATIO):
-        found, trained = _likely_unit(magnitude), _likely_unit(expected)
+    found = gravity.magnitude
+    in_counts = min(found, expected) > FEWEST_COUNTS
+    low, high = STILL_RANGE if in_counts and gravity.is_still else GRAVITY_RANGE
+    if not low <= found / expected <= high:
+        fix = (
+            "Set the sensor to the range that it had then."
+            if in_counts
+            else "State the unit of both (unit=, --unit), or send the same."
+        )
         yield (
             "unit",
-            f"The resting magnitude is {magnitude:.4g} ({found}), but was {expected:.4g} "
-            f"({trained}) in training. State the unit of both (unit=, --unit), or send the same.",
+            f"The resting magnitude is {found:.5g} ({_likely_unit(found)}), but was "
+            f"{expected:.5g} ({_likely_unit(expected)}) in training. {fix}",
         )
 
 
@@ -144,4 +160,4 @@ def _likely_unit(magnitude: float) -> str:
     for unit, one_g in _ONE_G.items():
         if 0.7 < magnitude / one_g < 1.5:
             return f"probably {unit}"
-    return "probably raw counts" if magnitude > 30 else "gravity removed, or converted twice"
+    return "probably raw counts" if magnitude > FEWEST_COUNTS else "gravity removed, or scaled"

@@ -48,6 +48,11 @@ class Signal:
 Signals = Mapping[str, Signal]
 
 
+def gap_at(rate_hz: float) -> float:
+    """The longest pause, in seconds, that is not a gap in a stream of this rate."""
+    return max(0.1, 4 / rate_hz)
+
+
 def joined(parts: Sequence[Signals]) -> Signals:
     """Consecutive pieces of a stream as one take, with time counted from its first sample."""
     pieces: dict[str, list[Signal]] = {}

@@ -5,10 +5,9 @@ import numpy as np
 from edge.model.manifest import SensorSpec
 from edge.signals.conform import conform
 from edge.signals.quality import Fault, find_faults
-from edge.signals.signal import Signal
+from edge.signals.signal import Signal, gap_at
 
 STRETCH_S = 2.0
-GAP_PERIODS = 4
 
 
 def survey(name: str, signal: Signal) -> list[Fault]:
@@ -29,6 +28,6 @@ def survey(name: str, signal: Signal) -> list[Fault]:
     found = {
         fault.kind: fault for rows in stretches for fault in find_faults(conformed, rows, spec)
     }
-    if gaps := np.count_nonzero(np.diff(signal.times) > max(0.1, GAP_PERIODS / rate_hz)):
+    if gaps := np.count_nonzero(np.diff(signal.times) > gap_at(rate_hz)):
         found["gaps"] = Fault(name, "gaps", f"The stream has gaps ({gaps}). Check the cable.")
     return list(found.values())

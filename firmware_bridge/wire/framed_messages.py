@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta, Struct, field
 
-from firmware_bridge.stream import UNSPECIFIED, Floats, Layout, pixel_names
+from firmware_bridge.stream import GYRO_CHANNELS, UNSPECIFIED, Floats, Layout, pixel_names
 from firmware_bridge.units import parse_unit
 
 MAX_SENSORS = 8
@@ -17,7 +17,6 @@ Side = Annotated[int, Meta(ge=1, le=MAX_VALUES)]
 Counts = Annotated[float, Meta(ge=1e-9, le=1e12)]
 
 _DTYPES = {"int16": "<i2", "float32": "<f4"}
-_GYRO_CHANNELS = ("gx", "gy", "gz")
 
 
 class Description(Struct, kw_only=True, omit_defaults=True, dict=True):
@@ -57,7 +56,7 @@ class Description(Struct, kw_only=True, omit_defaults=True, dict=True):
 
     @cached_property
     def _counts(self) -> Floats:
-        is_gyro = np.isin(self.layout.channels, _GYRO_CHANNELS)
+        is_gyro = np.isin(self.layout.channels, GYRO_CHANNELS)
         return np.where(is_gyro, self.counts_per_gyro_unit, self.counts_per_unit)
 
     def values(self, bodies: list[bytes]) -> Floats:
