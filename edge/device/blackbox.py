@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from edge.device.folder import shared_file
 
+FILE_NAME = "blackbox"
 MARK_BYTES = 32
 
 
@@ -23,7 +24,7 @@ class Death(NamedTuple):
 
 class Blackbox:
     def __init__(self, folder: Path) -> None:
-        self._file = shared_file(folder, "blackbox").open("r+b", buffering=0)
+        self._file = shared_file(folder, FILE_NAME).open("r+b", buffering=0)
         mark, report = self._file.read(MARK_BYTES).split(), self._file.read(200)
         signal = report.decode(errors="replace").partition("\n")[0].rpartition(": ")[2]
         self.last_death = None

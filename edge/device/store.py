@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from edge.device import blackbox
 from edge.device.folder import shared_file
 from edge.files import sync_folder
 from edge.learning.lesson import Lesson
@@ -13,6 +14,8 @@ from firmware_bridge.errors import FieldelmError
 
 FILE_NAME = "fieldelm.sqlite"
 KEPT_MODELS = 10
+_DAMAGED = "It is damaged. Move the folder aside, and push the last pull's model.felm."
+_UNWRITABLE = "Nothing was changed. Check that the disk is not full or read-only."
 
 # Entry i takes a store from version i to version i + 1. Never edit one; append.
 MIGRATIONS = (
@@ -46,7 +49,10 @@ class Store:
     """For one thread at a time. ``history`` is a stack of model ids whose top is active."""
 
     def __init__(self, folder: Path) -> None:
+        was_used = (folder / FILE_NAME).exists() and (folder / blackbox.FILE_NAME).exists()
         self._path = shared_file(folder, FILE_NAME)
+        if was_used and not self._path.stat().st_size:  # SQLite would take it for a new store
+            raise StoreError(f"Cannot use {self._path}: it is empty. {_DAMAGED}")
         with self._explained():
             self._database = sqlite3.connect(self._path, check_same_thread=False)
             # The folder's lock keeps others out, and this way a full disk can still be read.
@@ -172,10 +178,6 @@ class Store:
             yield
         except sqlite3.Error as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-                advice = (
-                    "It is damaged. Move the folder aside, and push the last pull's model.felm."
-                )
-            else:
-                advice = "Nothing was changed. Check that the disk is not full or read-only."
+            is_damaged = code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+            advice = _DAMAGED if is_damaged else _UNWRITABLE
             raise StoreError(f"Cannot use {self._path}: {error}. {advice}") from error

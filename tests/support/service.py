@@ -6,6 +6,8 @@ import tempfile
 import threading
 from contextlib import ExitStack, contextmanager
 
+import pytest
+
 from edge.service.client import LocalDevice
 from edge.service.control import is_serving
 from edge.service.protocol import Status, last
@@ -78,3 +80,16 @@ def playing(signals, speed=8, loop=True):
         player = stack.enter_context(Player(ports, tracks_of(signals), speed=speed, loop=loop))
         player.ports = ports
         yield player, [f"--sensor={n}={port.address},rate={RATES[n]}" for n, port in ports.items()]
+
+
+def show(service, player, signals, seconds=6):
+    """Change what the sensors see, and wait until the last ``seconds`` hold nothing else."""
+    player.change(tracks_of(signals))
+    until = max(player.samples[name] / RATES[name] for name in signals) + seconds + 1
+    wait_for(lambda: service.windows and service.windows[-1]["time"] > until, "the new scene")
+
+
+def assert_no_window_was_skipped(service, hop_s=0.25):
+    times = [line["time"] for line in service.windows]
+    assert times == pytest.approx([times[0] + hop_s * index for index in range(len(times))])
+    assert all(sensor["lost"] == sensor["gaps"] == 0 for sensor in service.status()["sensors"])

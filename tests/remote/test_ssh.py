@@ -1,0 +1,83 @@
+"""Every device command, through a real sshd."""
+
+import shlex
+
+import pytest
+
+from edge.recordings import read_recordings
+from tests.support.cli import fieldelm, fieldelm_json, fieldelm_lines
+from tests.support.models import model_file, saved_model, saved_take, take
+from tests.support.service import RunningService, playing
+from tests.support.sshd import sshd
+
+ODD = """it's "café" $(touch gotcha) `id`; -x"""
+
+
+@pytest.fixture
+def state(tmp_path):
+    return tmp_path / "device"
+
+
+@pytest.fixture
+def pi(tmp_path, state, monkeypatch):
+    with sshd(tmp_path / "sshd", {"FIELDELM_STATE": state}) as server:
+        monkeypatch.setenv("FIELDELM_SSH", server.command)
+        yield server
+
+
+def test_the_whole_loop_with_awkward_labels_and_paths(pi, tmp_path):
+    state, pulled, data = (tmp_path / f"{name} {ODD}" for name in ("state", "pulled", "data"))
+    there = ["--device", pi.host, "--state", state]
+    assert fieldelm_json("push", saved_model(tmp_path), *there)["model"] == model_file().id
+
+    with playing(take("bad_bearing", 30)) as (_, sensors), RunningService(state, sensors):
+        lesson_id = fieldelm_json("teach", ODD, "--new", "--next", 4, *there)["id"]
+        assert ODD in {line["label"] for line in fieldelm_lines("watch", "--seconds", 1, *there)}
+        fieldelm("record", "--label", ODD, "--seconds", 2, "--out", data, *there)
+        reply = fieldelm_json("push", saved_model(tmp_path, seed=1), *there)
+        assert (reply["lessons_carried"], reply["classes"][-1]) == (1, ODD)
+        assert fieldelm_json("status", *there)["sensors"][0]["state"] == "streaming"
+    assert [(x.label, len(x.signals["accel"])) for x in read_recordings(data)] == [(ODD, 200)]
+
+    assert fieldelm_json("rollback", *there)["model"] == model_file().id
+    fieldelm("pull", "--out", pulled, *there)
+    lessons = read_recordings(pulled / "lessons")
+    assert [(x.label, x.lesson_id) for x in lessons] == [(ODD, lesson_id)]
+    fieldelm("undo", lesson_id[:8], *there)
+    assert fieldelm_json("lessons", *there)["lessons"] == []
+
+
+def test_errors_keep_their_exit_codes(pi, tmp_path):
+    (tmp_path / "bad.felm").write_text("no model")
+    assert (
+        "damaged" in fieldelm("push", tmp_path / "bad.felm", "--device", "pi", exit_code=4).stderr
+    )
+    assert "no host" in fieldelm("status", "--device=-oProxyCommand=x", exit_code=2).stderr
+    pi.process.terminate()
+    pi.process.wait()
+    assert "Cannot reach pi" in fieldelm("status", "--device", "pi", exit_code=3).stderr
+
+
+def test_a_host_without_fieldelm_is_told_to_flash(tmp_path, monkeypatch):
+    with sshd(tmp_path, {"PATH": tmp_path}) as server:
+        monkeypatch.setenv("FIELDELM_SSH", server.command)
+        assert "fieldelm flash pi" in fieldelm("status", "--device", "pi", exit_code=3).stderr
+
+
+def test_a_transfer_cut_halfway_leaves_the_model_and_the_lessons(pi, tmp_path, monkeypatch):
+    fieldelm("push", saved_model(tmp_path), "--device", "pi")
+    fieldelm("teach", "idle", "--recording", saved_take(tmp_path, "idle"), "--device", "pi")
+    model = saved_model(tmp_path, seed=1)
+    cut = f'head -c {model.stat().st_size // 2} | {pi.command} "$@"'
+    with monkeypatch.context() as patch:
+        patch.setenv("FIELDELM_SSH", shlex.join(["sh", "-c", cut, "ssh"]))
+        assert "was cut" in fieldelm("push", model, "--device", "pi", exit_code=3).stderr
+    status = fieldelm_json("status", "--device", "pi")
+    assert (status["model"], status["lessons"]) == (model_file().id, 1)
+
+
+def test_one_unreachable_device_does_not_stop_the_others(pi, tmp_path):
+    devices = ["--device", "nobody@pi", "--device", "pi"]
+    results = fieldelm_json("push", saved_model(tmp_path), *devices, exit_code=3)["devices"]
+    assert "Cannot reach nobody@pi" in results[0]["error"]
+    assert (results[1]["error"], results[1]["model"]) == (None, model_file().id)

@@ -1,0 +1,31 @@
+import pytest
+
+from edge.service.client import LocalDevice
+from edge.service.protocol import Push
+from tests.support.models import model_bytes, saved_model, take
+from tests.support.service import RunningService, playing
+
+
+@pytest.fixture
+def state(tmp_path):
+    return tmp_path / "state"
+
+
+@pytest.fixture
+def motor():
+    """A running motor's accelerometer: the player, and the --sensor option that reaches it."""
+    with playing(take("running", 30)) as stream:
+        yield stream
+
+
+@pytest.fixture
+def service(motor, state, tmp_path):
+    with RunningService(state, ["--model", saved_model(tmp_path), *motor[1]]) as service:
+        yield service
+
+
+@pytest.fixture
+def stopped_device(state):
+    device = LocalDevice(state)
+    list(device.ask(Push(model_bytes())))
+    return device

@@ -1,0 +1,140 @@
+import io
+import signal
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import fieldelm as package
+from edge.learning.lesson import pack_signals
+from edge.model.archive import unpack_model
+from edge.service import control
+from edge.service.protocol import Envelope, Pull, Push, Teach, send
+from firmware_bridge.errors import ModelRefusedError
+from tests.support import tampering
+from tests.support.cli import fieldelm, fieldelm_json, wait_for
+from tests.support.exactness import assert_exact
+from tests.support.models import model_bytes, model_file, saved_model, saved_take, take
+from tests.support.service import RunningService, assert_no_window_was_skipped, show, tracks_of
+
+RATTLE = take("bad_bearing")
+
+# The command line, with a graph that crashes the process once it meets the stream
+CRASHING = """
+import os, signal, sys
+from edge.stream import classifier
+from fieldelm.cli import main
+model_id, classify = sys.argv.pop(1), classifier.Classifier.classify
+def crash(self, cut, model):
+    if model.manifest.id == model_id:
+        signal.raise_signal(signal.Signals[os.environ["DEATH"]])
+    return classify(self, cut, model)
+classifier.Classifier.classify = crash
+main()
+"""
+
+
+def teach_rattle(service):
+    return service.call(Teach("rattle", new=True, samples=pack_signals(RATTLE)))["id"]
+
+
+def test_lessons_outlive_pushes_and_rollbacks_with_no_window_lost(service, motor, state, tmp_path):
+    teach_rattle(service)
+    show(service, motor[0], take("bad_bearing", 30, seed=7), seconds=1)
+    steps = [("push", 1), ("push", 2), ("rollback", 1), ("rollback", 0)]
+    for command, seed in steps:
+        file = [saved_model(tmp_path, seed=seed)] if command == "push" else []
+        reply = fieldelm_json(command, *file, "--state", state)
+        assert (reply["model"], reply["lessons_carried"]) == (model_file(seed=seed).id, 1)
+        assert "rattle" in {line["label"] for line in service.next_windows(4)}
+    assert "no earlier model" in fieldelm("rollback", "--state", state, exit_code=1).stderr
+    assert_no_window_was_skipped(service)
+
+    fieldelm("pull", "--out", tmp_path / "pulled", "--state", state)
+    model = package.load(tmp_path / "pulled" / "model.felm")
+    assert_exact(model.classes, model.beta, model_bytes(), [("rattle", RATTLE["accel"].values)])
+
+
+def test_a_refused_model_exits_with_4_and_the_old_one_serves_on(service, state, tmp_path):
+    (tmp_path / "secret").write_bytes(bytes(10**6))
+    refused = {
+        "truncated": model_bytes(seed=1)[:-500],
+        "outside the model": tampering.with_outside_weights(model_bytes(), tmp_path / "secret"),
+        "known answers": tampering.resealed(model_bytes(), known_scores=_wrong_answers()),
+        "needs the sensor thermal": model_bytes(sensors=("accel", "thermal")),
+    }
+    for cause, data in refused.items():
+        (tmp_path / "bad.felm").write_bytes(data)
+        done = fieldelm("push", tmp_path / "bad.felm", "--state", state, exit_code=4)
+        assert cause in done.stderr
+    assert service.status()["model"] == model_file().id
+    assert service.status()["previous"] == []
+    assert service.next_windows(1)[0]["label"] == "running"
+    assert_no_window_was_skipped(service)
+
+
+def _wrong_answers():
+    return [[score + 0.5 for score in row] for row in model_file().manifest.known_scores]
+
+
+def test_a_refused_file_makes_no_state_folder(state, tmp_path):
+    (tmp_path / "bad.felm").write_text("no model")
+    fieldelm("push", tmp_path / "bad.felm", "--state", state, exit_code=4)
+    assert not state.exists()
+
+
+def test_a_transfer_cut_halfway_changes_nothing(service, state):
+    frame = io.BytesIO()
+    send(frame, Envelope(Push(model_bytes(seed=1))))
+    with control.connect(state) as connection:
+        connection.sendall(frame.getvalue()[: frame.tell() // 2])
+        assert service.status()["model"] == model_file().id  # nor does it hold others up
+    assert service.call(Push(model_bytes(seed=2)))["model"] == model_file(seed=2).id
+    assert service.status()["previous"] == [model_file().id]
+
+
+@pytest.mark.parametrize("running", [True, False])
+def test_two_pushes_and_a_lesson_at_once_all_land(request, state, tmp_path, running):
+    request.getfixturevalue("service" if running else "stopped_device")
+    commands = [["push", saved_model(tmp_path, seed=seed)] for seed in (1, 2)]
+    commands.append(["teach", "idle", "--recording", saved_take(tmp_path, "idle")])
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda words: fieldelm(*words, "--state", state), commands))
+    status = fieldelm_json("status", "--state", state)
+    assert {status["model"], *status["previous"]} == {model_file(seed=s).id for s in range(3)}
+    assert status["lessons"] == 1
+
+
+def test_a_model_that_fails_on_the_stream_rolls_back_and_is_not_retried(service, motor, state):
+    teach_rattle(service)
+    fragile = tampering.failing_above(model_bytes(seed=1), peak=1.5)
+    assert service.call(Push(fragile))["model"] == unpack_model(fragile).id
+    motor[0].change(tracks_of(take("bad_bearing", 30)))
+    wait_for(lambda: service.status()["rolled_back"], "the rollback")
+
+    assert "was rolled back: The model gives NaN" in fieldelm("status", "--state", state).stdout
+    assert service.status()["model"] == model_file().id
+    assert "rattle" in {line["label"] for line in service.next_windows(8)}
+    with pytest.raises(ModelRefusedError, match="failed on this device before"):
+        service.call(Push(fragile))
+
+
+@pytest.mark.parametrize(
+    ("death", "times", "reason"),
+    [("SIGSEGV", 1, "Segmentation fault"), ("SIGKILL", 2, "killed twice")],
+)
+def test_a_model_that_kills_the_process_is_gone_at_the_next_start(
+    stopped_device, motor, state, monkeypatch, death, times, reason
+):
+    list(stopped_device.ask(Teach("rattle", new=True, samples=pack_signals(RATTLE))))
+    list(stopped_device.ask(Push(model_bytes(seed=1))))
+    monkeypatch.setenv("DEATH", death)
+    program = [sys.executable, "-c", CRASHING, model_file(seed=1).id]
+    for _ in range(times):
+        with RunningService(state, motor[1], program) as service:
+            assert service.process.wait(60) == -signal.Signals[death]
+    with RunningService(state, motor[1], program) as service:
+        assert service.next_windows(1)[0]["label"] == "running"
+        assert reason in service.status()["rolled_back"]
+        file = unpack_model(service.call(Pull())["file"])
+    assert (file.id, len(file.lessons)) == (model_file().id, 1)

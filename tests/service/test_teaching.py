@@ -1,0 +1,108 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from edge.learning.lesson import pack_signals
+from edge.model.archive import unpack_model
+from edge.service.protocol import Lessons, Pull, Teach
+from firmware_bridge.errors import FieldelmError
+from tests.support.cli import fieldelm, fieldelm_json, wait_for
+from tests.support.models import saved_model, saved_take, take
+from tests.support.service import RunningService, assert_no_window_was_skipped, playing, show
+
+
+def labels(windows):
+    return {line["label"] for line in windows}
+
+
+def test_a_lesson_changes_the_answers_survives_a_restart_and_can_be_undone(service, motor, state):
+    player, sensors = motor
+    show(service, player, take("bad_bearing", 30))
+    assert "rattle" not in service.next_windows(1)[0]["scores"]
+
+    taught = fieldelm_json("teach", "rattle", "--new", "--last", 5, "--state", state)
+    assert (taught["changed"], taught["before"]["right"], taught["seconds"]) == (True, 0, 5)
+    assert labels(service.next_windows(8)) == {"rattle"}
+    assert_no_window_was_skipped(service)
+
+    service.process.kill()
+    with RunningService(state, sensors) as again:
+        assert labels(again.next_windows(8)) == {"rattle"}
+        [lesson] = fieldelm_json("lessons", "--state", state)["lessons"]
+        assert (lesson["id"], lesson["label"], lesson["seconds"]) == (taught["id"], "rattle", 5)
+        undone = fieldelm("undo", taught["id"][:6], "--state", state)
+        assert "rattle is no longer a class" in undone.stdout
+        assert "rattle" not in again.next_windows(1)[0]["scores"]
+
+
+def test_the_next_seconds_are_stored_raw_with_sensors_that_the_model_ignores(state, tmp_path):
+    signals = take("idle", 10, sensors=("accel", "thermal"))
+    with (
+        playing(signals, speed=4) as (_, sensors),
+        RunningService(state, ["--model", saved_model(tmp_path), *sensors]) as service,
+    ):
+        wait_for(lambda: all(x["samples"] for x in service.status()["sensors"]), "both sensors")
+        done = fieldelm("teach", "idle", "--next", 3, "--state", state)
+        assert "did not change" in done.stdout
+        [lesson] = unpack_model(service.call(Pull())["file"]).lessons
+    stored, played = lesson.signals["accel"].values, np.tile(signals["accel"].values, (2, 1))
+    first = np.flatnonzero((played == stored[0]).all(axis=1))[0]
+    assert np.array_equal(stored, played[first : first + 300])
+    assert lesson.signals["thermal"].values.shape == (24, 768)
+
+
+def test_a_mistyped_label_is_no_new_class(service, state):
+    done = fieldelm("teach", "Runing", "--state", state, exit_code=1)
+    assert "Did you mean 'running'?" in done.stderr
+    assert "--new" in done.stderr
+    assert service.status()["lessons"] == 0
+
+
+def changed(signals, change):
+    return {"accel": replace(signals["accel"], values=change(signals["accel"].values))}
+
+
+def test_a_frozen_or_unplugged_sensor_teaches_nothing(service, motor):
+    player, _ = motor
+    show(service, player, changed(take("running", 30), lambda values: values * 0 + values[0]))
+    assert all(line["unknown"] and not line["confidence"] for line in service.next_windows(3))
+    assert "frozen" in service.status()["sensors"][0]["faults"]
+    with pytest.raises(FieldelmError, match="frozen"):
+        service.call(Teach("running", last=3))
+
+    player.stop()
+    player.wait()
+    player.ports["accel"].close()
+    wait_for(lambda: service.status()["sensors"][0]["state"] == "offline", "the unplugging")
+    for request in (Teach("running", last=3), Teach("running", next=3)):
+        with pytest.raises(FieldelmError, match="accel is offline"):
+            service.call(request)
+    assert service.call(Lessons())["lessons"] == []
+    wait_for(lambda: service.status()["latest"] is None, "the last label to lapse")
+
+
+@pytest.mark.parametrize(
+    ("signals", "cause"),
+    [
+        (take("idle", 0.5), "shorter than the model's window"),
+        (take("idle", sensors=("thermal",)), "needs the sensor accel"),
+        (changed(take("idle"), lambda values: values * 9.81), "resting magnitude"),
+        (changed(take("idle"), lambda values: np.where(values > 1.02, np.nan, values)), "NaN"),
+    ],
+    ids=["short", "other sensor", "other unit", "NaN"],
+)
+def test_a_recording_out_of_contract_teaches_nothing(stopped_device, signals, cause):
+    with pytest.raises(FieldelmError, match=cause):
+        list(stopped_device.ask(Teach("idle", samples=pack_signals(signals))))
+    assert next(stopped_device.ask(Lessons()))["lessons"] == []
+
+
+def test_a_stopped_device_takes_a_recording_but_has_no_stream(stopped_device, state, tmp_path):
+    recording = saved_take(tmp_path, "bad_bearing")
+    done = fieldelm("teach", "rattle", "--new", "--recording", recording, "--state", state)
+    assert "The answer changed" in done.stdout
+    status = fieldelm_json("status", "--state", state)
+    assert (status["lessons"], status["classes"][-1], status["running"]) == (1, "rattle", False)
+    assert "not running" in fieldelm("teach", "idle", "--state", state, exit_code=3).stderr
+    assert "No lesson's id" in fieldelm("undo", "zz", "--state", state, exit_code=1).stderr
