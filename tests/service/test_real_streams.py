@@ -10,12 +10,13 @@ from tests.support.cli import FIELDELM, fieldelm_lines, wait_for
 from tests.support.needs import need_data
 from tests.support.service import RunningService
 
+# Lines of text have no clock, so the sets whose clocks jitter go in the framed format.
 SETS = {
-    "borealtc": {"window": 2},
-    "shoulder-watch": {"window": 2, "channels": ["ax", "ay", "az"]},
-    "nagoya-actions-16x16": {"window": "take"},
-    "mlx90640-actions": {"window": 1},
-    "utd-depth-accel-paired": {"window": 1},
+    "borealtc": ("text", {"window": 2}),
+    "shoulder-watch": ("text", {"window": 2, "channels": ["ax", "ay", "az"]}),
+    "mlx90640-actions": ("text", {"window": 1}),
+    "nagoya-actions-16x16": ("framed", {"window": "take"}),
+    "utd-depth-accel-paired": ("framed", {"window": 1}),
 }
 
 
@@ -28,17 +29,18 @@ def a_few_takes(source, folder):
     return max(folder.glob("*/*.csv"), key=lambda path: path.stat().st_size)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("name", SETS)
 def test_a_stream_gets_the_labels_of_its_file(tmp_path, name):
     recording = a_few_takes(need_data(f"recordings/{name}"), tmp_path / "data")
-    model = tmp_path / "model.felm"
-    package.train(tmp_path / "data", options={"hidden": 128}, **SETS[name]).save(model)
+    model, (wire, settings) = tmp_path / "model.felm", SETS[name]
+    package.train(tmp_path / "data", options={"hidden": 64}, **settings).save(model)
     expected = fieldelm_lines("predict", model, recording, "--stream")
 
     signals = read_recording(recording).signals
     links = [f"--link={name}={tmp_path / name}" for name in signals]
     sensors = [f"--sensor={n}={tmp_path / n},rate={s.rate_hz}" for n, s in signals.items()]
-    simulate = [*FIELDELM, "simulate", recording, *links, "--speed", "20"]
+    simulate = [*FIELDELM, "simulate", recording, *links, "--speed=20", f"--format={wire}"]
     with subprocess.Popen(simulate, stdout=subprocess.DEVNULL) as simulator:
         try:
             with RunningService(tmp_path / "state", ["--model", model, "--wait", *sensors]) as live:

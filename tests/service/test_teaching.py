@@ -27,6 +27,7 @@ def test_a_lesson_changes_the_answers_survives_a_restart_and_can_be_undone(servi
     assert_no_window_was_skipped(service)
 
     service.process.kill()
+    service.process.wait()
     with RunningService(state, sensors) as again:
         assert labels(again.next_windows(8)) == {"rattle"}
         [lesson] = fieldelm_json("lessons", "--state", state)["lessons"]
