@@ -1,8 +1,6 @@
 """The options that say what a recording's files leave open."""
 
 import functools
-import math
-import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -10,6 +8,7 @@ import click
 
 from edge.recordings.options import TIME_UNITS, ReadOptions
 from firmware_bridge.errors import FieldelmError, UsageError
+from firmware_bridge.typed import parse_frame, parse_rate
 from firmware_bridge.units import parse_unit, quantity_of
 
 T = TypeVar("T")
@@ -63,10 +62,10 @@ def _parse(
     if len(rotation) > 1:
         raise UsageError("Give --unit one unit of rotation.")
     return ReadOptions(
-        rate=_by_sensor("--rate", rates, _rate),
+        rate=_by_sensor("--rate", rates, parse_rate),
         unit=_by_sensor("--unit", [text for text in units if text not in rotation], _unit),
         gyro_unit=_unit(rotation[0].split("=")[-1]) if rotation else None,
-        frame=_frame(frame) if frame else None,
+        frame=parse_frame(frame) if frame else None,
         columns=tuple(name.strip() for name in columns.split(",")) if columns else (),
         time_unit=time_unit,
     )
@@ -83,25 +82,8 @@ def _by_sensor(
     return values.get("", values or None)
 
 
-def _rate(text: str) -> float:
-    try:
-        rate = float(text.lower().removesuffix("hz"))
-    except ValueError:
-        rate = math.nan
-    if not 1e-4 <= rate <= 1e6:
-        raise UsageError(f"--rate takes samples a second, such as 100 or 62.5, not {text!r}.")
-    return rate
-
-
 def _unit(text: str) -> str:
     try:
         return parse_unit(text)
     except FieldelmError as error:
         raise UsageError(f"--unit: {error}") from error
-
-
-def _frame(text: str) -> tuple[int, int]:
-    sides = re.fullmatch(r"([1-9]\d{0,3})\s*[x\u00d7,]\s*([1-9]\d{0,3})", text.strip().lower())
-    if not sides:
-        raise UsageError(f"--frame takes rows and columns, such as 24x32, not {text!r}.")
-    return int(sides[1]), int(sides[2])

@@ -19,7 +19,7 @@ LinkState = Literal["searching", "listening", "streaming", "silent", "offline", 
 class Layout:
     """The meaning of one row of values.
 
-    ``unit`` covers the pixels of a frame, and every channel but ``gx, gy, gz`` otherwise.
+    ``unit`` covers ``ax, ay, az`` if they are there, and else every channel but ``gx, gy, gz``.
     """
 
     channels: tuple[str, ...]
@@ -28,7 +28,15 @@ class Layout:
     gyro_unit: str = UNSPECIFIED
 
     def unit_of(self, channel: str) -> str:
-        return self.gyro_unit if channel in GYRO_CHANNELS else self.unit
+        if channel in GYRO_CHANNELS:
+            return self.gyro_unit
+        return self.unit if self.shape or channel in self.main_channels else UNSPECIFIED
+
+    @property
+    def main_channels(self) -> tuple[str, ...]:
+        """Those that ``unit`` covers."""
+        others = tuple(name for name in self.channels if name not in GYRO_CHANNELS)
+        return tuple(name for name in others if name in ACCEL_CHANNELS) or others
 
     def describe(self) -> str:
         if self.shape:

@@ -23,8 +23,9 @@ _UNITS = {
 _SPELLINGS = {
     **{unit.lower(): unit for unit in (*_UNITS, UNSPECIFIED)},
     **dict.fromkeys(("ms-2", "ms2", "m/s/s", "m/ss", "mps2", "m/sec2"), "m/s2"),
-    **dict.fromkeys(("dps", "deg/sec"), "deg/s"),
-    **dict.fromkeys(("c", "celsius", "℃"), "degC"),
+    **dict.fromkeys(("dps", "deg/sec", "degrees/s", "degrees/second"), "deg/s"),
+    **dict.fromkeys(("radians/s", "rad/sec", "rads-1"), "rad/s"),
+    **dict.fromkeys(("c", "cel", "celsius", "℃"), "degC"),
     **dict.fromkeys(("f", "fahrenheit"), "degF"),
     **dict.fromkeys(("raw", "lsb"), "counts"),
     "kelvin": "K",

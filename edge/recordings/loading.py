@@ -13,6 +13,7 @@ from edge.recordings.tables.documents import parse_cbor, parse_json, tables_in
 from edge.recordings.tables.mending import join
 from edge.recordings.tables.parts import Part
 from edge.recordings.tables.signals import Context, Piece, pieces_of
+from edge.recordings.tables.sources import by_source
 from edge.recordings.tables.table import NoTableError, Table, excerpt
 from edge.recordings.tables.text import table_in_text
 from edge.recordings.takes import SPREADSHEETS, Take
@@ -46,14 +47,17 @@ def _tables(entry: Entry) -> Iterator[Table]:
     elif entry.suffix == ".json":
         tables = tables_in(parse_json(entry.text()))
     else:
-        tables = {"": table_in_text(entry.text())}
+        tables = by_source(table_in_text(entry.text()))
     names = list(tables) if len(tables) == 1 else motion_among(tables)
+    others = ", ".join(excerpt(name) for name in tables if name not in names)[:200]
     if not names:
-        raise FieldelmError("it mixes several sensors, and none is an accelerometer. Export one.")
-    others = ", ".join(excerpt(name) for name in tables if name not in names)
-    notes = (f"the records of other sensors were left out: {others[:200]}",) if others else ()
+        raise FieldelmError(
+            f"it mixes the rows of several sensors ({others}). Save each in a file of its own, "
+            "named <group>__<take>.<sensor>.csv."
+        )
+    notes = (f"the records of other sensors were left out: {others}",) if others else ()
     for name in names:
-        table = replace(tables[name], notes=notes) if notes else tables[name]
+        table = replace(tables[name], notes=tables[name].notes + notes)
         yield with_named_axes(table, name or entry.stem)
 
 

@@ -15,7 +15,7 @@ from firmware_bridge.stream import GYRO_CHANNELS
 # Name -> what its bare x, y and z are, in the order of preference
 _ACCELEROMETERS = {
     "accelerometer": "acceleration {} (m/s2)",
-    "acceleration": "acceleration {}",
+    **dict.fromkeys(("acceleration", "accel", "acc"), "acceleration {}"),
     "totalacceleration": "acceleration {} (m/s2)",
     "rawdata": "{}",
     "linearacceleration": "acceleration {}",
@@ -23,7 +23,9 @@ _ACCELEROMETERS = {
     "accelerometeruncalibrated": "acceleration {}",  # g on iOS, m/s2 on Android
     "wristmotion": "{}",
 }
-_GYROSCOPES = {"gyroscope": "gyroscope {} (rad/s)", "gyroscopeuncalibrated": "gyroscope {} (rad/s)"}
+_GYROSCOPES = dict.fromkeys(
+    ("gyroscope", "gyroscopeuncalibrated", "gyro", "gyr"), "gyroscope {} (rad/s)"
+)
 _OTHERS = {"gravity": "gravity {}", "magnetometer": "magnetic {}"}
 _SENSORS = _ACCELEROMETERS | _GYROSCOPES | _OTHERS
 _FURTHEST_S = 0.5

@@ -9,7 +9,7 @@ from edge.arrays import Floats
 from edge.model.manifest import Profile, SensorSpec
 from edge.signals.conform import Conformed
 from edge.signals.repair import even_subpage
-from firmware_bridge.stream import ACCEL_CHANNELS, GYRO_CHANNELS
+from firmware_bridge.stream import ACCEL_CHANNELS
 from firmware_bridge.units import STANDARD_GRAVITY
 
 REPAIRED_KINDS = ("dead pixels", "out of range")
@@ -106,9 +106,7 @@ def _chessboard(frames: Floats, shape: tuple[int, int]) -> Iterator[tuple[str, s
 
 
 def _range_columns(spec: SensorSpec) -> list[int]:
-    """The channels in the sensor's main unit."""
-    main = [index for index, name in enumerate(spec.channels) if name not in GYRO_CHANNELS]
-    return main or list(range(len(spec.channels)))
+    return [spec.channels.index(name) for name in spec.layout.main_channels or spec.channels]
 
 
 def _clipping(values: Floats, spec: SensorSpec) -> Iterator[tuple[str, str]]:

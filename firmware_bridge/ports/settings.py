@@ -1,20 +1,18 @@
 """``NAME=PORT,option=value,...``: what the user says about a sensor."""
 
-import math
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from firmware_bridge.errors import FieldelmError, UsageError
+from firmware_bridge.typed import parse_frame, parse_rate
 from firmware_bridge.units import parse_unit, quantity_of
 from firmware_bridge.wire.formats import find_format
 from firmware_bridge.wire.names import SKIPPED, channel_name, is_measurement
 
 _EXAMPLE = "accel=/dev/ttyUSB0,baud=115200,rate=100,unit=g"
 _HIGHEST_BAUD = 12_000_000
-_HIGHEST_RATE_HZ = 100_000
-_MOST_PIXELS = 19_200
 
 
 @dataclass(frozen=True)
@@ -93,19 +91,6 @@ def _baud(text: str) -> int:
     return int(text)
 
 
-def _rate(text: str) -> float:
-    try:
-        rate_hz = float(text.lower().removesuffix("hz"))
-    except ValueError:
-        rate_hz = math.nan
-    if not 0.001 <= rate_hz <= _HIGHEST_RATE_HZ:
-        raise UsageError(
-            f"rate={text} is not a rate. Give the samples a second, up to "
-            f"{_HIGHEST_RATE_HZ:,}, as in rate=62.5."
-        )
-    return rate_hz
-
-
 def _gyro_unit(text: str) -> str:
     unit = parse_unit(text)
     if quantity_of(unit) in ("acceleration", "temperature"):
@@ -124,22 +109,12 @@ def _channels(text: str) -> tuple[str, ...]:
     return names
 
 
-def _frame(text: str) -> tuple[int, int]:
-    match = re.fullmatch(r"([0-9]{1,5})\s*[x\u00d7]\s*([0-9]{1,5})", text.lower())
-    if not match or not 1 < int(match[1]) * int(match[2]) <= _MOST_PIXELS:
-        raise UsageError(
-            f"frame={text} is not a frame size. Give rows and columns, up to "
-            f"{_MOST_PIXELS:,} pixels, as in frame=24x32."
-        )
-    return int(match[1]), int(match[2])
-
-
 _OPTIONS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "baud": ("baud", _baud),
-    "rate": ("rate_hz", _rate),
+    "rate": ("rate_hz", parse_rate),
     "unit": ("unit", parse_unit),
     "gyro_unit": ("gyro_unit", _gyro_unit),
     "format": ("format", lambda text: find_format(text).name),
     "channels": ("channels", _channels),
-    "frame": ("frame", _frame),
+    "frame": ("frame", parse_frame),
 }

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from firmware_bridge.stream import MOTION_CHANNELS, frame_shape
+from firmware_bridge.stream import ACCEL_CHANNELS, MOTION_CHANNELS, frame_shape
 from firmware_bridge.units import find_unit, quantity_of
 from firmware_bridge.wire.names import channel_name, sensor_letter
 
@@ -27,6 +27,7 @@ _BINARY = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ufffd]")
 # Adafruit's MPU-6050 plotter sketch prints no units, but nothing else spaces its labels so.
 _ADAFRUIT_PLOTTER = ("AccelX:", ",AccelY:", ",AccelZ:", ", GyroX:", ",GyroY:", ",GyroZ:", "")
 _ADAFRUIT_UNITS = ("m/s2",) * 3 + ("rad/s",) * 3
+_OTHER_UNITS = ("s", "ms", "us", "uT", "hPa", "%")  # of what sketches print beside the axes
 
 Names = tuple[str, ...]
 Units = tuple[str | None, ...]
@@ -38,6 +39,7 @@ class Line:
     names: Names = ()  # none for bare numbers; names with no values are a header
     units: Units = ()  # one for each name
     garbled: bool = False  # it cannot be read; ``values`` holds what is left of its numbers
+    heading: str | None = None  # "g" for a line such as "Gyroscope:", above that sensor's axes
 
 
 def is_frame(width: int) -> bool:
@@ -82,9 +84,12 @@ def _read_words(text: str) -> Line:
 
 def _header(text: str) -> Line:
     """A banner has words too, so only a line that names all three axes is a header."""
-    names = tuple(map(channel_name, _WORD.findall(text)[:SMALLEST_FRAME]))
-    is_header = {"ax", "ay", "az"} <= set(names) and len(set(names)) == len(names)
-    return Line(names=names, units=(None,) * len(names)) if is_header else Line()
+    cells = re.split(r"[,;|\t]" if re.search(r"[,;|\t]", text) else r" +(?![(\[])", text)
+    titles = [_labelled(" ".join(_WORD.findall(cell)), 0) for cell in cells[:SMALLEST_FRAME]]
+    units = {channel_name(title.label): title.unit for title in titles if title.label}
+    if set(ACCEL_CHANNELS) <= set(units) and len(units) == sum(bool(one.label) for one in titles):
+        return Line(names=tuple(units), units=tuple(units.values()))
+    return Line(heading=sensor_letter(titles[0].label) if len(titles) == 1 else None)
 
 
 @dataclass
@@ -126,13 +131,15 @@ def _groups(between: tuple[str, ...]) -> list[_Group] | None:
         if groups and len(words) > is_label and (unit := find_unit(words[0])):
             _give_unit(groups, unit)
             del words[0]
+        elif groups and len(words) > is_label and words[0] in _OTHER_UNITS:
+            del words[0]
         label = " ".join(words)
         if is_last:
             is_remark = bool(groups[-1].label) and not re.search(r"[\d.]", label)
             return groups if not label or is_remark else None
         if label.startswith((".", "-", "+")) or (index and not text):
             return None  # two numbers run together
-        if label and not (is_label or channel_name(label) in MOTION_CHANNELS):
+        if label and not (is_label or _names_motion(label)):
             return None
         if label or not groups:
             groups.append(_labelled(label, index))
@@ -141,11 +148,15 @@ def _groups(between: tuple[str, ...]) -> list[_Group] | None:
     return None
 
 
+def _names_motion(label: str) -> bool:
+    return channel_name(label) in MOTION_CHANNELS or (len(label) > 2 and bool(sensor_letter(label)))
+
+
 def _labelled(label: str, start: int) -> _Group:
     """The unit may end the label, as in ``Accel (g):``."""
     name, _, last = label.rpartition(" ")
     unit = find_unit(last) if name else None
-    return _Group(name if unit else label, start, unit=unit)
+    return _Group(name if unit or (name and last in _OTHER_UNITS) else label, start, unit=unit)
 
 
 def _give_unit(groups: list[_Group], unit: str) -> None:

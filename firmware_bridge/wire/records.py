@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from firmware_bridge.stream import UNSPECIFIED, Layout
+from firmware_bridge.stream import ACCEL_CHANNELS, GYRO_CHANNELS, UNSPECIFIED, Layout
 from firmware_bridge.wire.lines import Line, Names, Units
 from firmware_bridge.wire.names import frame_layout, shape_of
 
 # Numbers in a row -> the frame that such rows may be part of
 _ROW_FRAMES = {8: frame_layout(8, 8), 32: frame_layout(24, 32)}
 _MOST_FIELDS = 4800
+_AS_ROTATION = dict(zip(ACCEL_CHANNELS, GYRO_CHANNELS, strict=True))
 
 Kind = tuple[Layout | None, int]  # the layout, or None for bare numbers, and the width
 
@@ -24,6 +25,11 @@ class Record:
     def kind(self) -> Kind:
         return self.layout, len(self.values)
 
+    def is_remark_beside(self, samples: Layout | None) -> bool:
+        """Whether it is a status line, whose labels are not those of the samples."""
+        channels = samples.channels if samples else ()
+        return self.layout is not None and set(self.layout.channels).isdisjoint(channels)
+
 
 class Assembler:
     def __init__(self) -> None:
@@ -32,6 +38,8 @@ class Assembler:
         self._fields = Line()
         self._rows: list[list[float]] = []
         self._saw_frame_start = False
+        self._under_gyroscope = False  # a heading says that X, Y and Z are rotation
+        self._awaits_gyroscope = False  # the record has ended, unless rotation comes next
 
     def expect(self, kind: Kind) -> list[Record]:
         """Once the stream's kind is known, a record need not wait for the line that ends it."""
@@ -43,11 +51,22 @@ class Assembler:
             return self._end_fields() + self._add_numbers(line.values)
         records = self._end_rows()
         if line.values and not line.garbled:
-            return records + self._add_fields(line)
+            return records + self._add_fields(self._under_heading(line))
         if line.names:
             self._header = line
+        if line.heading:
+            self._under_gyroscope = line.heading == "g"
+        if self._fields.names[-1:] == ("az",) and not line.garbled:
+            self._awaits_gyroscope = True
+            return records
         damage = [Record(line.values, damaged=True)] if line.garbled else []
         return records + self._end_fields() + damage
+
+    def _under_heading(self, line: Line) -> Line:
+        if self._under_gyroscope:
+            line.names = tuple(_AS_ROTATION.get(name, name) for name in line.names)
+            self._under_gyroscope = "gz" not in line.names
+        return line
 
     def _add_numbers(self, values: list[float]) -> list[Record]:
         if len(values) == len(self._header.names):
@@ -84,6 +103,8 @@ class Assembler:
         first = self._expected[0].channels[0] if self._expected[0] else "ax"
         held = self._fields.names
         starts_anew = line.names[0] == first or not set(line.names).isdisjoint(held)
+        starts_anew |= self._awaits_gyroscope and line.names[0] != "gx"
+        self._awaits_gyroscope = False
         records = self._end_fields() if starts_anew or len(held) >= _MOST_FIELDS else []
         fields = self._fields
         self._fields = Line(

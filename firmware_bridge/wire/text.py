@@ -69,7 +69,7 @@ class TextDecoder(Decoder):
         if self._kind is None or not stray.values:
             return 0
         layout, width = self._kind
-        if stray.layout and not (layout and set(stray.layout.channels) & set(layout.channels)):
+        if stray.is_remark_beside(layout):
             return 0
         if layout and layout.shape:  # one broken frame can leave several strays
             return 0 if self._damaged or len(stray.values) == 1 else 1

@@ -20,7 +20,7 @@ def summary_of(name):
     ("name", "channels", "samples", "rate_hz", "unit", "first"),
     [
         ("fall.4tgf56gt.ingestion-5d794bbc4d-c6mw2.json", 3, 62, 62.5, "m/s2", [-0.3]),
-        ("arduino-monitor.txt", 3, 343, 28, "m/s2", [0.94, -0.98, 8.9]),
+        ("arduino-monitor.txt", 3, 342, 28, "m/s2", [0.94, -0.98, 8.9]),
         ("phyphox-export.zip", 3, 1000, 411.6, "m/s2", [0.37597]),
         ("sensor-logger.csv", 3, 1000, 59.4, "unspecified", [1.42373]),
         ("witmotion-log.txt", 6, 271, None, "g", [0.1006, 0.001, 1.0249]),

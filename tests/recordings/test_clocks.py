@@ -26,6 +26,8 @@ def read(folder, clock, name="time", values=MOTION, **options):
         ("timestamp", TIMES),
         ("Time (ms)", STEPS * 20),
         ("t_us", STEPS * 20_000),
+        ("Tid (ms)", STEPS * 20),
+        ("time", 45_356.5 + TIMES / 86_400),  # a spreadsheet's days
         ("millis", STEPS * 20),
         ("seconds_elapsed", TIMES),
         ("timestamp", 1_700_000_000 + TIMES),
@@ -64,6 +66,9 @@ def test_a_counter_is_no_clock(tmp_path):
         "%m/%d/%Y %I:%M:%S.%f %p",
         "%d.%m.%Y %H:%M:%S.%f",
         "%d %b %Y %H:%M:%S.%f",
+        "%Y-%m-%d_%H-%M-%S.%f",
+        "%Y-%m-%dT%H.%M.%S.%f",
+        "%H:%M:%S:%f",
         "%H:%M:%S.%f",
     ],
 )

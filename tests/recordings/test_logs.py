@@ -20,6 +20,8 @@ LINES = {
     "equals": "ax = {} | ay = {} | az = {}",
     "one label": "Accel: {}, {}, {}",
     "json": '{{"ax": {}, "ay": {}, "az": {}}}',
+    "one word": "ACC {} {} {}",
+    "printed bytes": "b'{},{},{}\\r\\n'",
     "a line each": "X: {}\nY: {}\nZ: {}",
 }
 
@@ -52,7 +54,35 @@ def test_other_monitors(tmp_path, stamp):
     assert signal.rate_hz == pytest.approx(50, rel=1e-3)
 
 
-@pytest.mark.parametrize("line", ["{},{},{},{}", "millis:{} ax:{} ay:{} az:{}"])
+@pytest.mark.parametrize("stamp", ["2024-02-01 {} ", "{},", "2024-02-01 {} - INFO - "])
+def test_a_scripts_times_before_labelled_lines(tmp_path, stamp):
+    text = stamped((LINES["equals"].format(*row) for row in MOTION), stamp)
+    text = text.replace("02-01 00:", "02-02 00:")
+    signal = only_signal(read_text(tmp_path, text, "imu.log"))
+    np.testing.assert_array_equal(signal.values, MOTION)
+    assert signal.rate_hz == pytest.approx(50, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        "ACC,{},{},{}\nGYR,{},{},{}",
+        "Accel X: {} Y: {} Z: {}\n\nGyro X: {} Y: {} Z: {}\n",
+        "\nAccelerometer:\n X = {}\n Y = {}\n Z = {}\n\nGyroscope:\n X = {}\n Y = {}\n Z = {}\n"
+        "\nThermometer:\n Degrees C = 25.1",
+    ],
+)
+def test_a_gyroscope_on_lines_of_its_own_is_not_mixed_in(tmp_path, record):
+    both = np.hstack([MOTION, GYRO])
+    text = "\n".join(record.format(*row) for row in both)
+    recording = read_text(tmp_path, text, "log.txt", rate=50.0)
+    np.testing.assert_array_equal(only_signal(recording).values, both)
+    assert not recording.notes
+
+
+@pytest.mark.parametrize(
+    "line", ["{},{},{},{}", "millis:{} ax:{} ay:{} az:{}", "Time: {} ms, X: {}, Y: {}, Z: {}"]
+)
 def test_the_boards_clock_beats_the_monitors(tmp_path, line):
     text = stamped(line.format(5000 + 25 * n, *row) for n, row in enumerate(MOTION))
     signal = only_signal(read_text(tmp_path, text, "log.txt"))

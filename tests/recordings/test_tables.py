@@ -73,6 +73,7 @@ def test_the_way_of_saving_changes_nothing(tmp_path, spelling):
         ("{}-axis[m/s^2]", "m/s2"),
         ("{}_acc", "unspecified"),
         ("acc_{}_mg", "mg"),
+        ("a{}_m_s2", "m/s2"),
         ("gF{}", "unspecified"),
         ("Linear Acceleration {} (m/s²)", "m/s2"),
         ("Beschleunigung {} (m/s^2)", "m/s2"),
@@ -97,6 +98,34 @@ def test_a_gyroscope_is_kept_and_other_triples_are_not(tmp_path, gyro):
     np.testing.assert_array_equal(signal.values, np.hstack([MOTION, GYRO]))
     assert (signal.layout.unit, signal.layout.gyro_unit) == ("g", "deg/s")
     assert "left out: gravity x" in recording.notes[0]
+
+
+def taking_turns(header, first, second):
+    values = np.stack([MOTION, GYRO], axis=1).reshape(-1, 3)
+    return table(header, TIMES.repeat(2), [first, second] * 60, values)
+
+
+def test_an_accelerometer_and_a_gyroscope_that_take_turns_are_one_sensor(tmp_path):
+    signal = only_signal(read_text(tmp_path, taking_turns("time,sensor,x,y,z", "ACC", "GYRO")))
+    assert signal.layout.channels == ("ax", "ay", "az", "gx", "gy", "gz")
+    np.testing.assert_array_equal(signal.values, np.hstack([MOTION, GYRO]))
+
+
+@pytest.mark.parametrize("devices", [("left", "right"), (1, 2)])
+def test_two_devices_that_take_turns_are_not_mixed(tmp_path, devices):
+    with pytest.raises(FieldelmError, match=f"several sensors .'{devices[0]}', '{devices[1]}'"):
+        read_text(tmp_path, taking_turns("time,Device ID,x,y,z", *devices))
+
+
+@pytest.mark.parametrize("name", ["Labels", "activity_label", "gt", "Fault Type", "state"])
+def test_the_label_column_is_found_by_meaning(tmp_path, name):
+    text = table(f"time,ax,ay,az,predicted_label,{name}", TIMES, MOTION, ["a"] * 60, ["b"] * 60)
+    assert read_text(tmp_path, text).label == "b"
+
+
+def test_text_that_may_be_the_labels_is_pointed_out(tmp_path):
+    text = table("time,ax,ay,az,what", TIMES, MOTION, ["a"] * 30 + ["b"] * 30)
+    assert "left out: what. If one holds the labels" in read_text(tmp_path, text).notes[0]
 
 
 def test_a_row_of_units_counts(tmp_path):

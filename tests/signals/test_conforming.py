@@ -34,6 +34,14 @@ def test_channels_are_picked_by_name_and_the_gyroscope_has_its_own_unit():
     np.testing.assert_allclose(converted, values, rtol=1e-6)
 
 
+def test_a_thermometer_beside_the_axes_is_not_converted_with_them():
+    names, warmth = ("ax", "ay", "az", "temp"), np.full(100, 25.0)
+    trained = motion(np.column_stack([SWING, warmth]), channels=names, unit="m/s2")
+    sent = motion(np.column_stack([SWING / 9.80665, warmth]), channels=names, unit="g")
+    converted = window({"accel": sent}, contract_of({"accel": trained}))
+    np.testing.assert_allclose(converted, trained.values, rtol=1e-6)
+
+
 @pytest.mark.parametrize(("unit", "scale", "offset"), [("degF", 1.8, 32), ("K", 1, 273.15)])
 def test_temperatures_are_converted(unit, scale, offset):
     converted = window({"thermal": frames(room(8) * scale + offset, unit=unit)}, IN_CELSIUS)

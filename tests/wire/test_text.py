@@ -48,6 +48,7 @@ def test_bare_numbers_however_they_are_separated(line):
         (", 0.5,   -1.25,   9.75,  m/s^2 ", "m/s2"),
         ("Acceleration: X:0.5, Y: -1.25, Z: 9.75 m/s²", "m/s2"),
         ("X = 0.5g, Y = -1.25g, Z = 9.75g", "g"),
+        ("ACC,0.5,-1.25,9.75", "unspecified"),
         ("Accel (mg): 0.5, -1.25, 9.75", "mg"),
     ],
 )
@@ -65,6 +66,18 @@ def test_a_record_over_several_lines_tells_its_two_xs_apart():
     runs = read(record[47:] + record * 4)
     assert rows(runs) == [[0.12, -0.34, 9.81, 0.01, -0.02, 0, 25]] * 4
     assert runs[0].layout == Layout((*MOTION_CHANNELS, "temperature"), None, "m/s2", "rad/s")
+
+
+def test_headings_tell_the_two_xs_apart():
+    record = b"\nAccelerometer:\n X = 1\n Y = 2\n Z = 3\n\nGyroscope:\n X = 4\n Y = 5\n Z = 6\n"
+    runs = read(record * 4)
+    assert rows(runs) == [[1, 2, 3, 4, 5, 6]] * 4
+    assert (runs[0].layout.channels, lost(runs)) == (MOTION_CHANNELS, 0)
+
+
+def test_a_header_may_give_units():
+    [run] = read(b"Time (ms), Acc X (g), Acc Y (g), Acc Z (g)\n" + b"20,1,2,3\n" * 4)
+    assert run.layout == Layout(("time", *XYZ), unit="g")
 
 
 def test_the_stock_plotter_sketch_is_known_to_print_si_units():

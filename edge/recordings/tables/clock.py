@@ -4,13 +4,15 @@ import numpy as np
 
 from edge.arrays import Floats
 from edge.recordings.options import TIME_UNITS
-from edge.recordings.tables.dates import seconds_of
+from edge.recordings.tables.dates import looks_like_times, seconds_of
 from edge.recordings.tables.headers import Role
 from edge.recordings.tables.sensors import columns_by_role, meanings
 from edge.recordings.tables.table import Table, excerpt, number_in
 from firmware_bridge.errors import FieldelmError
 
 _SINCE_1970_S = (6e8, 4e9)  # from 1989 to 2096
+_SINCE_1900_DAYS = (32_500, 72_000)  # the same years
+_DAY_S = 86400
 # How seldom each kind of sensor is usually read. Units are a thousand apart, so this tells them.
 _LONGEST_STEP_S = {Role.AXIS: 0.5, Role.PIXEL: 15.0, Role.PLAIN: 3600.0}
 _MOST_TIMELESS = 0.1  # of the rows
@@ -25,12 +27,12 @@ def find_clock(
     clocks = [index for index in ticks if np.isfinite(ticks[index]).any()]
     if not clocks:
         for index in ticks:
-            if any(":" in word for word in table.words.get(index, ())):
+            if looks_like_times(table.words.get(index, ())):
                 _check_timeless(table, index, ticks[index])
         return None, []
     best = max(clocks, key=lambda index: (_steadiness(ticks[index]), bool(columns[index].unit)))
     _check_timeless(table, best, ticks[best])
-    if best in table.words and any(":" in word for word in table.words[best]):
+    if looks_like_times(table.words.get(best, ())):
         return ticks[best], []
     if given := columns[best].unit or unit:
         return ticks[best] / TIME_UNITS[given], []
@@ -42,7 +44,7 @@ def _ticks(table: Table, column: int) -> Floats:
     if column not in table.words:
         return table.numbers[:, column]
     words = table.words[column]
-    if any(":" in word for word in words):
+    if looks_like_times(words):
         return seconds_of(words)
     return np.array([number_in(word) for word in words], float)
 
@@ -73,6 +75,8 @@ def _scaled(
     step = _typical_step(known)
     if unit := _unit_of_date(known[len(known) // 2], step, kind):
         return ticks / TIME_UNITS[unit], []
+    if _is_spreadsheet_date(known[0], step, name):
+        return (ticks - known[0]) * _DAY_S, ["its clock was read as a spreadsheet's days"]
     if rate_hz and (unit := _unit_for_rate(step, rate_hz)):
         return ticks / TIME_UNITS[unit], []
     if step == 1 and not (known % 1).any() and (rate_hz or kind is Role.AXIS):
@@ -99,6 +103,13 @@ def _unit_of_date(ticks: float, step: float, kind: Role) -> str | None:
         if dated and step / ticks_a_second < 4 * _LONGEST_STEP_S[kind]:
             return unit
     return None
+
+
+def _is_spreadsheet_date(ticks: float, step: float, name: str) -> bool:
+    """As seconds, such a step would mean 50 kHz or more."""
+    return _SINCE_1900_DAYS[0] < ticks < _SINCE_1900_DAYS[1] and (
+        0 < step < (0.5 if "date" in name else 2e-5)
+    )
 
 
 def _unit_for_rate(step: float, rate_hz: float) -> str | None:

@@ -15,9 +15,15 @@ _DAY_S = 86400.0
 _SOME_DAY = datetime(2000, 1, 1)  # for times that come without a date
 _TIME = re.compile(
     r"(?P<date>.*?)T?(?<!\d)(?P<fields>\d{1,2}:\d{1,2}(?::\d{1,2})?)"
-    r"(?:[.,](?P<fraction>\d+)|:(?P<millis>\d{1,3}))?\s*(?:(?P<half>[ap])\.?m\.?)?(?P<zone>.*)",
+    r"(?:[.,](?P<fraction>\d+)|:(?P<count>\d{1,9}))?\s*(?:(?P<half>[ap])\.?m\.?)?(?P<zone>.*)",
     re.IGNORECASE,
 )
+# As in file names, which cannot hold a colon: 2024-01-31_14-05-09.250
+_WITHOUT_COLONS = re.compile(r"(?<=\d[T_ ])(\d\d)([-._])(\d\d)\2(\d\d)(?:[-._](\d+))?$")
+
+
+def looks_like_times(texts: Sequence[str]) -> bool:
+    return any(":" in text or _WITHOUT_COLONS.search(text) for text in texts)
 
 
 def is_time(text: str) -> bool:
@@ -49,6 +55,8 @@ def _read(texts: Sequence[str], day_first: bool) -> Floats:
 
 
 def _seconds(text: str, day_first: bool) -> float:
+    if ":" not in text:
+        text = _WITHOUT_COLONS.sub(r"\1:\3:\4.\g<5>0", text)
     time = _TIME.fullmatch(text) if len(text) < 60 else None
     if not time:
         return math.nan
@@ -58,7 +66,8 @@ def _seconds(text: str, day_first: bool) -> float:
     hours, minutes, seconds = fields
     if time["half"]:
         hours = hours % 12 + 12 * (time["half"].lower() == "p")
-    fraction = float(f"0.{time['fraction'] or 0}") + int(time["millis"] or 0) / 1000
+    count = time["count"] or "0"  # of milli-, micro- or nanoseconds, maybe without leading zeros
+    fraction = float(f"0.{time['fraction'] or 0}") + int(count) / 1000 ** math.ceil(len(count) / 3)
     midnight = _midnight(time["date"].strip(" ,_-@"), time["zone"].strip(), day_first)
     return midnight + 3600 * hours + 60 * minutes + seconds + fraction
 

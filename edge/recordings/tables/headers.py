@@ -33,6 +33,7 @@ class Column:
 
 
 _BRACKETED = re.compile(r"(.*?)[(\[{]([^()\[\]{}]*)[)\]}]")
+_UNIT_ENDING = re.compile(r"(.+?)[ _]([^ _]+(?:_s2?)?)")  # x_g, and ax_m_s2
 _TIME_UNITS = {
     "s": "s|secs?|seconds?",
     "ms": "ms|msecs?|millis|milliseconds?",
@@ -40,15 +41,19 @@ _TIME_UNITS = {
     "ns": "ns|nsecs?|nanos|nanoseconds?",
 }
 _CLOCK = re.compile(r"time|date|clock|epoch|elapsed|stamp|^(ts?|utc|unix|zeit|tiempo|temps|tempo)$")
-_NOT_A_CLOCK = re.compile(r"delta|diff|interval|duration|zone|update")
+_NOT_A_CLOCK = re.compile(r"^dt$|delta|diff|interval|period|duration|zone|update")
 # The earlier a name stands in its list, the likelier it is to be the one meant.
 _PARTS = {
-    Role.LABEL: ("label", "class", "activity", "gesture", "action", "category", "target"),
+    Role.LABEL: (
+        *("label", "labels", "class", "activity", "gesture", "action", "category", "target"),
+        *("groundtruth", "gt", "annotation", "exercise", "posture", "fault", "condition", "state"),
+    ),
     Role.GROUP: ("group", "subject", "participant", "person", "user", "session"),
     Role.TAKE: ("take", "trial", "recording", "repetition", "rep", "series", "segment", "run"),
 }
 _COUNTER = re.compile(r"(unnamed\d*|index|idx|i|n|no|nr|id|row|seq|count|counter|sample|frame)?")
-_COUNTER_ENDING = re.compile(r"(?<=[a-z]{3})(id|index|no|number|num|name)$")
+_COUNTER_ENDING = re.compile(r"(?<=[a-z]{3})(id|index|no|number|num|name|type)$")
+_LABEL_ENDINGS = ("label", "labels", "class")
 
 # What apps and vendors' tools call the axes, beyond what sketches do
 _ACCELERATION = r"acc[a-z]*|acel[a-z]*|gf|gforce"
@@ -66,6 +71,8 @@ def meaning_of(header: str) -> Column:
     for role, names in _PARTS.items():
         if core in names:
             return Column(role, joined, doubt=2 * names.index(core) + joined.endswith("id"))
+    if words and words[-1] in _LABEL_ENDINGS:  # "activity label", but also "predicted label"
+        return Column(Role.LABEL, joined, doubt=100 + joined.startswith("pred"))
     if _COUNTER.fullmatch(core):
         return Column(Role.COUNTER if joined else Role.SKIPPED, joined)
     if clock := _as_clock(words, unit_text):
@@ -74,6 +81,15 @@ def meaning_of(header: str) -> Column:
     if len(words) > 1 and not unit and (unit := unit_in(words[-1])):
         words = words[:-1]
     return _as_axis(words, unit) or Column(Role.PLAIN, "_".join(words), unit)
+
+
+def leading_meaning_of(header: str) -> Column:
+    """A first column that is measured in seconds is the clock, in any language."""
+    column, (words, unit_text) = meaning_of(header), _words_and_unit(header)
+    unit = _time_unit([unit_text])
+    if unit and column.role is Role.PLAIN and not _NOT_A_CLOCK.search("".join(words)):
+        return Column(Role.CLOCK, column.name, unit)
+    return column
 
 
 def is_known(header: str) -> bool:
@@ -94,8 +110,8 @@ def _words_and_unit(header: str) -> tuple[list[str], str]:
     name, unit = header.strip().lower(), ""
     if (bracketed := _BRACKETED.fullmatch(name)) and not re.fullmatch(r"[xyz\d]+", bracketed[2]):
         name, unit = bracketed[1], bracketed[2].strip()
-    elif (ending := re.fullmatch(r"(.+?)[ _]([^ _]+)", name)) and unit_in(ending[2]):
-        name, unit = ending[1], ending[2]
+    elif (ending := _UNIT_ENDING.fullmatch(name)) and unit_in(ending[2].replace("_", "/")):
+        name, unit = ending[1], ending[2].replace("_", "/")
     return re.findall(r"[^\W_]+", name), unit
 
 

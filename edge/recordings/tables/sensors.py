@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from edge.recordings.options import ReadOptions
-from edge.recordings.tables.headers import Column, Role, meaning_of
+from edge.recordings.tables.headers import Column, Role, leading_meaning_of, meaning_of
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.stream import MOTION_CHANNELS, UNSPECIFIED, Layout, frame_shape, pixel_names
 from firmware_bridge.units import quantity_of
@@ -29,7 +29,7 @@ class SensorColumns:
 @lru_cache(maxsize=16)
 def meanings(names: tuple[str, ...]) -> tuple[Column, ...]:
     """Each column's meaning. Only among its neighbours does a column show to be a pixel."""
-    columns = [meaning_of(name) for name in names]
+    columns = [*map(leading_meaning_of, names[:1]), *map(meaning_of, names[1:])]
     families = defaultdict(list)
     for index, column in enumerate(columns):
         if column.role is Role.PLAIN and (numbered := _NUMBERED.fullmatch(column.name)):

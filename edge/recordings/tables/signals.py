@@ -111,6 +111,11 @@ class _Reader:
         if left_out:
             shown = ", ".join(left_out[:6]) + (", ..." if len(left_out) > 6 else "")
             self.notes.append(f"columns that are neither axes nor pixels were left out: {shown}")
+        if texts := _changing_texts(table):
+            self.notes.append(
+                f"columns of text were left out: {', '.join(texts[:6])}. If one holds the labels, "
+                "call it 'label' in the header or in --columns"
+            )
         if len(sensors) == 1 and self.context.sensor:
             return [replace(sensors[0], name=self.context.sensor)]
         return sensors
@@ -184,6 +189,12 @@ def _measured(table: Table) -> set[int]:
     named = columns_by_role(table.names).get(Role.COUNTER, ())
     falls = {column: (np.diff(table.numbers[:, column]) < 0).sum() for column in named}
     return set(table.numeric) - {column for column in named if falls[column] < 0.2 * len(table)}
+
+
+def _changing_texts(table: Table) -> list[str]:
+    roles = columns_by_role(table.names)
+    unread = [] if Role.LABEL in roles else [*roles.get(Role.PLAIN, ()), *roles.get(Role.AXIS, ())]
+    return [table.names[c] for c in unread if len(set(table.words.get(c, ())) - {""}) > 1]
 
 
 def _overruled(line: Timeline, rate_hz: float | None) -> list[str]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from edge.arrays import Floats, Ints
 from firmware_bridge.errors import FieldelmError
 
 MAX_COLUMNS = 100_000
-NO_ROWS = "it holds no rows of numbers. Record it again, or remove it."
+NO_ROWS = "it holds no rows of numbers. Save one sample a line, with commas between its numbers."
 
 _NO_READING = {"", "-", "na", "n/a", "none", "null", "ovf"}
 
@@ -39,6 +39,15 @@ class Table:
     @property
     def width(self) -> int:
         return int(self.numbers.shape[1])
+
+    def select(self, rows: Ints) -> "Table":
+        return replace(
+            self,
+            numbers=self.numbers[rows],
+            words={column: [cells[row] for row in rows] for column, cells in self.words.items()},
+            lines=None if self.lines is None else self.lines[rows],
+            stamps=[self.stamps[row] for row in rows] if self.stamps else (),
+        )
 
     def title(self, column: int) -> str:
         return repr(self.names[column]) if self.names else str(column + 1)

@@ -12,18 +12,23 @@ from edge.recordings.tables.delimited import read_delimited, read_plain_csv
 from edge.recordings.tables.dialect import find_dialect, sample_of
 from edge.recordings.tables.table import NO_ROWS, NoTableError, Table, skipped_lines
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.stream import UNSPECIFIED, Layout
+from firmware_bridge.stream import MOTION_CHANNELS, UNSPECIFIED, Layout
 from firmware_bridge.wire.lines import read_line
 from firmware_bridge.wire.records import Assembler, Kind, Record
 
 _TIME = r"\d{1,2}:\d\d:\d\d(?:[.,:]\d+)?+"
 _DATED = rf"(?:\d[\d./-]{{7,9}}[ T])?{_TIME}"
-# As Arduino and PlatformIO, then minicom and Tera Term, then phone terminals stamp a line
-_STAMP = re.compile(rf"({_DATED}) *-?> ?|\[({_DATED})\] ?|({_TIME}) +(?![AaPp][Mm]\b)(?=\S*[,:=])")
+_STAMP = re.compile(
+    rf"({_DATED}) *-?> ?"  # Arduino and PlatformIO
+    rf"|\[({_DATED})\] ?"  # minicom and Tera Term
+    rf"|({_TIME}) +(?![AaPp][Mm]\b)(?=\S*[,:=])"  # phone terminals
+    rf"|({_DATED})[-\s,:|]++(?:INFO[-\s:|]++)?(?=[A-Za-z_ ]+[:=] ?-?\d)"  # users' scripts
+)
+_PRINTED_BYTES = re.compile(r"\bb'([^'\\]*)(?:\\[rn])*'")  # print(port.readline())
 _LABELLED_NUMBER = re.compile(r"(?<![\w:])[A-Za-z_]\w*[)\]\"']? ?[:=]\s*[-+]?\.?\d")
 _LIST = re.compile(r"[\[(] ?(?:-?\d[\d.e-]*+[, ]++){2}")
 _BRACKETS = str.maketrans("", "", '[]()"')
-_LINES_TO_JUDGE = 4000
+_LINES_TO_JUDGE, _CHARACTERS_TO_JUDGE = 4000, 20_000
 
 
 def table_in_text(text: str) -> Table:
@@ -33,6 +38,8 @@ def table_in_text(text: str) -> Table:
     lines = text.replace("\r\r\n", "\n").replace("\0", "").splitlines()
     if table := read_plain_csv(lines):
         return table
+    if _PRINTED_BYTES.search(text, 0, _CHARACTERS_TO_JUDGE):
+        lines = [_PRINTED_BYTES.sub(r"\1", line.replace("\\t", "\t")) for line in lines]
     lines, stamps = _without_stamps(lines)
     try:
         table = _table_in(lines)
@@ -59,9 +66,17 @@ def _table_in(lines: list[str]) -> Table:
     sample = sample_of(lines)
     dialect = find_dialect(sample)
     labelled = sum(len(_LABELLED_NUMBER.findall(line)) for line in sample)
-    if 2 * labelled >= dialect.numbers_seen:
+    if 2 * labelled >= dialect.numbers_seen or _label_triples(sample):
         return _read_as_stream(lines)
     return read_delimited(lines, dialect)
+
+
+def _label_triples(sample: Sequence[str]) -> bool:
+    """Whether these are lines such as ``Accel 0.1 0.2 9.8``, under no header."""
+    lines = [read_line(text[:200].encode()) for text in sample]
+    named = [line for line in lines if "az" in line.names]
+    is_log = all(line.values and line.names[0] in MOTION_CHANNELS for line in named)
+    return is_log and 4 * len(named) > len(sample)
 
 
 def _without_brackets(line: str) -> str:
@@ -80,7 +95,11 @@ def _read_as_stream(lines: Sequence[str]) -> Table:
     if len(rows) * width < 3 or (len(rows) < 2 and not (layout and layout.shape)):
         raise NoTableError(NO_ROWS)
     first = min(rows)
-    strays = [line for line, _ in records if line > first and line not in rows]
+    strays = [
+        line
+        for line, record in records
+        if line > first and line not in rows and not record.is_remark_beside(layout)
+    ]
     return Table(
         _names_of(layout) if layout else (),
         np.array(list(rows.values())),
@@ -100,7 +119,7 @@ def _records(lines: Sequence[str], expected: Kind) -> Iterator[tuple[int, Record
 
 def _names_of(layout: Layout) -> tuple[str, ...]:
     def with_unit(channel: str) -> str:
-        unit = layout.gyro_unit if channel in ("gx", "gy", "gz") else layout.unit
+        unit = layout.unit_of(channel)
         return channel if unit == UNSPECIFIED else f"{channel} ({unit})"
 
     return tuple(map(with_unit, layout.channels))

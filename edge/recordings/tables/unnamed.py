@@ -170,5 +170,5 @@ def _ask_for_columns(width: int, why: str) -> FieldelmError:
         fix = (
             f"Name the channels in order, as in --columns time,ax,ay,az,label ('{SKIPPED}' skips "
             "one), and give --rate if none is a clock."
-        )
+        ) + (" If the lines are the rows of frames, give --frame ROWSxCOLUMNS." * (width >= 8))
     return FieldelmError(f"{why}, so what the {width:,} values on a line mean is open. {fix}")
