@@ -1,0 +1,77 @@
+"""The service's share of a core, and its memory, on a live stream in real time.
+
+A default model gets simulated 100 Hz motion and 8 Hz 24x32 frames as text through two
+pseudo-terminals, and prints four labels a second. The peer, run beside it on the same samples, is
+the usual hand-written program's first step: a pyserial readline() loop that only parses.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import psutil
+
+from edge.progress import silent
+from export.demo.data import simulate
+from export.demo.story import train_and_export
+from tests.support.service import RunningService, playing
+
+READLINE_LOOP = """
+import sys, threading, serial
+def read(address):
+    port = serial.Serial(address, 115200)
+    while True:
+        [float(word) for word in port.readline().replace(b",", b" ").split()]
+for address in sys.argv[1:]:
+    threading.Thread(target=read, args=[address]).start()
+"""
+
+
+def peak_megabytes(pid: int) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
+def cpu_seconds(pid: int) -> float:
+    return sum(psutil.Process(pid).cpu_times()[:2])
+
+
+@contextmanager
+def readline_loop(signals) -> Iterator[subprocess.Popen]:
+    with playing(signals, speed=1) as (player, _):
+        addresses = [port.address for port in player.ports.values()]
+        with subprocess.Popen([sys.executable, "-c", READLINE_LOOP, *addresses]) as process:
+            yield process
+            process.kill()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=150, help="over 120 fills the history")
+    arguments = parser.parse_args()
+    signals = simulate("running", 30, seed=1000)
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        options = ["--model", train_and_export(folder, silent)["path"]]
+        options += stack.enter_context(playing(signals, speed=1))[1]
+        service = stack.enter_context(RunningService(folder / "state", options))
+        pids = service.process.pid, stack.enter_context(readline_loop(signals)).pid
+        service.next_windows(8)
+        before, windows = [cpu_seconds(pid) for pid in pids], len(service.windows)
+        time.sleep(arguments.seconds)
+        ours, peer = (
+            (cpu_seconds(pid) - start) / arguments.seconds
+            for pid, start in zip(pids, before, strict=True)
+        )
+        print(f"Labels a second: {(len(service.windows) - windows) / arguments.seconds:.2f}")
+        print(f"Service: {ours:.2%} of a core, at most {peak_megabytes(pids[0]):.0f} MB")
+        print(f"readline() loop: {peer:.2%} of a core, {peer / ours:.1f} times the service")
+
+
+if __name__ == "__main__":
+    main()
