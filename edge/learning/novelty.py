@@ -1,31 +1,72 @@
-"""How far a window is from everything that was learned."""
+"""How far a window is from what was learned under the label that it was given.
+
+Hidden rows are whitened within classes, so that the usual variation counts for little, and are
+then compared mostly by direction. Each class has its own limit, as some vary far more than others.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edge.arrays import Floats32
+from edge.arrays import Floats, Floats32, Ints
 
 SMOOTHED_WINDOWS = 5
 REFERENCES_PER_LESSON = 32
+LENGTH_WEIGHT = 0.5  # of a whitened row's log length, beside its direction
+# Unrelated rows lie about 1.4 apart. One group cannot show how a class varies between days or
+# people, so such a class, and every taught one, has at least this limit.
+ONE_GROUP_LIMIT = 1.15
+FARTHEST = 100.0  # also the distance from a class with no reference
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    projection: Floats32  # (hidden, k)
+    centre: Floats32  # (k,)
+
+    def points(self, hidden: Floats32) -> Floats32:
+        """(n, k + 1): each row's direction, then its length."""
+        whitened = (hidden @ self.projection - self.centre).astype(np.float64)
+        lengths = np.linalg.norm(whitened, axis=1, keepdims=True) + 1e-6
+        return np.hstack([whitened / lengths, LENGTH_WEIGHT * np.log(lengths)]).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Novelty:
-    """The distance to the nearest reference, in a space whitened within classes."""
+    embedding: Embedding
+    references: Floats32  # the points of learned windows
+    labels: Ints  # the class of each reference
+    limits: Floats  # for each of the host's classes
 
-    projection: Floats32  # (hidden, k)
-    references: Floats32  # (r, k): learned windows, projected
+    def of(self, hidden: Floats32, answers: Ints) -> Floats:
+        """Each row's distance from the class in ``answers``, where over 1 is past the limit."""
+        limits = np.append(self.limits, max(self.limits.max(), ONE_GROUP_LIMIT))
+        return self.distances(hidden, answers) / limits[np.minimum(answers, len(self.limits))]
 
-    def distances(self, hidden: Floats32) -> Floats32:
-        offsets = (self.references - point for point in hidden @ self.projection)
-        nearest = [np.einsum("ij,ij->i", offset, offset).min() for offset in offsets]
-        return np.sqrt(np.array(nearest, dtype=np.float32))
+    def distances(self, hidden: Floats32, classes: Ints) -> Floats:
+        """To the nearest reference of each row's class."""
+        points, squares = self.embedding.points(hidden), np.empty(len(hidden))
+        for label in set(classes.tolist()):
+            own, references = points[classes == label], self.references[self.labels == label]
+            between = _squares(own)[:, None] + _squares(references) - 2 * own @ references.T
+            squares[classes == label] = np.fmin.reduce(between, axis=1, initial=FARTHEST**2)
+        return np.sqrt(np.maximum(squares, 0))
 
     def references_for(self, hidden: Floats32) -> Floats32:
-        """A spread of one lesson's rows, projected."""
-        return hidden[:: -(-len(hidden) // REFERENCES_PER_LESSON)] @ self.projection
+        """A spread of one lesson's rows."""
+        return self.embedding.points(hidden[:: -(-len(hidden) // REFERENCES_PER_LESSON)])
 
-    def including(self, references: Sequence[Floats32]) -> "Novelty":
-        return Novelty(self.projection, np.concatenate([self.references, *references]))
+    def including(self, lessons: Sequence[tuple[int, Floats32]]) -> "Novelty":
+        """Each lesson is a class and its references."""
+        labels = [np.full(len(points), label) for label, points in lessons]
+        return replace(
+            self,
+            references=np.concatenate([self.references, *(points for _, points in lessons)]),
+            labels=np.concatenate([self.labels, *labels]),
+        )
+
+
+def _squares(points: Floats32) -> Floats32:
+    squares: Floats32 = np.einsum("ij,ij->i", points, points)
+    return squares

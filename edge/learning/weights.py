@@ -14,10 +14,15 @@ from edge.signals.grid import Place
 
 
 def lesson_weights(places: Sequence[Place], label: str, manifest: Manifest) -> Floats:
-    """A weight for each window. A long unbroken stretch repeats itself, so its windows share."""
-    teaching = manifest.teaching
+    """A weight for each window.
+
+    Overlapping windows repeat each other, so an unbroken stretch weighs as many windows as would
+    cover it end to end, up to a limit, and its windows share that.
+    """
+    teaching, window = manifest.teaching, manifest.contract.window
     weight = teaching.window_weight if label in manifest.classes else teaching.new_class_weight
     segment = np.cumsum([place.starts_segment for place in places])
-    windows_in_segment = np.bincount(segment)[segment]
-    weights: Floats = weight * np.minimum(1.0, teaching.full_weight_windows / windows_in_segment)
+    sharing = np.bincount(segment)[segment]
+    covered = 1 + (sharing - 1) * min(1.0, teaching.hop_s / window.seconds)
+    weights: Floats = weight * np.minimum(covered, teaching.full_weight_windows) / sharing
     return weights

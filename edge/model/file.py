@@ -13,14 +13,15 @@ from numpy.typing import NDArray
 
 from edge.arrays import Windows
 from edge.learning.lesson import Lesson
-from edge.learning.novelty import Novelty
+from edge.learning.novelty import Embedding, Novelty
 from edge.learning.readout import Statistics
 from edge.model.manifest import Manifest
 from firmware_bridge.errors import ModelRefusedError
 
 GRAPH = "model.onnx"
 TRIANGLE, TARGETS = "readout/a_upper.npy", "readout/b.npy"
-PROJECTION, REFERENCES = "novelty/projection.npy", "novelty/references.npy"
+PROJECTION, CENTRE = "novelty/projection.npy", "novelty/centre.npy"
+REFERENCES, REFERENCE_LABELS = "novelty/references.npy", "novelty/labels.npy"
 LESSONS = "lessons/"
 MAX_KNOWN_INPUTS = 16
 
@@ -48,8 +49,10 @@ class ModelFile:
         arrays: dict[str, NDArray[Any]] = {TRIANGLE: statistics.triangle(), TARGETS: statistics.b}
         arrays |= {_known(name): array.astype("<f4") for name, array in known_inputs.items()}
         if novelty:
-            arrays[PROJECTION] = novelty.projection.astype("<f4")
+            arrays[PROJECTION] = novelty.embedding.projection.astype("<f4")
+            arrays[CENTRE] = novelty.embedding.centre.astype("<f4")
             arrays[REFERENCES] = novelty.references.astype("<f4")
+            arrays[REFERENCE_LABELS] = novelty.labels.astype("<i4")
         members = {GRAPH: graph} | {name: _npy(array) for name, array in arrays.items()}
         document = msgspec.json.decode(msgspec.json.encode(manifest))
         document["hashes"] = {name: digest(content) for name, content in members.items()}
@@ -76,8 +79,14 @@ class ModelFile:
     def novelty(self) -> Novelty | None:
         if PROJECTION not in self.members:
             return None
+        limits = np.array(self.manifest.calibration.unknown_distances)
+        if len(limits) != len(self.manifest.classes):
+            raise damaged("its calibration does not fit its classes")
         projection = self._array(PROJECTION, "<f4", (self.manifest.hidden, None))
-        return Novelty(projection, self._array(REFERENCES, "<f4", (None, projection.shape[1])))
+        embedding = Embedding(projection, self._array(CENTRE, "<f4", projection.shape[1:]))
+        references = self._array(REFERENCES, "<f4", (None, projection.shape[1] + 1))
+        labels = self._array(REFERENCE_LABELS, "<i4", (len(references),))
+        return Novelty(embedding, references, labels, limits)
 
     def statistics(self) -> Statistics:
         """A fresh copy of the host's A and B."""

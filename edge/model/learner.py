@@ -65,7 +65,7 @@ class Learner:
         self.classes: list[str] = list(self.manifest.classes)
         self.unusable: dict[str, str] = {}  # lesson id -> why this model cannot learn it
         self._novelty = self.file.novelty
-        self._references: list[Floats32] = []
+        self._references: list[tuple[int, Floats32]] = []
         statistics, waiting = self.file.statistics(), []
         for lesson in lessons:
             try:
@@ -127,7 +127,8 @@ class Learner:
             self.classes.append(rows.label)
             target.add_class()
         if self._novelty:
-            self._references.append(self._novelty.references_for(rows.hidden))
+            points = self._novelty.references_for(rows.hidden)
+            self._references.append((self.classes.index(rows.label), points))
         return rows
 
     def _count(self, waiting: list[Rows], statistics: Statistics) -> None:

@@ -99,14 +99,14 @@ class Teaching(Struct, frozen=True):
     """The constants of a lesson's weight; see ``edge.learning.weights``."""
 
     hop_s: Seconds  # between the windows cut from a lesson
-    window_weight: Positive
+    window_weight: Positive  # of one window's length of signal
     new_class_weight: Positive  # in its place, for a label that the host never saw
     full_weight_windows: Count  # a longer stretch shares the weight of this many windows
 
 
 class Calibration(Struct, frozen=True):
     sharpness: Positive = 8.0  # confidence is softmax(sharpness * scores)
-    unknown_distance: Positive | None = None  # None: never flag for novelty
+    unknown_distances: tuple[Positive, ...] = ()  # for each class; see ``edge.learning.novelty``
 
 
 class Manifest(Struct, frozen=True, kw_only=True):

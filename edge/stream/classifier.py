@@ -30,11 +30,12 @@ class Classifier:
     def classify(self, cut: Cut, model: Snapshot) -> list[Line]:
         hidden, faults = _sound_hidden(cut, model)
         scores = hidden.astype(np.float64) @ model.beta
-        distances = model.novelty.distances(hidden) if model.novelty else np.zeros(len(cut))
+        answers = scores.argmax(axis=1)
+        distances = model.novelty.of(hidden, answers) if model.novelty else np.zeros(len(cut))
         lines = []
         for index, place in enumerate(cut.places):
             spoiling = sorted({fault.kind for fault in faults[index] if fault.spoils})
-            novelty = self._smoothed(place, float(distances[index]), model)
+            novelty = self._smoothed(place, float(distances[index]))
             line = _window_line(place, scores[index], novelty, spoiling, model)
             label = None if line["unknown"] else line["label"]
             lines += [line, *self.events.feed(place, label, line["confidence"])]
@@ -44,13 +45,12 @@ class Classifier:
         """After a lesson, what was strange a moment ago may be known."""
         self._distances.clear()
 
-    def _smoothed(self, place: Place, distance: float, model: Snapshot) -> float:
+    def _smoothed(self, place: Place, distance: float) -> float:
         """The recent distance from what was learned, where over 1 is unknown."""
         if place.starts_segment:
             self._distances.clear()
         self._distances.append(distance)
-        threshold = model.manifest.calibration.unknown_distance
-        return sum(self._distances) / len(self._distances) / threshold if threshold else 0.0
+        return sum(self._distances) / len(self._distances)
 
 
 def classify_recording(model: Snapshot, signals: Signals, stream: bool = True) -> Iterator[Line]:

@@ -42,9 +42,6 @@ def inner_folds(labels: Ints, groups: Ints) -> Ints:
     return folds
 
 
-_folds = inner_folds
-
-
 def _errors(rows: Floats, targets: Floats, held: Bools, ridges: Sequence[float]) -> Floats:
     gram, moments = rows[~held].T @ rows[~held], rows[~held].T @ targets[~held]
     identity = np.eye(len(gram))

@@ -8,9 +8,10 @@ from msgspec import structs
 
 from edge.model.file import ModelFile
 from edge.model.learner import Snapshot
-from edge.model.manifest import Calibration, Manifest, Teaching
+from edge.model.manifest import Manifest
 from export.graphs.parity import check_parity
 from export.graphs.readout import with_readout
+from export.training.calibration import calibrate
 from export.training.corpus import evenly
 from export.training.fitting import Fit
 from export.training.job import Job
@@ -23,16 +24,17 @@ KNOWN_VALUES = 50_000  # large windows get fewer known answers
 
 def snapshot_of(job: Job, fit: Fit) -> Snapshot:
     contract, classes = job.corpus.contract, job.corpus.classes
+    teaching, calibration, novelty = calibrate(fit)
     manifest = Manifest(
         method=job.settings.method,
         classes=classes,
         contract=contract,
         hidden=len(fit.beta),
         mixing=fit.fitted.mixing,
-        teaching=Teaching(contract.window.hop_s, 5.0, 10.0, 40),
-        calibration=Calibration(),
+        teaching=teaching,
+        calibration=calibration,
     )
-    return Snapshot(manifest, fit.graph, classes, fit.beta, None)
+    return Snapshot(manifest, fit.graph, classes, fit.beta, novelty)
 
 
 def build_file(job: Job, fit: Fit, model: Snapshot, facts: Mapping[str, Any]) -> ModelFile:

@@ -17,17 +17,17 @@ from firmware_bridge.errors import FieldelmError
 
 CHUNK_VALUES = 2_000_000
 MOST_CHUNK_ROWS = 512
-SAMPLE_ROWS = 5000
+SAMPLE_ROWS = 2400
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """A bounded share of the training windows, in order, to calibrate on."""
+    """A bounded share of the training windows, spread over each class, to calibrate on."""
 
+    examples: Examples
     hidden: Floats32
-    labels: Ints
     folds: Ints  # by group
-    held_out_scores: Floats  # each from a readout that did not see its fold
+    weights: Floats  # so that the sample counts as all the windows do
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,28 +38,20 @@ class Fit:
     statistics: Statistics
     beta: Floats
     sample: Sample
-    class_weights: Floats  # how much each class counts in A and B
 
 
 def fit(method: Method, examples: Examples, seed: int, progress: Progress) -> Fit:
     fitted = method.fit(examples, seed, progress)
     progress("Exporting to ONNX", 0, 1)
     onnx = features_to_onnx(fitted.features, examples.contract)
-    graph = Graph(onnx)
-    folds, weights = inner_folds(examples.labels, examples.groups), _weights(examples, fitted)
-    kept = spread(examples.labels, SAMPLE_ROWS // len(examples.classes))
-    parts, hidden = _count(graph, fitted, examples, weights, folds, kept, progress)
-    statistics = Statistics.empty(*parts[0].b.shape, fitted.ridge, fitted.mixing)
-    for part in parts:
-        statistics.a += part.a
-        statistics.b += part.b
-    scores = np.zeros((len(kept), len(examples.classes)))
-    for fold, part in enumerate(parts):
-        held = folds[kept] == fold
-        scores[held] = hidden[held] @ _solve(statistics.a - part.a, statistics.b - part.b)
-    sample = Sample(hidden, examples.labels[kept], folds[kept], scores)
-    beta = _solve(statistics.a.copy(), statistics.b)
-    return Fit(fitted, onnx, graph, statistics, beta, sample, np.bincount(examples.labels, weights))
+    graph, labels, weights = Graph(onnx), examples.labels, _weights(examples, fitted)
+    kept = spread(labels, SAMPLE_ROWS // len(examples.classes))
+    statistics, hidden = _count(graph, fitted, examples, weights, kept, progress)
+    shares = np.bincount(labels, weights)[labels[kept]] / np.bincount(labels[kept])[labels[kept]]
+    folds = inner_folds(labels, examples.groups)[kept]
+    beta = cholesky.solve(factor(statistics), statistics.b)
+    sample = Sample(examples.subset(kept), hidden, folds, shares)
+    return Fit(fitted, onnx, graph, statistics, beta, sample)
 
 
 def _weights(examples: Examples, fitted: Fitted) -> Floats:
@@ -75,27 +67,22 @@ def _count(
     fitted: Fitted,
     examples: Examples,
     weights: Floats,
-    folds: Ints,
     kept: Ints,
     progress: Progress,
-) -> tuple[list[Statistics], Floats32]:
-    """Each fold's statistics, without the ridge, and the hidden rows of the ``kept`` windows."""
+) -> tuple[Statistics, Floats32]:
+    """The statistics of all the windows, and the hidden rows of the ``kept`` ones."""
     units = graph.hidden(examples.subset(kept[:1]).inputs).shape[1]
     values = sum(windows[0].size for windows in examples.inputs.values())
     step = max(1, min(MOST_CHUNK_ROWS, CHUNK_VALUES // values))
-    parts, sampled, done = [], np.empty((len(kept), units), np.float32), 0
-    for fold in range(folds.max() + 1):
-        parts.append(Statistics.empty(units, len(examples.classes), 0.0, fitted.mixing))
-        members = np.flatnonzero(folds == fold)
-        for start in range(0, len(members), step):
-            progress("Fitting the readout", done, len(examples))
-            rows = members[start : start + step]
-            hidden = finite(graph.hidden(examples.subset(rows).inputs))
-            parts[fold].add(hidden, examples.labels[rows], weights[rows])
-            wanted = np.isin(rows, kept)
-            sampled[np.searchsorted(kept, rows[wanted])] = hidden[wanted]
-            done += len(rows)
-    return parts, sampled
+    statistics = Statistics.empty(units, len(examples.classes), fitted.ridge, fitted.mixing)
+    sampled = []
+    for start in range(0, len(examples), step):
+        progress("Fitting the readout", start, len(examples))
+        rows = np.arange(start, min(start + step, len(examples)))
+        hidden = finite(graph.hidden(examples.subset(rows).inputs))
+        statistics.add(hidden, examples.labels[rows], weights[rows])
+        sampled.append(hidden[np.isin(rows, kept)])
+    return statistics, np.concatenate(sampled)
 
 
 def finite(hidden: Floats32) -> Floats32:
@@ -107,9 +94,9 @@ def finite(hidden: Floats32) -> Floats32:
     return hidden
 
 
-def _solve(a: Floats, b: Floats) -> Floats:
-    """Overwrites ``a``."""
+def factor(statistics: Statistics) -> Floats:
+    """R, where A = R'R."""
     try:
-        return cholesky.solve(cholesky.factor_in_place(a), b)
+        return cholesky.factor_in_place(statistics.a.copy())
     except np.linalg.LinAlgError as error:
         raise FieldelmError("The readout has no solution. Use a larger ridge.") from error
