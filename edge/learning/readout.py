@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from edge.arrays import Floats
 from edge.learning import cholesky
+from edge.learning.symmetric import times_symmetric
 from edge.model.manifest import ViewMixing
 from firmware_bridge.errors import FieldelmError
 
@@ -88,11 +89,10 @@ class Readout:
     def _update(self, rows: Floats, targets: Floats) -> None:
         deferred = self._room_for(len(rows))
         pending = deferred[: self._deferred_count]
-        spread = rows @ self._matrix - (rows @ pending.T) @ pending  # H P
-        innovation = spread @ rows.T + np.eye(len(rows))
-        whiten = np.linalg.inv(np.linalg.cholesky(innovation))
+        spread = times_symmetric(rows, self._matrix) - rows.dot(pending.T).dot(pending)  # H P
+        whiten = _whitener(spread.dot(rows.T))
         gain = np.dot(whiten, spread, out=deferred[len(pending) : len(pending) + len(rows)])
-        self.beta = self.beta + np.dot(gain.T, whiten @ (targets - rows @ self.beta))
+        self.beta = self.beta + gain.T.dot(whiten.dot(targets - rows.dot(self.beta)))
         self._deferred_count += len(rows)
 
     def _room_for(self, rows: int) -> Floats:
@@ -113,6 +113,13 @@ class Readout:
         self._deferred_count = 0
 
 
+def _whitener(overlap: Floats) -> Floats:
+    """W, where W'W is the inverse of I + H P H'."""
+    if len(overlap) == 1:
+        return (1 + overlap) ** -0.5
+    return np.linalg.inv(np.linalg.cholesky(overlap + np.eye(len(overlap)))).astype(np.float64)
+
+
 def _chunks(
     hidden: ArrayLike,
     labels: ArrayLike,
@@ -124,7 +131,7 @@ def _chunks(
     """Least-squares rows and their targets, each scaled by the root of its weight."""
     hidden, labels = np.asarray(hidden), np.asarray(labels)
     weights = np.zeros(len(hidden)) + np.asarray(weights)
-    if not (np.isfinite(hidden).all() and np.isfinite(weights).all() and (weights >= 0).all()):
+    if not (np.isfinite(hidden).all() and ((weights >= 0) & (weights < np.inf)).all()):
         raise FieldelmError("Cannot learn from NaN, infinity or a negative weight.")
     for start in range(0, len(hidden), size):
         root = np.sqrt(weights[start : start + size, None])
