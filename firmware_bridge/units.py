@@ -49,6 +49,12 @@ def quantity_of(unit: str) -> str | None:
     return _UNITS[unit][0] if unit in _UNITS else None
 
 
+def unit_of_gravity(magnitude: float) -> str | None:
+    """The unit in which this is about 1 g."""
+    sizes = {unit: magnitude * _UNITS[unit][1] / STANDARD_GRAVITY for unit in ("m/s2", "g", "mg")}
+    return next((unit for unit, size in sizes.items() if 0.75 < size < 1.4), None)
+
+
 def conversion(source: str, target: str) -> tuple[float, float] | None:
     """The scale and offset from one unit to another, or None where there is no sound one."""
     if source == target or UNSPECIFIED in (source, target):

@@ -10,7 +10,7 @@ from edge.model.manifest import Profile, SensorSpec
 from edge.signals.conform import Conformed
 from edge.signals.repair import even_subpage
 from firmware_bridge.stream import ACCEL_CHANNELS
-from firmware_bridge.units import STANDARD_GRAVITY
+from firmware_bridge.units import unit_of_gravity
 
 REPAIRED_KINDS = ("dead pixels", "out of range")
 FROZEN_FRAMES, FROZEN_SAMPLES = 5, 12
@@ -19,7 +19,6 @@ GRAVITY_RANGE = (0.25, 6.0)
 # A sensor that lies still reads gravity. Each step of its range halves its raw counts.
 STILL_RANGE, STILL_SPREAD = (0.6, 1.7), 0.03
 FEWEST_COUNTS = 30  # in one g
-_ONE_G = {"g": 1.0, "m/s2": STANDARD_GRAVITY, "mg": 1000.0}
 
 
 class Fault(NamedTuple):
@@ -155,7 +154,6 @@ def _wrong_unit(values: Floats, spec: SensorSpec) -> Iterator[tuple[str, str]]:
 
 
 def _likely_unit(magnitude: float) -> str:
-    for unit, one_g in _ONE_G.items():
-        if 0.7 < magnitude / one_g < 1.5:
-            return f"probably {unit}"
+    if unit := unit_of_gravity(magnitude):
+        return f"probably {unit}"
     return "probably raw counts" if magnitude > FEWEST_COUNTS else "gravity removed, or scaled"

@@ -55,11 +55,10 @@ def read_capture(path: Path) -> Iterator[Chunk]:
         if file.readline().strip() != _HEADER.strip():
             raise FieldelmError(f"{path} was captured by a newer fieldelm. Upgrade to replay it.")
         for number, line in enumerate(file, start=2):
-            if not line.endswith(b"\n"):  # the capture was cut off while writing
-                return
             try:
                 yield msgspec.json.decode(line, type=Chunk)
             except ValueError as error:
-                raise FieldelmError(
-                    f"Line {number} of {path} is damaged ({error}). Delete it, or capture again."
-                ) from error
+                if line.strip() and line.endswith(b"\n"):  # else blank, or cut off while writing
+                    raise FieldelmError(
+                        f"Line {number} of {path} is damaged ({error}). Delete that line."
+                    ) from error

@@ -6,7 +6,7 @@ from firmware_bridge.errors import FieldelmError
 from firmware_bridge.ports.settings import SensorSetting
 from firmware_bridge.stream import MOTION_CHANNELS, UNSPECIFIED, Layout, Wanted, frame_shape
 from firmware_bridge.wire.lines import is_frame
-from firmware_bridge.wire.names import channel_name, frame_layout, is_measurement, shape_of
+from firmware_bridge.wire.names import SKIPPED, channel_name, frame_layout, is_measurement, shape_of
 
 _SWAPPED = (
     "If the ports have changed places, use the names in /dev/serial/by-id (by-path, for "
@@ -145,5 +145,7 @@ def _fix(offer: Offer, needs: Layout) -> str:
         )
     if (spare := offer.width - len(needs.channels)) < 0:
         return "Make the sensor send them all, or train with --channels on those that it has."
-    example = ",".join([*needs.channels, *"-" * min(spare, 12)])
+    skipped = [SKIPPED] * min(spare, 12)
+    # One spare number is most often the sketch's clock, which comes first.
+    example = ",".join([*skipped, *needs.channels] if spare == 1 else [*needs.channels, *skipped])
     return f"Name the numbers in their order, with - for each to skip: channels={example}."

@@ -57,6 +57,7 @@ def test_bare_numbers_fit_at_the_models_or_the_recordings_width(rig, line, layou
     [
         (b"1,2,3,4,5,6\n", "", ["6 numbers", "3 channels", "channels=ax,ay,az,-,-,-"]),
         (b"1,2\n", "", ["2 numbers", "3 channels", "--channels"]),
+        (b"1,2,3,4\n", "", ["4 numbers", "channels=-,ax,ay,az"]),
         (b"a:1 b:2 c:3\n", "", ["(a,b,c)", "channels=ax,ay,az"]),
         (b"1,2,3,4\n", ",channels=ax,ay,az", ["4 numbers", "channels= gives 3"]),
         (b"X: 1 Y: 2 Z: 3 m/s^2\n", ",unit=g", ["sends m/s2", "unit=g"]),

@@ -113,8 +113,11 @@ def test_every_listed_sensor_is_a_channel(tmp_path):
 
 
 def test_the_unit_that_edge_impulse_guessed_can_be_corrected(tmp_path):
-    recording = read_text(tmp_path, impulse_sample(), "a.json", unit="g")
-    assert only_signal(recording).layout.unit == "g" and "replaces" in recording.notes[0]
+    sample = impulse_sample(MOTION / 9.81)
+    assert "looks like g, not m/s2" in read_text(tmp_path, sample, "a.json").notes[0]
+    recording = read_text(tmp_path, sample, "a.json", unit="g")
+    assert only_signal(recording).layout.unit == "g"
+    assert recording.notes == ("--unit g replaces the m/s2 that the file states",)
 
 
 @pytest.mark.parametrize(

@@ -198,10 +198,10 @@ def test_options_answer_the_questions(tmp_path):
 
 
 def test_what_a_file_states_wins_over_options(tmp_path):
-    text = motion_csv(header="time,ax (g),ay (g),az (g)")
-    recording = read_text(tmp_path, text, rate=100.0, unit="m/s2")
+    text = motion_csv(header="time,ax (m/s2),ay (m/s2),az (m/s2)")
+    recording = read_text(tmp_path, text, rate=100.0, unit="g")
     signal = only_signal(recording)
-    assert (signal.layout.unit, signal.rate_hz) == ("g", pytest.approx(50))
+    assert (signal.layout.unit, signal.rate_hz) == ("m/s2", pytest.approx(50))
     assert [note.count("was not applied") for note in recording.notes] == [1, 1]
 
 

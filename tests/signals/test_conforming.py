@@ -86,6 +86,15 @@ def test_a_dead_pixel_is_filled_from_its_neighbours(dead, pixel, neighbours):
     )
 
 
+def test_a_file_with_a_dead_pixel_can_be_trained_on_but_not_one_with_many():
+    sent = room(8)
+    sent[:, 22] = np.nan
+    require_numbers({"thermal": frames(sent)}, IN_CELSIUS, "a.csv")
+    sent[:, :100] = np.nan
+    with pytest.raises(FieldelmError, match="too many NaN or dead pixels"):
+        require_numbers({"thermal": frames(sent)}, IN_CELSIUS, "a.csv")
+
+
 def test_frost_is_a_temperature():
     windows = cut({"thermal": frames(room(8) - 26.25)}, IN_CELSIUS)
     assert windows.inputs["thermal"].min() < -5.25

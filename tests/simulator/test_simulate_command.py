@@ -100,7 +100,7 @@ def test_a_capture_stops_at_its_limit_and_survives_being_cut_off(tmp_path, monke
     for number in range(100):
         writer.write(number, "accel", 9600, bytes(range(256)))
     writer.close()
-    path.write_bytes(path.read_bytes()[:-9])
+    path.write_bytes(path.read_bytes()[:-9].replace(b"\n", b"\r\n\r\n"))
     assert [chunk.data for chunk in capture.read_capture(path)] == [bytes(range(256))] * 2
     with pytest.raises(FieldelmError, match="already exists"):
         capture.CaptureWriter(path)

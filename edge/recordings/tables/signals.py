@@ -28,7 +28,8 @@ from edge.recordings.tables.unnamed import (
 )
 from edge.signals.signal import Signal
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.stream import MOTION_CHANNELS, UNSPECIFIED, Layout
+from firmware_bridge.stream import ACCEL_CHANNELS, MOTION_CHANNELS, UNSPECIFIED, Layout
+from firmware_bridge.units import quantity_of, unit_of_gravity
 
 _RATE_TOLERANCE = 0.05
 
@@ -100,7 +101,7 @@ class _Reader:
             in_order = np.array_equal(line.rows, np.arange(len(values)))
             signal = Signal(sensor.layout, line.times, values if in_order else values[line.rows])
             piece.signals[sensor.name] = signal
-            piece.notes += line.notes
+            piece.notes += line.notes + _unlikely_unit(signal)
         return piece
 
     def _find_sensors(self) -> list[SensorColumns]:
@@ -195,6 +196,19 @@ def _changing_texts(table: Table) -> list[str]:
     roles = columns_by_role(table.names)
     unread = [] if Role.LABEL in roles else [*roles.get(Role.PLAIN, ()), *roles.get(Role.AXIS, ())]
     return [table.names[c] for c in unread if len(set(table.words.get(c, ())) - {""}) > 1]
+
+
+def _unlikely_unit(signal: Signal) -> list[str]:
+    """Edge Impulse writes m/s2 for any channel called acc, whatever the board sent."""
+    layout = signal.layout
+    if layout.channels[:3] != ACCEL_CHANNELS or quantity_of(layout.unit) != "acceleration":
+        return []
+    axes = np.nan_to_num(signal.values[:, :3]).clip(-1e9, 1e9)
+    gravity = float(np.linalg.norm(axes.mean(axis=0)))
+    likely = unit_of_gravity(gravity)
+    if likely in (None, layout.unit) or len(axes) < 20 or axes.std(axis=0).max() > gravity / 2:
+        return []
+    return [f"its gravity looks like {likely}, not {layout.unit}: mend its header, or give --unit"]
 
 
 def _overruled(line: Timeline, rate_hz: float | None) -> list[str]:
