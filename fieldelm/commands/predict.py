@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -24,8 +25,8 @@ def command(
     from edge.stream.replay import predict_recordings
 
     model = load(model_path).learner.snapshot()
-    for line in predict_recordings(
-        model, find_recordings(path, reading, whole=True).recordings, stream
-    ):
+    channels = tuple(name for spec in model.manifest.contract.sensors for name in spec.channels)
+    found = find_recordings(path, replace(reading, keep=channels), whole=True)
+    for line in predict_recordings(model, found.recordings, stream):
         if events or line["type"] != "event":
             print_line(line, as_json)

@@ -67,9 +67,9 @@ def _seconds(text: str, day_first: bool) -> float:
     if time["half"]:
         hours = hours % 12 + 12 * (time["half"].lower() == "p")
     count = time["count"] or "0"  # of milli-, micro- or nanoseconds, maybe without leading zeros
-    fraction = float(f"0.{time['fraction'] or 0}") + int(count) / 1000 ** math.ceil(len(count) / 3)
+    digits = time["fraction"] or count.zfill(3 * math.ceil(len(count) / 3))
     midnight = _midnight(time["date"].strip(" ,_-@"), time["zone"].strip(), day_first)
-    return midnight + 3600 * hours + 60 * minutes + seconds + fraction
+    return midnight + 3600 * hours + 60 * minutes + seconds + float(f"0.{digits}")
 
 
 @lru_cache(maxsize=1024)
