@@ -39,7 +39,7 @@ class Inbox:
 
     def _keep(self, _: Any, __: Any, message: MQTTMessage) -> None:
         if message.payload:  # an empty one only clears the topic
-            self._unread[message.topic] = message.payload
+            self._unread[message.topic] = bytes(message.payload)
             self._arrived.set()
 
     def _run(self) -> None:

@@ -41,5 +41,5 @@ def reachable_at(host: str) -> list[str]:
     if not ipaddress.ip_address(host).is_unspecified:
         return [f"[{host}]" if ":" in host else host]
     adapters = [x for x in ifaddr.get_adapters() if not x.nice_name.startswith(_VIRTUAL_ADAPTERS)]
-    found = [ipaddress.ip_address(x.ip) for each in adapters for x in each.ips if x.is_IPv4]
+    found = [ipaddress.IPv4Address(x.ip) for each in adapters for x in each.ips if x.is_IPv4]
     return [str(ip) for ip in found if not (ip.is_loopback or ip.is_link_local)] or ["127.0.0.1"]

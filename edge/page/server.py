@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from waitress import create_server, wasyncore
+from waitress import wasyncore
+from waitress.server import create_server
 
 from edge.page.address import bind, reachable_at
 from edge.page.api import MAX_CHANGES_AT_ONCE, create_app

@@ -79,6 +79,6 @@ class Session:
         self._acknowledged.add(message_id)
 
     def _on_message(self, _: Any, __: Any, message: MQTTMessage) -> None:
-        self.heard[message.topic] = message.payload
+        self.heard[message.topic] = bytes(message.payload)
         if message.retain:
             self._retained_at = time.monotonic()

@@ -17,13 +17,14 @@ export function showLists({ status, live, lessons }) {
 
 function eventRow(event, live, colour) {
   const length = duration(Math.max(0, (event.end ?? live.time) - event.start));
+  const when = event.end === null ? "now" : `${duration(Math.max(1, Math.round(live.time - event.end)))} ago`;
   const span = spanOf(event, live);
   return {
     key: `${event.start} ${event.label}`,
     title: event.label,
     colour,
-    detail: event.end === null ? `now, for ${length}` : `${duration(Math.max(1, Math.round(live.time - event.end)))} ago, for ${length}`,
-    action: span && { name: "Correct", run: () => correct(event.label, span) },
+    detail: `${when}, for ${length}`,
+    action: span && { name: "Relabel", run: () => correct(event.label, span) },
   };
 }
 

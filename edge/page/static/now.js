@@ -32,7 +32,7 @@ function verdict(status, latest) {
   return {
     label: latest.label,
     colour: colourAt(status.classes.indexOf(latest.label)),
-    confidence: `${Math.round(100 * latest.confidence)}% sure`,
+    confidence: `${Math.min(99, Math.round(100 * latest.confidence))}% sure`,
     remark: "Wrong? Teach it the last seconds.",
   };
 }

@@ -37,9 +37,8 @@ export function showTeaching({ live, error }) {
 // The part of an event that can still be taught, if any.
 export function spanOf(event, live) {
   const end = event.end ?? live.time;
-  const earliest = end - Math.max(LONGEST_CORRECTION_S, live.lesson_s);
-  const start = Math.max(event.start, earliest);
-  return start >= live.kept_from && start < end ? [start, end] : null;
+  const start = Math.max(event.start, live.kept_from, end - Math.max(LONGEST_CORRECTION_S, live.lesson_s));
+  return start < end && (start === event.start || start <= end - live.lesson_s) ? [start, end] : null;
 }
 
 export function correct(label, span) {

@@ -1,0 +1,152 @@
+"""push --fleet and status --fleet, with real services on a real broker."""
+
+import json
+import signal
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+
+from edge.fleet.broker import parse_broker
+from edge.learning.lesson import pack_signals
+from edge.progress import silent
+from edge.service.protocol import Lessons, Push, Teach
+from export.fleet.keys import COUNTER_NAME, public_key
+from export.fleet.rollout import Rollout
+from export.fleet.roster import survey
+from firmware_bridge.errors import FieldelmError
+from tests.support.cli import FIELDELM, fieldelm, fieldelm_json, wait_for
+from tests.support.models import model_bytes, model_file, saved_model, take
+from tests.support.mosquitto import Mosquitto
+from tests.support.service import RunningService, playing
+
+
+@pytest.fixture
+def join(broker, tmp_path):
+    with ExitStack() as stack:
+
+        def start(name, *extra):
+            network = ["--mqtt", broker.url, "--name", name, "--fleet-key", public_key()]
+            seed = ["--model", saved_model(tmp_path), "--wait"]
+            absent = [] if extra and "--sensor" in extra[0] else [f"--sensor=accel={tmp_path}/none"]
+            service = RunningService(tmp_path / name, [*network, *seed, *absent, *extra])
+            stack.enter_context(service)
+            wait_for(lambda: name in online(broker), f"{name} to join")
+            return service
+
+        yield start
+
+
+def online(broker):
+    return {entry.name for entry in survey(parse_broker(broker.url)) if entry.online}
+
+
+def push(broker, seed, timeout_s=60):
+    model = Push(model_bytes(seed=seed))
+    return Rollout(parse_broker(broker.url), "default", model, silent).run(timeout_s)
+
+
+def states(result):
+    return {device["name"]: device["state"] for device in result["devices"]}
+
+
+def teach(service, label):
+    return service.call(Teach(label, new=True, samples=pack_signals(take("bad_bearing"))))["id"]
+
+
+def test_a_group_takes_a_push_and_keeps_its_lessons(broker, watcher, join, tmp_path):
+    here, away, other = join("here"), join("away"), join("other", "--group", "lab")
+    lessons = teach(here, "rattle"), teach(away, "knock")
+    away.stop()
+    new = model_file(seed=1).id
+
+    result = fieldelm_json("push", saved_model(tmp_path, seed=1), "--fleet", broker.url)
+    assert states(result) == {"here": "applied", "away": "offline"}
+    assert result["devices"][1]["lessons_carried"] == 1
+    assert here.status()["model"] == new
+
+    away = join("away")
+    wait_for(lambda: away.status()["model"] == new, "the device that was away")
+    for service, lesson in zip((here, away), lessons, strict=True):
+        assert [each["id"] for each in service.call(Lessons())["lessons"]] == [lesson]
+    assert other.status()["model"] == model_file().id
+
+    watcher.publish("fieldelm/devices/junk/status", b"\xff not a report")
+    watcher.publish(
+        "fieldelm/groups/lab/release", watcher.newest("fieldelm/groups/default/release")
+    )
+    wait_for(lambda: b"refused" in watcher.newest("fieldelm/devices/other/status"), "the refusal")
+    table = fieldelm("status", "--fleet", broker.url).stdout
+    rows = [" ".join(line.split()) for line in table.splitlines()]
+    assert f"here default online {new} 1 applied - 1" in rows
+    assert "other: The release was signed for the group default, not lab." in rows
+    assert public_key() in table
+    assert "junk" not in table
+
+
+def test_a_push_outlasts_a_broker_that_forgets_everything(broker, watcher, join, tmp_path):
+    service = join("slow")
+    service.process.send_signal(signal.SIGSTOP)
+    command = [*FIELDELM, "push", saved_model(tmp_path, seed=1), "--fleet", broker.url, "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as pushing:
+        try:
+            watcher.newest("fieldelm/groups/default/release")
+            broker.kill()
+            broker.start()
+        finally:
+            service.process.send_signal(signal.SIGCONT)
+        assert states(json.load(pushing.stdout)) == {"slow": "applied"}
+    assert pushing.returncode == 0
+
+    broker.kill()  # with the host's count lost too, only the device knows where it stood
+    next(tmp_path.rglob(COUNTER_NAME)).unlink()
+    broker.start()
+    wait_for(lambda: online(broker), "the device to return")
+    result = push(broker, seed=0)
+    assert (result["release"], states(result)) == (2, {"slow": "applied"})
+
+
+def test_a_model_that_does_not_fit_is_refused_even_if_it_was_waiting(broker, join, tmp_path):
+    thermal = saved_model(tmp_path, sensors=("thermal",))
+    assert "No device" in fieldelm("push", thermal, "--fleet", broker.url).stderr
+    with playing(take("idle", 10), speed=1) as (_, sensors):
+        service = join("pump", *sensors)
+        wait_for(lambda: "was refused" in service.stderr, "the refusal")
+        done = fieldelm("push", thermal, "--fleet", broker.url, exit_code=4)
+        assert "pump: The model does not fit this device's sensors" in done.stdout
+        assert service.status()["model"] == model_file().id
+
+
+def test_a_device_that_is_online_but_never_reports_is_named(broker, join):
+    service = join("hung")
+    service.process.send_signal(signal.SIGSTOP)
+    try:
+        assert states(push(broker, seed=1, timeout_s=0.5)) == {"hung": "silent"}
+    finally:
+        service.process.send_signal(signal.SIGCONT)
+
+
+def test_a_broker_that_drops_the_model_is_found_out(tmp_path):
+    with (
+        Mosquitto(tmp_path, "allow_anonymous true\nmessage_size_limit 10000") as broker,
+        pytest.raises(FieldelmError, match="size limit"),
+    ):
+        push(broker, seed=0)
+
+
+def test_a_damaged_file_is_never_published(broker, watcher, tmp_path):
+    (tmp_path / "bad.felm").write_bytes(model_bytes()[:-100])
+    fieldelm("push", tmp_path / "bad.felm", "--fleet", broker.url, exit_code=4)
+    assert watcher.messages == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["status", "--group", "a"], "goes with --fleet"),
+        (["status", "--fleet", "mqtt://127.0.0.1:1", "--state", "s"], "either"),
+        (["run", "--group", "a"], "goes with --mqtt"),
+    ],
+)
+def test_options_that_do_not_go_together(arguments, words):
+    assert words in fieldelm(*arguments, exit_code=2).stderr

@@ -1,0 +1,126 @@
+"""Headless Chromium, the size of a phone, drives the page of a real service."""
+
+import re
+from types import SimpleNamespace
+
+import pytest
+from playwright.sync_api import expect
+
+from edge.service.protocol import Lessons, Push
+from export.demo.rig import tracks_of
+from tests.support.cli import wait_for
+from tests.support.models import model_bytes, model_file, saved_model, take
+from tests.support.page import chromium, link_of
+from tests.support.service import RunningService, playing
+from tests.support.sshd import free_port
+
+BOTH = ("accel", "thermal")
+MARKUP = '<img src=x onerror="document.body.remove()">' + "w" * 50
+COLOURS_DRAWN = """canvas => new Set(new Uint32Array(
+    canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data.buffer)).size"""
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def rig(browser, tmp_path):
+    model, errors = saved_model(tmp_path, sensors=BOTH), []
+    with playing(take("running", 10, sensors=BOTH), speed=4) as (player, sensors):
+        arguments = [*sensors, "--wait", "--model", model, "--listen", f"127.0.0.1:{free_port()}"]
+        with (
+            RunningService(tmp_path / "state", arguments) as service,
+            browser.new_page(
+                viewport={"width": 360, "height": 720}, reduced_motion="reduce"
+            ) as page,
+        ):
+            page.set_default_timeout(60_000)
+            page.on("pageerror", lambda error: errors.append(error))
+            page.goto(link_of(service))
+            expect(page.locator("#label")).to_have_text("running")
+            yield SimpleNamespace(page=page, service=service, player=player, arguments=arguments)
+    assert errors == []
+
+
+def stream_on(rig, seconds):
+    """Until the page itself has seen that much more than has been played so far."""
+    goal = rig.player.samples["accel"] / 100 + seconds
+    wait_for(lambda: rig.service.windows[-1]["time"] > goal, "the stream")
+    for _ in range(2):
+        rig.page.wait_for_event("response", lambda response: response.url.endswith("live"))
+
+
+def test_watch_teach_a_new_class_see_it_recognised_and_undo(rig):
+    page = rig.page
+    expect(page.locator("#scores li")).to_have_count(3)
+    expect(page.locator("#sensors li")).to_contain_text(["100 Hz", "8 Hz"])
+    expect(page.locator("#model")).to_contain_text(model_file(sensors=BOTH).id)
+    assert page.locator("canvas.traces").evaluate(COLOURS_DRAWN) > 20
+    assert page.locator(".thermal canvas").evaluate(COLOURS_DRAWN) > 20
+    hottest = float(page.locator(".ticks span").first.text_content().split()[0])
+    assert hottest == pytest.approx(
+        take("running", 10, sensors=BOTH)["thermal"].values.max(), abs=2
+    )
+
+    rig.player.change(tracks_of(take("bad_bearing", 20, sensors=BOTH)))
+    stream_on(rig, 6)
+    page.get_by_role("button", name="Teach last 5 s").click()
+    page.get_by_label("A new class").fill(MARKUP)
+    page.get_by_role("button", name="Add").click()
+    expect(page.locator("#toast")).to_contain_text("Taught the new class")
+    expect(page.locator("#label")).to_have_text(MARKUP)
+    expect(page.locator("#events b").first).to_have_text(MARKUP)
+    assert page.locator("img").count() == 1
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+    page.locator("#lessons").get_by_role("button", name="Undo").click()
+    page.get_by_role("dialog").get_by_role("button", name="Undo").click()
+    expect(page.locator("#scores li")).to_have_count(3)
+    expect(page.locator("#lessons li")).to_have_count(0)
+    assert rig.service.status()["lessons"] == 0
+
+
+def test_teach_by_keyboard_correct_an_event_and_roll_back(rig):
+    page = rig.page
+    stream_on(rig, 2)
+    rig.player.change(tracks_of(take("idle", 10, sensors=BOTH)))
+    expect(page.locator("#events li").first).to_contain_text("idle")
+    page.get_by_role("button", name="Relabel running").last.click()
+    page.get_by_role("dialog").get_by_role("button", name="unbalanced").click()
+    expect(page.locator("#lessons b")).to_have_text(["unbalanced"])
+    event = next(line for line in rig.service.lines if line.get("phase") == "end")
+    [lesson] = rig.service.call(Lessons())["lessons"]
+    assert lesson["seconds"] == pytest.approx(min(20, event["end"] - event["start"]), abs=0.6)
+
+    for key in ("n", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("#stage")).to_contain_text("Get ready")
+    expect(page.locator("#lessons b")).to_have_text(["idle", "unbalanced"])
+
+    newer = rig.service.call(Push(model_bytes(sensors=BOTH, seed=1)))["model"]
+    expect(page.locator("#model b")).to_have_text(newer)
+    page.get_by_role("button", name="Roll back").press("Enter")
+    for key in ("Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("#model b")).to_have_text(model_file(sensors=BOTH).id)
+    expect(page.locator("#lessons li")).to_have_count(2)
+
+
+def test_it_says_when_the_device_or_a_sensor_is_lost(rig):
+    page = rig.page
+    page.get_by_role("button", name="Teach last").click()
+    rig.service.stop()
+    expect(page.locator("#lost")).to_contain_text("Lost the device")
+    expect(page.locator("#teach-next")).to_be_disabled()
+    with RunningService(rig.service.state, rig.arguments):
+        expect(page.locator("#lost")).to_be_hidden()
+        expect(page.locator("#toast")).to_contain_text("that moment is gone")
+        expect(page.locator("#label")).to_have_text("running")
+        rig.player.stop()
+        expect(page.locator("#label")).to_have_text("No signal")
+        expect(page.locator("#sensors li").first).to_contain_text(re.compile("silent|offline"))
