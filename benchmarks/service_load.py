@@ -3,6 +3,7 @@
 A default model gets simulated 100 Hz motion and 8 Hz 24x32 frames as text through two
 pseudo-terminals, and prints four labels a second. The peer, run beside it on the same samples, is
 the usual hand-written program's first step: a pyserial readline() loop that only parses.
+With --page, headless Chromium keeps the live page open all the while.
 """
 
 import argparse
@@ -19,6 +20,7 @@ import psutil
 from edge.progress import silent
 from export.demo.data import simulate
 from export.demo.story import train_and_export
+from tests.support.page import LISTEN, chromium, link_of
 from tests.support.service import RunningService, playing
 
 READLINE_LOOP = """
@@ -50,16 +52,32 @@ def readline_loop(signals) -> Iterator[subprocess.Popen]:
             process.kill()
 
 
+@contextmanager
+def open_page(service: RunningService) -> Iterator[None]:
+    with chromium() as browser:
+        page = browser.new_page(viewport={"width": 390, "height": 780}, reduced_motion="reduce")
+        answers, started = [], time.monotonic()
+        page.on("response", lambda response: answers.append(response.ok))
+        page.goto(link_of(service))
+        yield
+        assert page.text_content("#link") == "Live"
+        print(f"Page requests a second: {sum(answers) / (time.monotonic() - started):.1f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=150, help="over 120 fills the history")
+    parser.add_argument("--page", action="store_true", help="with the live page open")
     arguments = parser.parse_args()
     signals = simulate("running", 30, seed=1000)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         options = ["--model", train_and_export(folder, silent)["path"]]
         options += stack.enter_context(playing(signals, speed=1))[1]
+        options += LISTEN if arguments.page else []
         service = stack.enter_context(RunningService(folder / "state", options))
+        if arguments.page:
+            stack.enter_context(open_page(service))
         pids = service.process.pid, stack.enter_context(readline_loop(signals)).pid
         service.next_windows(8)
         before, windows = [cpu_seconds(pid) for pid in pids], len(service.windows)

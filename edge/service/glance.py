@@ -2,6 +2,7 @@
 
 import itertools
 import uuid
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from edge.service.protocol import Reply
 from edge.service.reader import Reader
 from edge.signals.signal import Signal
 from edge.stream.timeline import Lane
+from firmware_bridge.stream import UNSPECIFIED, Layout
 
 TRACE_S = 5.0
 MAX_POINTS = 600
@@ -23,6 +25,7 @@ RUN = uuid.uuid4().hex[:8]  # stream time starts anew with each process
 def glance(reader: Reader, feed: Feed, model: Snapshot | None) -> Reply:
     lanes, live = reader.timeline.lanes, reader.live_lanes()
     kept = [float(lane.history.signal.times[0]) for lane in lanes.values()]
+    expected = {x.name: x.layout for x in model.manifest.contract.sensors} if model else {}
     return {
         "run": RUN,
         "time": min((lane.end for lane in (live or lanes).values()), default=None),
@@ -30,13 +33,17 @@ def glance(reader: Reader, feed: Feed, model: Snapshot | None) -> Reply:
         "lesson_s": usual_seconds(model.manifest.contract.window) if model else None,
         "latest": feed.latest,
         "events": list(feed.events),
-        "sensors": [{"name": name} | _picture(lane) for name, lane in live.items()],
+        "sensors": [
+            {"name": name} | _picture(lane, expected.get(name)) for name, lane in live.items()
+        ],
     }
 
 
-def _picture(lane: Lane) -> Reply:
+def _picture(lane: Lane, expected: Layout | None) -> Reply:
     signal = lane.history.signal
     layout = signal.layout
+    if expected and layout.unit == UNSPECIFIED:  # bare numbers are read in the model's units
+        layout = replace(layout, unit=expected.unit, gyro_unit=expected.gyro_unit)
     if layout.shape:
         pixels = signal.values[-1].tolist()
         return {"unit": layout.unit, "shape": layout.shape, "pixels": pixels}
