@@ -36,7 +36,7 @@ class View:
 
 class Device:
     def __init__(self, folder: Path, wait_s: float = 0.0, is_service: bool = False) -> None:
-        self.folder = folder
+        self.folder, self._is_service = folder, is_service
         self._turn = threading.RLock()
         self._learner: Learner | None = None
         with ExitStack() as stack:
@@ -77,9 +77,9 @@ class Device:
             self._store.remove_lesson(entry.id)
             try:
                 if self._learner:
-                    self._learner.relearn(self._store.lessons())
+                    self._learner.relearn(self._active_file(), self._store.lessons())
                 self._show()
-            except GraphError:
+            except ModelRefusedError:
                 self._load_active()
             return entry
 
@@ -87,15 +87,17 @@ class Device:
         """Check a model, teach it the lessons, and swap. Also counts the lessons it brought."""
         with self._turn:
             file = unpack_model(data)
-            learner = self._checked(file, data)
+            self._check_safe(file, data)
+            del data  # or the model would be in memory twice while its readout is built
+            learner = Learner(file)
+            learner.check_known_answers(file)
             if check_sensors:
                 check_sensors(learner.snapshot())
             brought = self._unseen(file.lessons)
             self._check_room(brought)
             if brought or self.view.lessons:
-                learner.relearn(itertools.chain(self._store.lessons(), brought))
-            stored = pack_model(learner.file) if file.lessons else data
-            self._store.activate(file.id, stored, brought)
+                learner.relearn(file, itertools.chain(self._store.lessons(), brought))
+            self._store.activate(file.id, pack_model(file.with_lessons(())), brought)
             self._learner = learner
             self._show()
             return self.view, len(brought)
@@ -128,7 +130,7 @@ class Device:
     def pull(self) -> tuple[bytes, list[str]]:
         """The active model with today's lessons, and the ids of those that were undone."""
         with self._turn:
-            file = self._active().file.with_lessons(list(self._store.lessons()))
+            file = self._active_file().with_lessons(list(self._store.lessons()))
             return pack_model(file), self._store.undone()
 
     def was_undone(self, lesson_id: str) -> bool:
@@ -149,7 +151,10 @@ class Device:
             raise no_model()
         return self._learner
 
-    def _checked(self, file: ModelFile, data: bytes) -> Learner:
+    def _active_file(self) -> ModelFile:
+        return unpack_model(self._store.model(self._active().manifest.id))
+
+    def _check_safe(self, file: ModelFile, data: bytes) -> None:
         if reason := self._store.failure(file.id):
             raise ModelRefusedError(
                 f"Model {file.id} failed on this device before, so it is not tried again. "
@@ -160,15 +165,12 @@ class Device:
                 _ = lesson.signals
             except FieldelmError as error:
                 raise damaged(f"lesson {lesson.id[:8]} is unreadable") from error
-        if self._learner:
+        if self._is_service or self._learner:
             try_out(data)
         else:  # nothing is serving, so there is nothing to shield
             from edge.model.screening import screen_graph
 
             screen_graph(file.graph)
-        learner = Learner(file.with_lessons(()))
-        learner.check_known_answers()
-        return learner
 
     def _unseen(self, lessons: Sequence[Lesson]) -> list[Lesson]:
         seen = {entry.id for entry in self.view.lessons}.union(self._store.undone())

@@ -115,7 +115,11 @@ class Store:
     def activate(self, model_id: str, file: bytes, lessons: Iterable[Lesson]) -> None:
         """Make a model the active one, and add the lessons that came with it."""
         with self._transaction() as database:
-            database.execute("REPLACE INTO models VALUES (?, ?)", [model_id, file])
+            # Bound as a value, the file would be copied twice in memory.
+            statement = "REPLACE INTO models VALUES (?, zeroblob(?))"
+            row = database.execute(statement, [model_id, len(file)]).lastrowid
+            with database.blobopen("models", "file", row or 0) as blob:
+                blob.write(file)
             if self.history()[:1] != [model_id]:
                 database.execute("INSERT INTO history (model) VALUES (?)", [model_id])
                 database.execute("DELETE FROM facts WHERE name = 'rolled_back'")

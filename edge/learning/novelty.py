@@ -5,7 +5,7 @@ then compared mostly by direction. Each class has its own limit, as some vary fa
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from edge.arrays import Floats, Floats32, Ints
 
 SMOOTHED_WINDOWS = 5
 REFERENCES_PER_LESSON = 32
-LENGTH_WEIGHT = 0.5  # of a whitened row's log length, beside its direction
+LENGTH_WEIGHT = 0.25  # of a whitened row's log length, beside its direction
 # Unrelated rows lie about 1.4 apart. One group cannot show how a class varies between days or
 # people, so such a class, and every taught one, has at least this limit.
 ONE_GROUP_LIMIT = 1.15
@@ -38,20 +38,29 @@ class Novelty:
     references: Floats32  # the points of learned windows
     labels: Ints  # the class of each reference
     limits: Floats  # for each of the host's classes
+    _gathered: dict[int, tuple[Floats32, Floats32]] = field(default_factory=dict, init=False)
 
     def of(self, hidden: Floats32, answers: Ints) -> Floats:
         """Each row's distance from the class in ``answers``, where over 1 is past the limit."""
         limits = np.append(self.limits, max(self.limits.max(), ONE_GROUP_LIMIT))
-        return self.distances(hidden, answers) / limits[np.minimum(answers, len(self.limits))]
+        own_limits: Floats = limits[np.minimum(answers, len(self.limits))]
+        return self.distances(hidden, answers) / own_limits
 
     def distances(self, hidden: Floats32, classes: Ints) -> Floats:
         """To the nearest reference of each row's class."""
         points, squares = self.embedding.points(hidden), np.empty(len(hidden))
         for label in set(classes.tolist()):
-            own, references = points[classes == label], self.references[self.labels == label]
-            between = _squares(own)[:, None] + _squares(references) - 2 * own @ references.T
+            own, (references, lengths) = points[classes == label], self._of_class(label)
+            between = _squares(own)[:, None] + lengths - 2 * own @ references.T
             squares[classes == label] = np.fmin.reduce(between, axis=1, initial=FARTHEST**2)
-        return np.sqrt(np.maximum(squares, 0))
+        return np.sqrt(squares.clip(min=0), out=squares)
+
+    def _of_class(self, label: int) -> tuple[Floats32, Floats32]:
+        """Its references and their squared lengths, which a stream needs for every window."""
+        if label not in self._gathered:
+            references = self.references[self.labels == label]
+            self._gathered[label] = references, _squares(references)
+        return self._gathered[label]
 
     def references_for(self, hidden: Floats32) -> Floats32:
         """A spread of one lesson's rows."""

@@ -45,12 +45,15 @@ class Rows(NamedTuple):
 
 
 class Learner:
-    """Beta always equals a batch fit on the host's data plus the lessons given."""
+    """Beta always equals a batch fit on the host's data plus the lessons given.
+
+    It does not hold on to its file, most of which is needed only to start again.
+    """
 
     def __init__(self, file: ModelFile, lessons: Iterable[Lesson] = ()) -> None:
-        self.file, self.manifest = file, file.manifest
+        self.manifest = file.manifest
         self.graph = Graph(file.graph)
-        self.relearn(lessons)
+        self.relearn(file, lessons)
 
     @property
     def beta(self) -> Floats:
@@ -60,13 +63,13 @@ class Learner:
         novelty = self._novelty.including(self._references) if self._novelty else None
         return Snapshot(self.manifest, self.graph, tuple(self.classes), self.beta, novelty)
 
-    def relearn(self, lessons: Iterable[Lesson]) -> None:
+    def relearn(self, file: ModelFile, lessons: Iterable[Lesson]) -> None:
         """Start again from the host's statistics. Nothing is subtracted, so no error builds up."""
         self.classes: list[str] = list(self.manifest.classes)
         self.unusable: dict[str, str] = {}  # lesson id -> why this model cannot learn it
-        self._novelty = self.file.novelty
+        self._novelty = file.novelty
         self._references: list[tuple[int, Floats32]] = []
-        statistics, waiting = self.file.statistics(), []
+        statistics, waiting = file.statistics(), []
         for lesson in lessons:
             try:
                 waiting.append(self._admit(self.rows_of(lesson), statistics))
@@ -107,9 +110,9 @@ class Learner:
             lesson.label, hidden, lesson_weights(places, lesson.label, self.manifest), faults
         )
 
-    def check_known_answers(self) -> None:
+    def check_known_answers(self, file: ModelFile) -> None:
         """The graph, and an untaught readout, must both answer as they did on the host."""
-        inputs, known = self.file.known_inputs, np.array(self.manifest.known_scores)
+        inputs, known = file.known_inputs, np.array(self.manifest.known_scores)
         hidden = self.graph.hidden(inputs)
         if hidden.shape != (len(known), self.manifest.hidden) or hidden.dtype != np.float32:
             raise damaged("its graph does not fit its readout")
@@ -120,7 +123,7 @@ class Learner:
                     "The model does not give its known answers on this machine. Copy it again "
                     "or retrain; if that does not help, run 'fieldelm doctor'."
                 )
-        self.file.check_id()
+        file.check_id()
 
     def _admit(self, rows: Rows, target: Statistics | Readout) -> Rows:
         if rows.label not in self.classes:

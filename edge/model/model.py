@@ -29,11 +29,11 @@ class Model:
 
     def __init__(self, file: ModelFile) -> None:
         screen_graph(file.graph)
-        self.learner = Learner(file)
-        self.learner.check_known_answers()
+        self.file, self.learner = file, Learner(file)
+        self.learner.check_known_answers(file)
         self.lessons = list(file.lessons)
         if self.lessons:
-            self.learner.relearn(self.lessons)
+            self.learner.relearn(file, self.lessons)
 
     @property
     def manifest(self) -> Manifest:
@@ -99,7 +99,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a ``.felm`` file, with the lessons."""
-        write_model_file(path, self.learner.file.with_lessons(self.lessons))
+        write_model_file(path, self.file.with_lessons(self.lessons))
 
     def _checked(self, windows: Mapping[str, ArrayLike]) -> Windows:
         sensors, window = self.manifest.contract.sensors, self.manifest.contract.window

@@ -34,8 +34,9 @@ def lesson_samples(
     now = min(lane.end for lane in needed)
     if request.next is None:
         seconds = request.last or usual_seconds(contract.window)
-        if seconds > KEPT_S:
-            raise UsageError(f"The device keeps the last {KEPT_S:g} s. For more, use --next.")
+        kept = min(KEPT_S, *(lane.history.most_rows / lane.rate_hz for lane in needed))
+        if seconds > max(kept, contract.window.seconds):
+            raise UsageError(f"The device keeps the last {int(kept)} s. For more, use --next.")
         return _past(reader, now - seconds, now)
     _check_size(reader, request.next, MAX_SAMPLE_BYTES)
     names = [name for name, lane in reader.live_lanes().items() if any(lane is x for x in needed)]
@@ -82,7 +83,7 @@ def _past(reader: Reader, start: float, end: float) -> Signals:
 
 def _between(lane: Lane, start: float, end: float) -> Signal:
     edge = EDGE / lane.rate_hz
-    return lane.history.signal.between(start - edge, end - edge)
+    return lane.history.between(start - edge, end - edge)
 
 
 def _wait_for_sensors(reader: Reader, named: int) -> Iterator[Reply]:

@@ -24,7 +24,7 @@ RUN = uuid.uuid4().hex[:8]  # stream time starts anew with each process
 
 def glance(reader: Reader, feed: Feed, model: Snapshot | None) -> Reply:
     lanes, live = reader.timeline.lanes, reader.live_lanes()
-    kept = [float(lane.history.signal.times[0]) for lane in lanes.values()]
+    kept = [lane.history.oldest_s for lane in lanes.values()]
     expected = {x.name: x.layout for x in model.manifest.contract.sensors} if model else {}
     return {
         "run": RUN,

@@ -8,7 +8,9 @@ from edge.stream.timeline import Lane, Timeline
 from firmware_bridge.ports.hub import SensorHub
 from firmware_bridge.stream import LinkHealth
 
-POLL_S = 0.04  # waking for every USB packet would cost three times the CPU
+# Waking for every USB packet would cost several times the CPU. Polls are closer together at
+# first, while rates are measured and sensors are put in step.
+POLL_S, SETTLED_POLL_S, SETTLING_S = 0.04, 0.08, 5.0
 HEALTH_S = 0.25
 
 # Called on the thread after each poll, with the time and whether samples came
@@ -59,6 +61,12 @@ class Reader:
                 self.timeline.add(blocks, now)
                 if self._step:
                     self._step(now, bool(blocks))
-                time.sleep(max(0.001, now + POLL_S - time.monotonic()))
+                time.sleep(max(0.001, now + self._pause_s(now) - time.monotonic()))
         except BaseException as error:  # whoever waits on the reader raises it
             self.failure = error
+
+    def _pause_s(self, now: float) -> float:
+        lanes = self.timeline.lanes.values()
+        is_settled = lanes and all(now - lane.started_at > SETTLING_S for lane in lanes)
+        is_finding = any(link.state == "listening" for link in self.links)
+        return SETTLED_POLL_S if is_settled and not is_finding else POLL_S

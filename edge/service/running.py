@@ -9,10 +9,11 @@ from threadpoolctl import threadpool_limits
 
 from edge.device.device import Device
 from edge.device.folder import StateBusyError
-from edge.model.archive import read_model_bytes, unpack_model
+from edge.model.archive import read_model_bytes, read_model_file
 from edge.service import control, systemd
 from edge.service.config import Config
 from edge.service.feed import Listener
+from edge.service.memory import give_back_large_blocks
 from edge.service.service import Service
 from edge.stream.lines import Line, notice
 from firmware_bridge.errors import FieldelmError
@@ -33,8 +34,8 @@ def running(
     config: Config | None = None,
 ) -> Iterator[tuple[Service, Listener]]:
     """A started service, and a listener that has missed none of its lines."""
-    data = read_model_bytes(seed) if seed else None
-    seed_id = unpack_model(data).id if data is not None else None
+    give_back_large_blocks()
+    seed_id = read_model_file(seed).id if seed else None
     if control.is_serving(folder):
         raise StateBusyError(
             f"The service is already running on {folder}. Follow it with 'fieldelm watch', or "
@@ -43,9 +44,8 @@ def running(
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))  # idle BLAS threads spin
         device = stack.enter_context(closing(Device(folder, COMMAND_WAIT_S, is_service=True)))
-        if data is not None and device.view.model is None:
-            stack.enter_context(_seeded(device, data))
-        del data
+        if seed and device.view.model is None:
+            stack.enter_context(_seeded(device, seed))
         service = Service(device, settings, capture_to)
         listener = stack.enter_context(service.feed.listen())
         _go_online(stack, service, config or Config())
@@ -97,9 +97,9 @@ def _go_online(stack: ExitStack, service: Service, config: Config) -> None:
 
 
 @contextmanager
-def _seeded(device: Device, data: bytes) -> Iterator[None]:
+def _seeded(device: Device, seed: Path) -> Iterator[None]:
     """If the run fails, the seed goes, or it would win over the --model of the next try."""
-    view, _ = device.push(data)
+    view, _ = device.push(read_model_bytes(seed))
     try:
         yield
     except FieldelmError:

@@ -59,8 +59,9 @@ class Timeline:
         if lane is None or block.after_break or block.layout != lane.history.layout:
             lane = self._restart(block, lane, now)
         times = self._keep_in_step(lane, block.times + lane.offset, now)
-        pauses = np.diff(times, prepend=lane.end)
-        lane.gaps += int(np.count_nonzero(pauses > max(self.gap_s, 0.1, 4 / block.rate_hz)))
+        longest = max(self.gap_s, 0.1, 4 / block.rate_hz)
+        steps = itertools.pairwise([lane.end, *times.tolist()])
+        lane.gaps += sum(later - earlier > longest for earlier, later in steps)
         lane.history.append(times, block.values)
         lane.rate_hz, lane.heard_at = block.rate_hz, now
         lane.end = float(times[-1]) + 1 / block.rate_hz

@@ -42,7 +42,7 @@ def to_onnx(model: Any, X: ArrayLike | None = None) -> onnx.ModelProto:
 
 
 def _from_model(model: Model) -> bytes:
-    file = model.learner.file
+    file = model.file
     graph = with_readout(file.graph, model.beta, model.classes)
     inputs = file.known_inputs
     check_parity(graph, inputs, model.learner.graph.hidden(inputs) @ model.beta)

@@ -27,7 +27,7 @@ class Training:
 
     @property
     def file(self) -> ModelFile:
-        return self.model.learner.file
+        return self.model.file
 
 
 def train_model(

@@ -101,7 +101,7 @@ def test_a_changed_byte_is_refused_or_changes_nothing(data):
         model = Model(unpack_model(bytes(changed)))
     except ModelRefusedError:
         return
-    assert pack_model(model.learner.file) == original
+    assert pack_model(model.file) == original
 
 
 def test_a_file_that_was_unzipped_and_zipped_again_still_opens():

@@ -72,5 +72,6 @@ def test_history_keeps_the_last_two_minutes_and_little_more():
     for second in range(1000):
         times = second + np.arange(100) / 100
         history.append(times, times[:, None])
-        assert min(second, KEPT_S) <= history.signal.seconds <= 1.2 * KEPT_S
-    assert np.array_equal(history.signal.values[:, 0], history.signal.times)
+        kept = history.between(0, 1000)
+        assert min(second, KEPT_S) <= kept.seconds <= 1.1 * KEPT_S
+    assert kept.values[:, 0] == pytest.approx(1000 - np.arange(len(kept), 0, -1) / 100)
