@@ -53,7 +53,7 @@ class Novelty:
             own, (references, lengths) = points[classes == label], self._of_class(label)
             between = _squares(own)[:, None] + lengths - 2 * own @ references.T
             squares[classes == label] = np.fmin.reduce(between, axis=1, initial=FARTHEST**2)
-        return np.sqrt(squares.clip(min=0), out=squares)
+        return np.asarray(np.sqrt(squares.clip(min=0)))
 
     def _of_class(self, label: int) -> tuple[Floats32, Floats32]:
         """Its references and their squared lengths, which a stream needs for every window."""
