@@ -23,6 +23,7 @@ class ReadOptions:
     columns: tuple[str, ...] = ()  # the names of the columns, in the file's order
     time_unit: str | None = None  # a key of TIME_UNITS
     keep: tuple[str, ...] = ()  # channels to read even where they lie beside axes or pixels
+    keep_all: bool = field(default=False, kw_only=True)  # every such channel
     # Read a file with no clock and no rate, counting its samples. For showing, never for windows.
     allow_untimed: bool = field(default=False, kw_only=True)
 

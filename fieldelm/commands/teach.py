@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,7 +55,7 @@ def _from_recording(label: str, new: bool, path: Path, reading: ReadOptions) -> 
     from edge.learning.lesson import pack_signals
     from edge.service.protocol import Teach
 
-    recording = read_recording(path, reading)
+    recording = read_recording(path, replace(reading, keep_all=True))  # for any later model
     for note in recording.notes:
         warn(note)
     lesson_id = recording.lesson_id if recording.label == label else None

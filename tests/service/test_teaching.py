@@ -107,3 +107,12 @@ def test_a_stopped_device_takes_a_recording_but_has_no_stream(stopped_device, st
     assert (status["lessons"], status["classes"][-1], status["running"]) == (1, "rattle", False)
     assert "not running" in fieldelm("teach", "idle", "--state", state, exit_code=3).stderr
     assert "No lesson's id" in fieldelm("undo", "zz", "--state", state, exit_code=1).stderr
+
+
+def test_a_recording_is_stored_with_the_columns_beside_its_axes(stopped_device, state, tmp_path):
+    motion = take("idle")["accel"]
+    table = np.column_stack([motion.times, motion.values, motion.times + 40])
+    np.savetxt(tmp_path / "log.csv", table, delimiter=",", header="time,ax,ay,az,mx", comments="")
+    fieldelm("teach", "idle", "--recording", tmp_path / "log.csv", "--state", state)
+    [lesson] = unpack_model(next(stopped_device.ask(Pull()))["file"]).lessons
+    assert lesson.signals["accel"].layout.channels == ("ax", "ay", "az", "mx")

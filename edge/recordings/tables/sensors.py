@@ -65,7 +65,8 @@ def find_sensors(
     plain: dict[str, int] = {}
     for index in spare:
         name = _plain_name(names[index])
-        if all_count or not (axes or frames) or name in options.keep or _is_spot(names, index):
+        is_asked_for = all_count or options.keep_all or name in options.keep
+        if is_asked_for or not (axes or frames) or _is_spot(names, index):
             plain[name if name not in {*plain, *axes} else f"{name}_{index + 1}"] = index
     sensors = [_channels(names, axes, plain)] if axes or plain else []
     sensors += [frames] if frames else []
