@@ -8,8 +8,8 @@ import time
 FIELDELM = [sys.executable, "-m", "fieldelm"]
 
 
-def fieldelm(*arguments, exit_code=0, timeout=240, **options):
-    command = [*FIELDELM, *map(str, arguments)]
+def fieldelm(*arguments, exit_code=0, timeout=240, program=FIELDELM, **options):
+    command = [*program, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == exit_code, done.stdout + done.stderr
