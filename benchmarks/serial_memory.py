@@ -6,11 +6,14 @@ on 40 ms at each poll, without waiting.
 """
 
 import argparse
+import gc
 import os
+import sys
 import tempfile
 import time
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -22,7 +25,8 @@ from firmware_bridge.wire.names import frame_layout
 POLL_S = 0.04
 PLUGGED_S, UNPLUGGED_S, FINDING_S = 56, 1.6, 2.4
 WARM_UP_MINUTES = 5
-ALLOWED_GROWTH_KB = 512  # the allocator's own unevenness
+# The allocator's free space fragments, so resident memory creeps up by about 1 MB and stays there.
+ALLOWED_GROWTH_KB = 2048
 LAYOUTS = {"accel": Layout(MOTION_CHANNELS[:3]), "thermal": frame_layout(24, 32)}
 RATES_HZ = {"accel": 100, "thermal": 8}
 LINES = {"accel": b"0.12,-0.34,9.81\r\n", "thermal": b"25.00," * 768 + b"\r\n"}
@@ -60,26 +64,38 @@ class Soak:
                 self.received[block.sensor] += len(block.times)
 
 
+class Held(NamedTuple):
+    resident_kb: int
+    objects: int
+    files: int
+
+
+def held_after(soak: Soak, minutes: int) -> Held:
+    for _ in range(minutes):
+        soak.minute()
+    sys._clear_type_cache()  # it keeps up to 4,096 names alive
+    gc.collect()
+    process = psutil.Process()
+    return Held(process.memory_info().rss // 1024, sys.getallocatedblocks(), process.num_fds())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=int, default=120, help="of the stream's time")
     minutes = parser.parse_args().minutes
-    process, sizes_kb, files = psutil.Process(), [], []
     with tempfile.TemporaryDirectory() as folder:
         soak, start = Soak(Path(folder)), time.process_time()
-        for _ in range(WARM_UP_MINUTES + minutes):
-            soak.minute()
-            sizes_kb.append(process.memory_info().rss // 1024)
-            files.append(process.num_fds())
+        first, last = held_after(soak, WARM_UP_MINUTES), held_after(soak, minutes)
         soak.hub.close()
-    first, last = sizes_kb[WARM_UP_MINUTES - 1], max(sizes_kb[WARM_UP_MINUTES:])
     print(f"{minutes} minutes and unpluggings, after {WARM_UP_MINUTES} to warm up")
-    print(f"Resident memory: {first:,} kB, then at most {last:,} kB")
-    print(f"Open files: {files[0]}, then {files[-1]}")
+    print(f"Live Python objects: {first.objects:,}, then {last.objects:,}")
+    print(f"Resident memory: {first.resident_kb:,} kB, then {last.resident_kb:,} kB")
+    print(f"Open files: {first.files}, then {last.files}")
     print(f"Samples: {soak.sent.total():,} sent, {soak.received.total():,} received")
     print(f"CPU, sending included: {time.process_time() - start:.0f} s")
-    grew = last - first > ALLOWED_GROWTH_KB or files[-1] > files[0]
-    raise SystemExit(grew or soak.sent != soak.received)
+    leaks = last.objects - first.objects >= minutes or last.files > first.files
+    grew = last.resident_kb - first.resident_kb > ALLOWED_GROWTH_KB
+    raise SystemExit(leaks or grew or soak.sent != soak.received)
 
 
 if __name__ == "__main__":

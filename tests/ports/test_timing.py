@@ -144,3 +144,14 @@ def test_the_boards_clock_beats_arrival(rig):
     rig.stream(0.04, pieces(board.send, spoken, 97 / 0.04))
     np.testing.assert_allclose(rig.times(), np.delete(np.arange(100), [10, 11, 12]) / 50)
     assert (rig.segments(), rig.health().lost, rig.health().declared_rate_hz) == ([97], 3, 50)
+
+
+@pytest.mark.parametrize("rate_hz", [2, 8, 100])
+def test_slower_polling_changes_no_rate_and_makes_no_break(rig, monkeypatch, rate_hz):
+    board = rig.board()
+    rig.open(f"accel={board}", wanted=[replace(MOTION, rate_hz=rate_hz)])
+    rig.stream(6, lines(board, rate_hz))
+    monkeypatch.setattr("tests.support.ports.POLL_S", 0.08)
+    rig.stream(20, lines(board, rate_hz))
+    assert {block.rate_hz for block in rig.of()} == {rate_hz}
+    assert rig.segments() == [26 * rate_hz]
