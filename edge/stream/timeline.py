@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edge.arrays import Floats
+from edge.signals.signal import gap_at
 from edge.stream.history import History
 from firmware_bridge.stream import Block
 
@@ -59,7 +60,7 @@ class Timeline:
         if lane is None or block.after_break or block.layout != lane.history.layout:
             lane = self._restart(block, lane, now)
         times = self._keep_in_step(lane, block.times + lane.offset, now)
-        longest = max(self.gap_s, 0.1, 4 / block.rate_hz)
+        longest = max(self.gap_s, gap_at(block.rate_hz))
         steps = itertools.pairwise([lane.end, *times.tolist()])
         lane.gaps += sum(later - earlier > longest for earlier, later in steps)
         lane.history.append(times, block.values)

@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import threading
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -30,8 +31,7 @@ class RunningService:
 
     @property
     def stderr(self):
-        with open(self._errors.name) as file:  # noqa: PTH123
-            return file.read()
+        return Path(self._errors.name).read_text()
 
     @property
     def windows(self):
@@ -76,7 +76,9 @@ class RunningService:
 def playing(signals, speed=8, loop=True):
     """The demo's sensors on ptys. Gives the player, and the --sensor options that reach them."""
     with ExitStack() as stack:
-        ports = {name: stack.enter_context(open_virtual_port()) for name in signals}
+        # Through links: once a pty is closed, its number may go to another test.
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        ports = {name: stack.enter_context(open_virtual_port(folder / name)) for name in signals}
         player = stack.enter_context(Player(ports, tracks_of(signals), speed=speed, loop=loop))
         player.ports = ports
         yield player, [f"--sensor={n}={port.address},rate={RATES[n]}" for n, port in ports.items()]
