@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from export.estimators.layer import Array, Layer, Values
+from export.graphs.builder import concatenate
 
 SET_NAMES = ("very low", "low", "medium", "high", "very high")
+CHOICES = 2 ** len(SET_NAMES)
 _CENTRES = np.linspace(0, 1, len(SET_NAMES), dtype=np.float32)
 _LEAST_MEMBERSHIP = 1e-6
 
@@ -28,23 +30,32 @@ class FuzzyRules(Layer):
         random, inputs, sets = np.random.RandomState(self.seed), X.shape[1], len(SET_NAMES)
         self.widths_ = random.uniform(0.2, 0.5, (inputs, sets)).astype(np.float32)
         # Any choice of sets but none or all, as the bits of a number
-        choices = random.randint(1, 2**sets - 1, (inputs, self.n_rules))
+        choices = random.randint(1, CHOICES - 1, (inputs, self.n_rules))
         self.allowed_ = (choices >> np.arange(sets)[:, None, None]) & 1 == 1
         self.read_ = random.rand(inputs, self.n_rules) < 0.5
         idle = np.flatnonzero(~self.read_.any(axis=0))
         self.read_[random.randint(inputs, size=len(idle)), idle] = True
+        self.shares_ = self.shares()
+
+    def shares(self) -> Array:
+        """(inputs x choices of sets, rules): how much each condition counts in each rule."""
+        choices = (self.allowed_ << np.arange(len(SET_NAMES))[:, None, None]).sum(axis=0)
+        shares = self.read_ / (self.read_.sum(axis=0) if self.geometric else 1)
+        chosen = np.arange(CHOICES)[:, None] == choices[:, None]
+        return (chosen * shares[:, None]).reshape(-1, self.n_rules).astype(np.float32)
 
     def working_values(self) -> int:
-        return 8 * int(self.read_.size)
+        return 4 * CHOICES * self.input_size + self.n_rules
 
     def forward(self, X: Values) -> Values:
         offsets = (X.reshape(-1, self.input_size, 1) - _CENTRES) / self.widths_
         memberships = np.exp(-0.5 * offsets * offsets)
-        either: Values = 0
-        for index, allowed in enumerate(self.allowed_.astype(np.float32)):
-            either = either + memberships[:, :, index : index + 1] * allowed * (1 - either)
-        shares = self.read_ / (self.read_.sum(axis=0) if self.geometric else 1)
-        logs = (np.log(np.maximum(either, _LEAST_MEMBERSHIP)) * shares.astype(np.float32)).sum(1)
+        either = memberships[:, :, :1] * 0  # grows to the OR of every choice of sets
+        for index in range(len(SET_NAMES)):
+            with_set = either + memberships[:, :, index : index + 1] * (1 - either)
+            either = concatenate([either, with_set], axis=2)
+        conditions = np.log(np.maximum(either, _LEAST_MEMBERSHIP))
+        logs = conditions.reshape(-1, len(self.shares_)) @ self.shares_
         strengths = np.exp(logs - logs.max(1, keepdims=True))
         return strengths / strengths.mean(1, keepdims=True)
 

@@ -8,6 +8,7 @@ from edge.learning.readout import Readout, Statistics
 from edge.model.manifest import Contract
 from edge.progress import Progress
 from export.estimators.fuzzy import FuzzyClassifier
+from export.estimators.rules import CHOICES
 from export.methods.base import Examples, Fitted
 from export.methods.joined import Joined
 from export.methods.limits import Count, Footprint, Positive, Whole, input_values
@@ -30,8 +31,8 @@ class FuzzyMethod(Struct, frozen=True):
     def check(self, contract: Contract, windows: int) -> None:
         views = len(contract.sensors) + bool(self.factors) if self.variant == "cvh" else 1
         measures = sum(len(summary_names(sensor)) for sensor in contract.sensors)
-        conditions, hidden = 6 * measures * self.rules, views * self.rules
-        scratch = 4 * input_values(contract) + conditions
+        conditions, hidden = CHOICES * measures * self.rules, views * self.rules
+        scratch = 4 * (input_values(contract) + CHOICES * measures)
         footprint = Footprint(hidden, conditions, per_window=4 * hidden, scratch=scratch)
         footprint.check(contract, windows, "Use a smaller --option rules=N.")
 

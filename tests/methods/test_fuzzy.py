@@ -17,6 +17,7 @@ def two_rules(geometric):
     rules.widths_[:], rules.allowed_[:] = 0.25, False
     rules.read_[:] = [[True, True], [True, False]]
     rules.allowed_[[1, 2], 0, 0] = rules.allowed_[3, 1, 0] = rules.allowed_[4, 0, 1] = True
+    rules.shares_ = rules.shares()
     return rules
 
 
