@@ -76,6 +76,9 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None])
     for path in filter(None, outputs):
         if path.resolve() in taken:
             raise UsageError(f"{path} is named twice, and would be overwritten. Use another name.")
+        is_among_data = path.exists() and not taken.isdisjoint(path.resolve().parents)
+        if is_among_data and path.suffix.lower() not in (".felm", ".html"):
+            raise UsageError(f"{path} is part of the data. Use a name ending in .felm or .html.")
         taken.add(path.resolve())
         if not path.parent.is_dir():
             raise UsageError(f"There is no folder {path.parent} for {path.name}. Create it first.")

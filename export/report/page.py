@@ -1,5 +1,6 @@
 """Fills the page's template. Jinja escapes every label and file name."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -35,6 +36,7 @@ def write_report(path: Path, evaluation: Evaluation, title: str, notes: Sequence
     groups = sorted(GroupRow(r.mean(), name, len(r)) for name, r in answers.groups.items())
     page = _template().render(
         title=title,
+        folder=_shared_folder([one.name for one in answers.corpus.recordings]),
         notes=notes,
         evaluation=evaluation,
         answers=answers,
@@ -47,6 +49,12 @@ def write_report(path: Path, evaluation: Evaluation, title: str, notes: Sequence
         samples=class_samples(answers.corpus),
     )
     write_atomically(path, page.encode(errors="replace"))  # a file's name need not be Unicode
+
+
+def _shared_folder(names: list[str]) -> str:
+    """Left out of the page, which may be passed on to others."""
+    parents = (f"{parent}{os.sep}" for parent in Path(names[0]).parents if parent.name)
+    return next((folder for folder in parents if all(n.startswith(folder) for n in names)), "")
 
 
 def _template() -> jinja2.Template:

@@ -28,6 +28,7 @@ SHARPNESS_RANGE = (0.1, 50.0)
 
 DIMENSIONS, REFERENCES = 256, 1024
 SHRINKAGE = 0.03  # of the mean variance, added to every direction before whitening
+USUAL_QUANTILE = 0.25  # of a class's held-out distances; higher ones describe its odd groups
 KNOWN_SHARE = 0.95  # of held-out windows lie within the limits
 NARROWEST_LIMIT = 0.75  # groups that are nearly copies would otherwise leave no room at all
 
@@ -69,7 +70,7 @@ def _limits(held_out: HeldOut, examples: Examples) -> Floats:
     """Each class's usual distance, times the one factor that leaves most windows known."""
     classes = range(len(examples.classes))
     own = (held_out.from_own_class[held_out.labels == label] for label in classes)
-    usual = np.array([np.median(distances) if len(distances) else 1.0 for distances in own]) + 1e-6
+    usual = np.array([np.quantile(each, USUAL_QUANTILE) if len(each) else 1 for each in own]) + 1e-6
     ratios = held_out.from_answer / usual[held_out.scores.argmax(axis=1)]
     varied = [len(set(examples.groups[examples.labels == label])) > 1 for label in classes]
     floors = np.where(varied, NARROWEST_LIMIT, ONE_GROUP_LIMIT)

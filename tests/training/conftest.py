@@ -1,0 +1,57 @@
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from fieldelm.cli import main
+from tests.support.tones import saved, takes
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """The command line in this process, as importing scikit-learn again takes seconds."""
+
+    def run(*arguments, exit_code=0):
+        monkeypatch.setattr(sys, "argv", ["fieldelm", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        done = subprocess.CompletedProcess(arguments, ended.value.code, *capsys.readouterr())
+        assert done.returncode == exit_code, done.stdout + done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture
+def run_json(run):
+    return lambda *arguments: json.loads(run(*arguments, "--json").stdout)
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    """Three classes by three people. Shared, so never changed."""
+    return saved(tmp_path_factory.mktemp("data"), takes())
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "model.felm"
+
+
+@pytest.fixture
+def refused(run, tmp_path, out):
+    """Runs a command that must fail, beside an older model that must stay as it is."""
+    out.write_text("an older model")
+
+    def files():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    def refused(cause, exit_code, *arguments):
+        before, done = files(), run(*arguments, exit_code=exit_code)
+        assert re.fullmatch(f"Error: .*({cause}).*", done.stderr.splitlines()[-1]), done.stderr
+        assert not done.stdout
+        assert files() == before
+
+    return refused

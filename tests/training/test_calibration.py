@@ -1,0 +1,92 @@
+"""Lesson weights, the confidence and the unknown flag."""
+
+from dataclasses import replace
+from operator import itemgetter
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from edge.learning.lesson import Lesson
+from edge.learning.novelty import Embedding, Novelty
+from edge.learning.weights import lesson_weights
+from edge.model.model import Model
+from edge.signals.grid import Place
+from edge.stream.classifier import classify_recording
+from export.datasets import Dataset
+from export.training.calibration import sharpness
+from export.training.settings import Settings
+from export.training.trainer import train_model
+from tests.support.tones import take, takes, tone
+
+
+def trained(recordings, method="auto"):
+    settings = Settings(method, {"hidden": "256"} if method == "auto" else {}, window=1.0)
+    return train_model(Dataset(recordings, [], []), settings, score=False).file
+
+
+@pytest.fixture(scope="module")
+def file():
+    return trained(takes(groups="abcde", seconds=12))
+
+
+def mean_of(key, model, signals):
+    lines = classify_recording(model.learner.snapshot(), signals)
+    return np.mean([key(line) for line in lines if line["type"] == "window"])
+
+
+def unknown(model, signals):
+    return mean_of(itemgetter("unknown"), model, signals)
+
+
+def test_a_stretch_weighs_as_the_windows_that_cover_it_up_to_a_limit(file):
+    def total(*lengths, label="mid"):
+        places = [Place(0, 1, index == 0) for length in lengths for index in range(length)]
+        return lesson_weights(places, label, file.manifest).sum()
+
+    one = total(1)
+    assert [total(5), total(1, 1, 1), total(5, 9), total(400)] == pytest.approx(
+        [2 * one, 3 * one, 5 * one, 10 * one]
+    )
+    assert total(1, label="new") == pytest.approx(4 * one, rel=0.01)
+
+
+def test_an_untaught_class_is_unknown_until_three_seconds_teach_it(file):
+    model, new = Model(file), tone("shrill", "dee")
+    assert unknown(model, new) > 0.9
+    assert max(unknown(model, tone(kind, "dee")) for kind in model.classes) < 0.2
+
+    taught = Model(file.with_lessons([Lesson.of("shrill", tone("shrill", "eve", seconds=3))]))
+    assert unknown(taught, new) < 0.1
+    for kind in taught.classes:
+        assert mean_of(lambda line, k=kind: line["label"] == k, taught, tone(kind, "dee")) == 1
+
+
+def test_after_training_on_one_person_the_next_is_known_and_noise_is_not():
+    model = Model(trained(takes(groups=["ann"], seconds=20)))
+    assert np.mean([unknown(model, tone(kind, "bo")) for kind in model.classes]) < 0.2
+    signal = tone("mid")["accel"]
+    noise = np.random.default_rng(0).normal([0, 0, 1], 0.5, signal.values.shape)
+    assert unknown(model, {"accel": replace(signal, values=noise)}) > 0.9
+
+
+def test_classes_that_cannot_be_told_apart_get_an_even_confidence():
+    twins = [take(label, f"{group}{label}", "mid") for label in "xy" for group in "abcdef"]
+    model = Model(trained([*twins, *takes(["slow"], "abcdef")]))
+    twin, plain = (mean_of(itemgetter("confidence"), model, tone(kind)) for kind in ("mid", "slow"))
+    assert twin < 0.8 < plain
+
+
+def test_the_sharpness_is_that_which_drew_the_labels():
+    random = np.random.default_rng(0)
+    scores = random.normal(0, 0.3, (20_000, 4))
+    labels = random.multinomial(1, softmax(6 * scores, axis=1)).argmax(axis=1)
+    assert sharpness(scores, labels) == pytest.approx(6, rel=0.05)
+
+
+def test_distances_worked_by_hand():
+    plain = Embedding(np.eye(2, dtype=np.float32), np.zeros(2, np.float32))
+    references = plain.points(np.float32([[1, 0], [0, 1]]))
+    novelty = Novelty(plain, references, np.array([0, 1]), limits=np.array([0.5, 2.0]))
+    rows = np.float32([[1, 0], [1, 0], [np.e**4, 0]])
+    assert novelty.of(rows, np.array([0, 1, 0])) == pytest.approx([0, 2**0.5 / 2, 2], abs=1e-3)

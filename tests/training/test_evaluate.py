@@ -1,0 +1,145 @@
+from importlib.metadata import distribution
+
+import numpy as np
+import pytest
+
+from edge.recordings import Recording
+from edge.signals.signal import Signal
+from export.datasets import Dataset
+from export.training.folds import split
+from export.training.job import prepare
+from export.training.replay import Replay
+from export.training.settings import Settings
+from export.training.trainer import evaluate_settings, train_model
+from firmware_bridge.stream import Layout
+from tests.support.files import impulse_sample, write_files
+from tests.support.tones import RATE_HZ, SMALL, saved, take, takes, tone
+
+SETTINGS = Settings(window=1.0, options={"hidden": "64"})
+
+
+def plan_of(recordings):
+    job = prepare(Dataset(recordings, [], []), SETTINGS)
+    return job, split(job.corpus)
+
+
+def test_sorted_group_i_is_held_out_in_fold_i_mod_5():
+    job, plan = plan_of(takes(groups="gfedcba", seconds=2))
+    held = [{one.group for one in fold.recordings(job.corpus)} for fold in plan.folds]
+    assert held == [{"a", "f"}, {"b", "g"}, {"c"}, {"d"}, {"e"}]
+
+
+@pytest.mark.parametrize(
+    ("rare", "rule", "by_time"),
+    [("ab", "groups", []), ("af", "stratified groups", []), ("a", "stratified groups", ["shrill"])],
+)
+def test_no_fold_trains_on_what_it_scores_or_lacks_a_class(rare, rule, by_time):
+    job, plan = plan_of([*takes(groups="abcdef", seconds=2), *takes(["shrill"], rare)])
+    assert (plan.rule, plan.by_time) == (rule, by_time)
+    assert sorted(spot for fold in plan.folds for spot in fold.spots) == job.corpus.spots()
+    for fold in plan.folds:
+        allowed = np.flatnonzero(fold.may_train_on(job.spots))
+        assert set(job.examples.labels[allowed]) == {0, 1, 2, 3}
+        for recording, place in (job.spots[row] for row in allowed):
+            scored = (other for owner, other in fold.spots if owner == recording)
+            assert all(min(o.end, place.end) - max(o.start, place.start) < 1e-6 for o in scored)
+
+
+def test_labels_that_only_the_group_gives_away_score_no_better_than_chance():
+    """Any window that leaked across folds would be recognised by its recording's pitch."""
+    pitches = ["slow", "mid", "fast", "shrill"]
+    recordings = [take(label, kind, kind) for label, kind in zip("abab", pitches, strict=True)]
+    assert evaluate_settings(Dataset(recordings, [], []), SETTINGS)[0].answers.accuracy <= 0.5
+
+
+def test_the_scores_count_windows_that_do_not_overlap(run_json, data, tmp_path):
+    saved(tmp_path, [take("slow", "cy", kind="fast", seconds=3), take("mid", "cy", seconds=0.5)])
+    result = run_json("evaluate", data, tmp_path, *SMALL)
+    assert result["confusion"] == [[18, 0, 0], [0, 18, 0], [3, 0, 18]]
+    assert result["recall"] == {"fast": 1, "mid": 1, "slow": 18 / 21}
+    assert (result["accuracy"], result["windows"], result["skipped"]) == (54 / 57, 57, 1)
+    assert result["groups"] == {"ann": 1, "bo": 1, "cy": 18 / 21}
+
+
+def test_one_group_is_split_by_time_and_flagged(run, tmp_path):
+    done = run("evaluate", saved(tmp_path, takes(groups=["ann"], seconds=10)), *SMALL)
+    assert "(optimistic) of 30 windows from held-out stretches of time" in done.stdout
+    assert "Record it on another day" in done.stderr
+
+
+def test_a_model_is_scored_as_it_stands(run, run_json, data, out):
+    run("train", data, "--out", out, *SMALL, "--no-score")
+    fresh = saved(out.parent / "fresh", takes(["mid", "shrill"], ["dee"]))
+    result = run_json("evaluate", fresh, "--model", out)
+    assert (result["recall"], result["optimistic"]) == ({"mid": 1, "shrill": 0}, [])
+    assert "was trained on or taught ann, bo, cy" in run("evaluate", data, "--model", out).stderr
+
+
+def test_an_edge_impulse_export_trains_on_its_training_split_and_is_scored_on_the_other(
+    run_json, tmp_path, out
+):
+    def sample(kind, group):
+        return impulse_sample(9.81 * tone(kind, group)["accel"].values[:250])
+
+    files = {f"training/{k}.{g}.json": sample(k, g) for k in ("slow", "fast") for g in "12"}
+    files |= {f"testing/{label}.3.json": sample("slow", label) for label in ("slow", "fast")}
+    files["testing/anomaly.1.json"] = sample("mid", "1")
+    export = write_files(tmp_path / "export", files)
+    held_out = run_json("train", export, "--out", out, *SMALL)["held_out"]
+    assert (held_out["split"], held_out["confusion"]) == ("test split", [[0, 4], [0, 4]])
+    assert run_json("inspect", out)["training"]["recordings"] == 4
+    for options in (SMALL, ("--model", out)):
+        assert run_json("evaluate", export, *options)["confusion"] == held_out["confusion"]
+
+
+def test_the_replay_counts_misses_false_events_and_delay():
+    model = train_model(Dataset(takes(), [], []), SETTINGS, score=False).model
+    stream = Replay()
+    recordings = [take("mid"), take("fast"), take("fast", kind="slow"), take("mid", seconds=0.5)]
+    stream.play(model.learner.snapshot(), recordings, lambda *_: None)
+    expected = {
+        "recordings": 3,
+        "too_short": 1,
+        "accuracy": 2 / 3,
+        "misses": 1,
+        "false_events": 1,
+        "false_events_per_hour": 3600 / 18,
+        "delay_s": 1.25,  # an event starts with its second window
+    }
+    assert {key: stream.summary()[key] for key in expected} == pytest.approx(expected)
+
+
+def test_a_take_model_is_also_scored_sliding(run_json, tmp_path, out):
+    data = saved(tmp_path / "data", takes(seconds=2))
+    result = run_json("train", data, "--out", out, "--window", "take", "--option", "hidden=64")
+    assert result["held_out"]["windows"] == result["held_out"]["stream"]["windows"] == 9
+
+
+def test_method_all_compares_those_that_fit_and_says_why_not(run, run_json, tmp_path):
+    data = saved(tmp_path, takes(["slow", "fast"], "ab", seconds=4))
+    rows = {row["method"]: row for row in run_json("evaluate", data, "--method", "all")["methods"]}
+    assert "thermal camera" in rows.pop("flame")["skipped"]
+    assert list(rows) == ["auto", "oselm", "mslrf", "mkeln", "fuzzy", "iirvfl"]
+    for row in rows.values():
+        assert row["windows"] == 8
+        assert min(row[key] for key in ("training_s", "latency_ms", "file_bytes", "device_mb")) > 0
+    assert rows["auto"]["accuracy"] == rows["mslrf"]["accuracy"] == 1
+
+
+def test_real_shoulder_exercises_reach_85_per_cent_for_new_people():
+    """The recordings of Burns and others (2018) come with the seglearn package."""
+    path = distribution("seglearn").locate_file("seglearn/data/watch_dataset.npy")
+    watch = np.load(path, allow_pickle=True).item()
+    layout = Layout(("ax", "ay", "az"), unit="g")
+    recordings = [
+        Recording(
+            {"accel": Signal(layout, np.arange(len(samples)) / RATE_HZ, samples[:, :3])},
+            f"take {index}",
+            watch["y_labels"][watch["y"][index]],
+            f"{watch['subject'][index]:02}",
+        )
+        for index, samples in enumerate(watch["X"])
+    ]
+    answers = evaluate_settings(Dataset(recordings, [], []), Settings(window=2.0))[0].answers
+    assert len(answers.spots) == 2369
+    assert answers.accuracy >= 0.85
