@@ -19,8 +19,8 @@ _CORE = (
 
 
 def python_root(release):
-    """Enough for qemu-user to run Python."""
-    root = debian_root(release, ["python3", "libstdc++6"])
+    """Enough for qemu-user to run Python. Trixie's also has cloud-init, for its schema."""
+    root = debian_root(release, ["python3", "libstdc++6", *["cloud-init"] * (release == "trixie")])
     # qemu 7.2 would show this machine's own, on which importing onnxruntime crashes.
     cores = "".join(_CORE.format(index) for index in range(os.cpu_count()))
     (root / "proc").mkdir(exist_ok=True)
@@ -37,6 +37,16 @@ def debian_root(release, packages):
         if not root.exists():
             _unpack(release, packages, root)
     return root
+
+
+def compile_bytecode(root, *folders):
+    """Of the standard library and ``folders``. It spares the emulator half of its work."""
+    version = (root / "usr/bin/python3").readlink().name
+    if python := shutil.which(version):
+        unused = "/(tests?|lexers|pip|tools|transformers|quantization|f2py|distutils)/"
+        command = [python, "-m", "compileall", "-qq", "-x", unused, root / "usr/lib" / version]
+        pyenv = {"PYENV_VERSION": version.removeprefix("python")}
+        subprocess.run([*command, *folders], env=os.environ | pyenv, check=False)
 
 
 def _unpack(release, packages, root):

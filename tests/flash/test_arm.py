@@ -17,7 +17,7 @@ from export.demo.data import NOVEL
 from export.demo.rig import RATES, tracks_of
 from firmware_bridge.simulator import Player, open_virtual_port
 from tests.flash import cards
-from tests.flash.debian import python_root
+from tests.flash.debian import compile_bytecode, python_root
 from tests.support.cli import fieldelm, fieldelm_json
 from tests.support.models import saved_model, saved_take
 from tests.support.needs import need_program
@@ -101,7 +101,9 @@ def assert_same_answers(lines, expected):
 @pytest.mark.usefixtures("cached_wheels")
 @pytest.mark.parametrize(("release", "processor"), SYSTEMS)
 def test_arm_predicts_learns_and_streams_as_the_host_does(tmp_path, host, release, processor):
-    python = emulated_python(python_root(release), unpacked_card(tmp_path, release), processor)
+    root, site = python_root(release), unpacked_card(tmp_path, release)
+    compile_bytecode(root, site)
+    python = emulated_python(root, site, processor)
     state = f"--state={shutil.copytree(host.untaught, tmp_path / 'state')}"
     with open_virtual_port() as accel, open_virtual_port() as thermal:
         ports = {"accel": accel, "thermal": thermal}

@@ -49,7 +49,7 @@ def test_the_units_name_the_places_that_the_installer_uses():
 
 
 def test_the_user_data_fits_the_schema_of_trixies_cloud_init():
-    [path] = debian_root("trixie", ["python3", "cloud-init"]).rglob("schema-cloud-config-v1.json")
+    [path] = python_root("trixie").rglob("schema-cloud-config-v1.json")
     validator = jsonschema.Draft4Validator(json.loads(path.read_text()))
     ours = hooked_user_data(cards.stock_card("trixie")["user-data"])
     validator.validate(yaml.safe_load(ours))

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 from tests.flash.cards import write_folder, write_image
-from tests.flash.debian import debian_root
+from tests.flash.debian import compile_bytecode, debian_root
 
 PACKAGES = [
     *("?essential", "systemd-sysv", "udev", "dbus", "kmod", "mount", "passwd", "iproute2"),
@@ -59,7 +59,7 @@ def build_system(release, card, work):
     root = work / "root"
     run("cp", "-a", debian_root(release, PACKAGES + CLOUD_INIT * has_cloud_init), root)
     _configure(root, UNITS + CLOUD_UNITS * has_cloud_init)
-    _compile_bytecode(root)
+    compile_bytecode(root, root / "usr/lib/python3")
     kernel = next(root.glob("boot/vmlinuz-*"))
     version = kernel.name.removeprefix("vmlinuz-")
     run("depmod", "-b", root, version)
@@ -91,16 +91,6 @@ def _configure(root, units):
     shutil.rmtree(root / "etc/init.d")  # or systemctl would try to run Arm programs
     run("systemctl", f"--root={root}", "enable", *units)
     run("systemctl", f"--root={root}", "mask", *SLOW_UNITS)
-
-
-def _compile_bytecode(root):
-    """Saves the emulator minutes, if this machine has the same Python."""
-    version = (root / "usr/bin/python3").readlink().name
-    if python := shutil.which(version):
-        folders = root / "usr/lib" / version, root / "usr/lib/python3"
-        subprocess.run(
-            [python, "-m", "compileall", "-qq", "-s", root, "-p/", *folders], check=False
-        )
 
 
 def _write_initrd(root, version, work):
