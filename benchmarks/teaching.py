@@ -39,9 +39,8 @@ class Trial:
             self.people[take.group].append(take)
 
     def teach_only(self, takes):
-        self.model.learner.relearn(
-            self.model.file, (Lesson.of(take.label, part(take, 0, TAUGHT_S)) for take in takes)
-        )
+        lessons = [Lesson.of(take.label, part(take, 0, TAUGHT_S)) for take in takes]
+        self.model.learner.relearn(self.model.file, lessons)
 
     def right(self, takes):
         """For windows that do not overlap, whether the top class is the take's."""

@@ -22,6 +22,8 @@ _HOMES = {
     "MSLRFClassifier": "export.estimators.mslrf",
     "OSELMClassifier": "export.estimators.oselm",
     "EmpiricalKernelMap": "export.estimators.kernels",
+    "FrameFeatures": "export.methods.auto.frames",
+    "MotionFeatures": "export.methods.auto.motion",
     "LocalReceptiveFields": "export.estimators.fields",
     "RandomHiddenLayer": "export.estimators.hidden",
 }

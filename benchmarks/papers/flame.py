@@ -18,9 +18,8 @@ def held_out_accuracy(method, examples, seed):
     predicted = np.empty_like(examples.labels)
     for train, test in LeaveOneGroupOut().split(examples.labels, groups=examples.groups):
         result = fit(method, examples.subset(train), seed, silent)
-        predicted[test] = (result.graph.hidden(examples.subset(test).inputs) @ result.beta).argmax(
-            1
-        )
+        scores = result.graph.hidden(examples.subset(test).inputs) @ result.beta
+        predicted[test] = scores.argmax(axis=1)
     return balanced_accuracy_score(examples.labels, predicted)
 
 

@@ -29,7 +29,7 @@ def plateau_mask(rows: int, columns: int, spread: float, level: float) -> Array:
         (np.arange(side) - (side - 1) / 2) / (spread * side) for side in (rows, columns)
     )
     gaussian: Array = np.exp(-(down[:, None] ** 2 + across**2) / 2)
-    return np.minimum(1.0, gaussian / level)
+    return np.asarray(np.minimum(1.0, gaussian / level))
 
 
 class EnhancedFields(Layer):

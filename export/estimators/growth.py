@@ -59,7 +59,7 @@ class Network:
             self._gram[-1] = self._gram[:, -1] = output @ self.columns
             self._refit()
         else:
-            step = output @ self.residual / max(output @ output, _DEAD_NODE)
+            step = output @ self.residual / max(float(output @ output), _DEAD_NODE)
             self.beta = np.vstack([self.beta, step])
             self.residual = self.residual - np.outer(output, step)
         self._last_drop = before - np.square(self.residual).sum(axis=0)

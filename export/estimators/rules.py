@@ -8,7 +8,7 @@ from export.estimators.layer import Array, Layer, Values
 from export.graphs.builder import concatenate
 
 SET_NAMES = ("very low", "low", "medium", "high", "very high")
-CHOICES = 2 ** len(SET_NAMES)
+CHOICES: int = 2 ** len(SET_NAMES)  # of which sets a rule allows for an input
 _CENTRES = np.linspace(0, 1, len(SET_NAMES), dtype=np.float32)
 _LEAST_MEMBERSHIP = 1e-6
 
@@ -42,7 +42,7 @@ class FuzzyRules(Layer):
         choices = (self.allowed_ << np.arange(len(SET_NAMES))[:, None, None]).sum(axis=0)
         shares = self.read_ / (self.read_.sum(axis=0) if self.geometric else 1)
         chosen = np.arange(CHOICES)[:, None] == choices[:, None]
-        return (chosen * shares[:, None]).reshape(-1, self.n_rules).astype(np.float32)
+        return np.asarray(chosen * shares[:, None], np.float32).reshape(-1, self.n_rules)
 
     def working_values(self) -> int:
         return 4 * CHOICES * self.input_size + self.n_rules

@@ -86,7 +86,7 @@ def _frames(window: Floats32, spec: SensorSpec) -> Picture:
     strip = np.hstack(list(np.pad(frames, [(0, 0), (0, 0), (0, 1)], constant_values=np.nan)))
     low, high, stream = frames.min(), frames.max(), io.BytesIO()
     colours = colormaps[FRAME_COLOURS]((strip[:, :-1] - low) / (high - low or 1))
-    image.imsave(stream, colours, format="png", metadata={"Software": None})
+    image.imsave(stream, colours, format="png", metadata={"Software": ""})
     return Picture(_data_url(stream), f"{low:.4g} (dark) to {high:.4g} (bright) {_unit(spec.unit)}")
 
 

@@ -91,11 +91,12 @@ def _teaching(fit: Fit) -> Teaching:
 
 def _held_out(fit: Fit, sketch: Floats32) -> Iterator[HeldOut]:
     sample, fitted, labels = fit.sample, fit.fitted, fit.sample.examples.labels
+    units, class_count = fit.beta.shape
     blind = fitted.blind(sample.examples.inputs) if fitted.blind else {}
     for fold in np.unique(sample.folds).tolist():
         hidden, held = blind.get(fold, sample.hidden), sample.folds == fold
         kept = held if held.all() else ~held
-        statistics = Statistics.empty(*fit.beta.shape, fitted.ridge, fitted.mixing)
+        statistics = Statistics.empty(units, class_count, fitted.ridge, fitted.mixing)
         statistics.add(hidden[kept], labels[kept], sample.weights[kept])
         scores = hidden[held] @ cholesky.solve(factor(statistics), statistics.b)
         novelty = _novelty(hidden[kept], labels[kept], sketch)

@@ -127,7 +127,7 @@ def spread(labels: Ints, per_class: int) -> Ints:
 
 def evenly(rows: Ints, most: int) -> Ints:
     count = min(most, len(rows))
-    return rows[(2 * np.arange(count) + 1) * len(rows) // (2 * count)]
+    return np.asarray(rows[(2 * np.arange(count) + 1) * len(rows) // (2 * count)])
 
 
 def _cutter(recording: Recording, contract: Contract) -> Cutter:

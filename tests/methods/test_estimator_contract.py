@@ -18,6 +18,8 @@ ESTIMATORS = [
     fieldelm.RandomHiddenLayer(16),
     fieldelm.LocalReceptiveFields(),
     fieldelm.EmpiricalKernelMap(20),
+    fieldelm.MotionFeatures(),
+    fieldelm.FrameFeatures(),
 ]
 
 
