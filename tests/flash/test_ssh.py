@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -56,10 +57,11 @@ def test_a_pi_keeps_its_lessons_from_install_to_uninstall(tmp_path, model_path):
     files.mkdir()
     second, third = saved_model(files, seed=1), saved_model(tmp_path, seed=2)
     recording = shutil.copy(saved_take(tmp_path, "idle"), files)
-    with pretend_pi(files) as pi, playing(take(NOVEL, seed=501), speed=2) as (player, sensors):
-        pi.shell(f"chgrp dialout {(port := player.ports['accel'].address)}; chmod 660 {port}")
+    with playing(take(NOVEL, seed=501), speed=1) as (player, _), pretend_pi(files) as pi:
+        port = Path(player.ports["accel"].address).resolve()
+        pi.shell(f"chgrp dialout {port}; chmod 660 {port}")  # as udev leaves a serial port
         nothing_changes_on_a_dry_run_or_a_wrong_password(pi)
-        an_install_restores_the_pull(pi, ["--restore", pull, *sensors])
+        an_install_restores_the_pull(pi, ["--restore", pull, f"--sensor=accel={port},rate=100"])
         assert holdings(pi) == (True, read_model_file(model_path).id, [lesson])
 
         lessons = [lesson, *two_users_share_the_state(pi, second, recording)]

@@ -1,6 +1,8 @@
 """A Debian arm64 system, laid out and started the way Raspberry Pi OS is."""
 
 import lzma
+import os
+import re
 import shutil
 import subprocess
 
@@ -30,6 +32,9 @@ ETC = {
     "pam.d/common-session": "session required pam_unix.so\n",
     "pam.d/common-session-noninteractive": "session required pam_unix.so\n",
     "ssh/sshd_config": "UsePAM yes\n",
+    "sysusers.d/pi.conf": (
+        "u sshd - - /run/sshd\nu pi 1000 - /home/pi /bin/bash\nm pi dialout\nm pi sudo\n"
+    ),
     "systemd/network/wired.network": "[Match]\nType=ether\n[Network]\nAddress=10.0.2.15/24\n",
     "cloud/cloud.cfg.d/99_pi.cfg": (
         "datasource_list: [NoCloud, None]\n"
@@ -48,8 +53,8 @@ ETC = {
 UNITS = ["userconfig", "systemd-networkd", "ssh"]
 CLOUD_UNITS = ["cloud-init-main", "cloud-init-local", "cloud-init-network", "cloud-config"]
 SLOW_UNITS = [
-    *("ldconfig", "systemd-hwdb-update", "systemd-journal-catalog-update", "systemd-sysusers"),
-    *("systemd-networkd-wait-online", "getty.target", "timers.target", "modprobe@.service"),
+    *("ldconfig.service", "systemd-hwdb-update.service", "systemd-journal-catalog-update.service"),
+    *("systemd-networkd-wait-online.service", "getty.target", "timers.target", "modprobe@.service"),
 ]
 
 
@@ -76,21 +81,30 @@ def _configure(root, units):
     for name, text in ETC.items():
         (root / "etc" / name).parent.mkdir(parents=True, exist_ok=True)
         (root / "etc" / name).write_text(text)
-    for folder in ("dev", "boot/firmware", "opt", "usr/local/bin"):
+    for folder in ("dev", "boot/firmware", "home/pi", "opt", "usr/local/bin"):
         (root / folder).mkdir(parents=True, exist_ok=True)
     for name in ("passwd", "group"):
         shutil.copy(root / f"usr/share/base-passwd/{name}.master", root / "etc" / name)
     for link, target in {"awk": "mawk", "nc": "/bin/nc.openbsd"}.items():
         (root / "usr/bin" / link).symlink_to(target)
     for certificate in sorted(root.glob("usr/share/ca-certificates/*/*.crt"))[:1]:
+        (root / "etc/ssl/certs").mkdir(parents=True, exist_ok=True)
         shutil.copy(certificate, root / "etc/ssl/certs/ca-certificates.crt")  # cloud-init loads it
-    run("systemd-sysusers", f"--root={root}")
-    run("systemd-sysusers", f"--root={root}", "--inline", "u sshd - - /run/sshd")
-    run("useradd", f"--prefix={root}", "-m", "-u1000", "-s/bin/bash", "-Gdialout,sudo", "pi")
+    os.chown(root / "home/pi", 1000, 1000)
     run("ssh-keygen", "-q", "-N", "", "-ted25519", "-f", root / "etc/ssh/ssh_host_ed25519_key")
-    shutil.rmtree(root / "etc/init.d")  # or systemctl would try to run Arm programs
-    run("systemctl", f"--root={root}", "enable", *units)
-    run("systemctl", f"--root={root}", "mask", *SLOW_UNITS)
+    shutil.rmtree(root / "etc/init.d")
+    for unit in units:
+        _enable(root, f"{unit}.service")
+    for unit in SLOW_UNITS:
+        (root / "etc/systemd/system" / unit).symlink_to("/dev/null")
+
+
+def _enable(root, unit):
+    [path] = root.glob(f"[el]*/systemd/system/{unit}")
+    [target] = re.findall(r"(?m)^WantedBy=(.*)", path.read_text())
+    wants = root / f"etc/systemd/system/{target}.wants"
+    wants.mkdir(exist_ok=True)
+    (wants / unit).symlink_to(f"/{path.relative_to(root)}")
 
 
 def _write_initrd(root, version, work):

@@ -11,7 +11,8 @@ from tests.support.cli import wait_for
 PATIENCE_S = 3600
 RIG_WORDS = (
     "console=ttyAMA0 systemd.debug_shell=hvc0 systemd.default_timeout_start_sec=900 "
-    "systemd.firstboot=off mitigations=off init_on_alloc=0 apparmor=0 audit=0"
+    "systemd.firstboot=off mitigations=off init_on_alloc=0 apparmor=0 audit=0 "
+    "quiet systemd.journald.forward_to_console=1"
 )
 
 
