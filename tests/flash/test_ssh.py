@@ -18,8 +18,10 @@ from tests.support.service import playing
 STORE_VERSION = "od -An -j63 -N1 -tu1 /var/lib/fieldelm/fieldelm.sqlite"
 NEW_TABLE = {"edge/device/store.py": 'MIGRATIONS += ("CREATE TABLE notes (text TEXT);",)'}
 LOSES_LESSONS = {"edge/device/store.py": 'MIGRATIONS += ("DELETE FROM lessons;",)'}
-CANNOT_START = {
-    "edge/service/running.py": "def follow(*_): raise FieldelmError('This release is broken.')"
+CANNOT_START = {  # its message shows whether people could have taught the doomed store
+    "edge/service/running.py": (
+        "def follow(*_): raise FieldelmError(f'Mode {Path(\"/var/lib/fieldelm\").stat()[0]:o}')"
+    )
 }
 
 
@@ -67,7 +69,7 @@ def test_a_pi_keeps_its_lessons_from_install_to_uninstall(tmp_path, model_path):
         lessons = [lesson, *two_users_share_the_state(pi, second, recording)]
         for faults, cause in [
             (LOSES_LESSONS, "0 lessons, not .* 3 lessons"),
-            (NEW_TABLE | CANNOT_START, "did not start:(?s:.*)This release is broken"),
+            (NEW_TABLE | CANNOT_START, "did not start:(?s:.*)Mode 42760"),
         ]:
             release = next_release(tmp_path / f"faulty{len(faults)}", faults)
             an_upgrade_fails(pi, release, ["--model", third, "--name", "lost"], cause)
