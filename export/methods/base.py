@@ -56,6 +56,7 @@ class Fitted:
     # For a map that was fitted with the labels, and so flatters any score on its own examples:
     # item k holds the inputs' hidden rows under a map that never saw the labels of inner fold k.
     blind: Callable[[Windows], Mapping[int, Floats32]] | None = None
+    copies: Examples | None = None  # altered examples, which the readout learns too
 
 
 class Method(Protocol):

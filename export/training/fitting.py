@@ -47,6 +47,9 @@ def fit(method: Method, examples: Examples, seed: int, progress: Progress) -> Fi
     graph, labels, weights = Graph(onnx), examples.labels, _weights(examples, fitted)
     kept = spread(labels, SAMPLE_ROWS // len(examples.classes))
     statistics, hidden = _count(graph, fitted, examples, weights, kept, progress)
+    if copies := fitted.copies:
+        of_class = np.bincount(labels, weights)[copies.labels] / np.bincount(labels)[copies.labels]
+        statistics.add(finite(graph.hidden(copies.inputs)), copies.labels, of_class)
     shares = np.bincount(labels, weights)[labels[kept]] / np.bincount(labels[kept])[labels[kept]]
     folds = inner_folds(labels, examples.groups)[kept]
     beta = cholesky.solve(factor(statistics), statistics.b)

@@ -14,7 +14,8 @@ from edge.arrays import Floats, Floats32
 from export.methods.auto.scatter import Scatter
 
 COMPONENTS = 96
-DISCRIMINANT_SCALE = 0.5  # against the components
+DISCRIMINANT_SCALE = 0.4  # against the components
+STEADINESS = 30.0  # how strongly the components avoid what a changed set-up moves
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class Directions:
     def find(cls, scatter: Scatter, before: Floats, after: Floats) -> Self:
         """``before`` and ``after`` are the columns' variances, without and with weighing."""
         gram, moments, rows = scatter.gram, scatter.moments, scatter.rows
-        components = _unit_energy(_components(gram, (before * after) ** 0.25), rows)
+        components = _unit_energy(_components(scatter, np.sqrt(before * after)), rows)
 
         def joined(gram: Floats, moments: Floats) -> Floats32:
             discriminants = linalg.cho_solve(linalg.cho_factor(gram + np.diag(1 / after)), moments)
@@ -40,12 +41,13 @@ class Directions:
         return cls(joined(gram, moments), blind)
 
 
-def _components(gram: Floats, scales: Floats) -> Floats:
-    largest = (max(0, len(gram) - COMPONENTS), len(gram) - 1)
-    axes: Floats = linalg.eigh(gram * np.outer(scales, scales), subset_by_index=largest)[1]
-    return axes * scales[:, None]
+def _components(scatter: Scatter, variances: Floats) -> Floats:
+    """The directions that vary most, for the coefficients that they need and their jitter."""
+    cost = np.diag(variances.sum() / variances) + STEADINESS * scatter.jitter
+    axes: Floats = linalg.eigh(scatter.plain_gram, cost, check_finite=False)[1]
+    return axes[:, -COMPONENTS:]
 
 
 def _unit_energy(directions: Floats, rows: Floats32) -> Floats:
-    energy = np.square(rows @ directions).sum(axis=1).mean()
+    energy = np.square(rows @ directions.astype(np.float32)).sum(axis=1).mean()
     return directions / np.sqrt(energy) if energy > 1e-12 else directions

@@ -1,5 +1,6 @@
 """Puts the steps of the default method together."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated
@@ -21,7 +22,8 @@ from export.methods.base import Examples, Fitted
 from export.methods.limits import Footprint, Positive, input_values
 
 MOST_FRAMES = 12
-RIDGE = 0.3  # for hidden rows of unit length
+RIDGE_PER_WINDOW, RIDGE_RANGE = 8e-5, (0.03, 0.3)  # for hidden rows of unit length
+ENOUGH_WINDOWS, MOST_COPIES = 2000, 3  # varied copies fill a small data set up to the first
 UNBALANCED = 5  # times as many windows in the largest class as in the smallest
 
 
@@ -45,17 +47,29 @@ class AutoMethod(Struct, frozen=True):
         directions = Directions.find(scatter, before, after)
         frequencies = draw_frequencies(directions.full.shape[1], self.hidden // 2, random)
         features = HiddenMap(sensors, scatter.centre, directions, frequencies)
+        ridge = float(np.clip(RIDGE_PER_WINDOW * len(examples), *RIDGE_RANGE))
         return Fitted(
             features,
-            self.ridge or RIDGE * self.hidden / 2,
+            self.ridge or ridge * self.hidden / 2,
             balanced=_is_unbalanced(examples.labels),
             details={"feature weights": _shares(sensors.blocks, after)},
             blind=features.blind,
+            copies=_varied_copies(sensors, examples, random),
         )
 
 
 def _adapted(spec: SensorSpec) -> SensorSpec:
     return replace(spec, samples=min(spec.samples, MOST_FRAMES)) if spec.shape else spec
+
+
+def _varied_copies(
+    sensors: SensorFeatures, examples: Examples, random: np.random.RandomState
+) -> Examples | None:
+    count = min(ENOUGH_WINDOWS - len(examples), MOST_COPIES * len(examples))
+    if count <= 0:
+        return None
+    copies = examples.subset(np.resize(random.permutation(len(examples)), count))
+    return dataclasses.replace(copies, inputs=sensors.varied(copies.inputs, random))
 
 
 def _is_unbalanced(labels: Ints) -> bool:

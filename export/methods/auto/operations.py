@@ -19,9 +19,18 @@ def cosine(x: Values) -> Values:
     return x.op("Cos") if isinstance(x, Tensor) else np.cos(x)
 
 
-def norm(x: Values, axis: int) -> Values:
-    """The Euclidean length along an axis, which is kept."""
-    return np.sqrt((x * x).sum(axis, keepdims=True))
+def sum_of_squares(x: Values) -> Values:
+    """Along the last axis, which is kept."""
+    if isinstance(x, Tensor):
+        return x.op("ReduceSumSquare", axes=[-1])
+    return np.einsum("...i,...i", x, x)[..., None]
+
+
+def shares(x: Values) -> Values:
+    """Each row of values that are not negative, divided by its sum. A row of zeros stays so."""
+    if isinstance(x, Tensor):
+        return x.op("LpNormalization", p=1)
+    return x / np.maximum(x.sum(-1, keepdims=True), np.finfo(x.dtype).tiny)
 
 
 def patches(images: Array, side: int, stride: int) -> Array:
@@ -53,3 +62,21 @@ def image_max(maps: Values) -> Values:
     if isinstance(maps, Tensor):
         return maps.op("GlobalMaxPool")
     return maps.max((2, 3), keepdims=True)
+
+
+def interpolate(images: Values, points: Values) -> Values:
+    """Bilinear samples at an upright grid of (n, rows, columns, 2) points.
+
+    A point is x then y, and -1 and 1 are the middles of the outer pixels, which go on outwards.
+    """
+    if isinstance(images, Tensor):
+        return images.op("GridSample", points, align_corners=1, padding_mode="border")
+    down = _tents(points[:, :, 0, 1], images.shape[2])
+    across = _tents(points[:, 0, :, 0], images.shape[3])
+    return down @ images @ across.transpose(0, 1, 3, 2)
+
+
+def _tents(places: Array, length: int) -> Array:
+    pixels = (places.clip(-1, 1)[:, None, :, None] + 1) * ((length - 1) / 2)
+    weights: Array = np.maximum(1 - np.abs(pixels - np.arange(length, dtype=places.dtype)), 0)
+    return weights

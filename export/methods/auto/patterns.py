@@ -1,18 +1,61 @@
-"""Finds the typical patches of some images, to use as filters."""
+"""Finds the typical patches of some images, and measures how well each fits anywhere."""
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from export.estimators.layer import Array, sample_rows
-from export.methods.auto.operations import patches
+from export.estimators.layer import Array, Values, sample_rows
+from export.methods.auto.operations import patches, positive_part, responses
 
+COUNT, SIDE = 96, 7
 IMAGES = 128
-CANDIDATES, PATCHES = 15_000, 3000
+CANDIDATES, PATCHES = 10_000, 3000
 ROUNDS = 4
 WHITENING_FLOOR = 2.0  # of the mean eigenvalue; whitening fully would bring up the pixel noise
 
 
-def learn_patterns(images: Array, count: int, side: int, random: np.random.RandomState) -> Array:
-    """(count, channels, side, side): spherical k-means on partly whitened patches."""
+@dataclass(frozen=True, eq=False)
+class Patterns:
+    filters: Array  # (count, channels, side, side)
+    stride: int
+    over_rows: Array  # these two average the patch at each position
+    over_columns: Array
+
+    @classmethod
+    def learn(cls, images: Array, random: np.random.RandomState) -> Self:
+        """From (n, channels, rows, columns) images of about unit variance."""
+        _, channels, rows, columns = images.shape
+        side = min(SIDE, max(rows, columns) // 4 * 2 + 1)
+        stride = 2 if max(rows, columns) > 8 else 1
+        over_rows = np.tile(_boxes(rows, side, stride), channels) / channels
+        matrices = (m.astype(images.dtype) for m in (over_rows, _boxes(columns, side, stride).T))
+        return cls(_cluster(images, COUNT, side, random), stride, *matrices)
+
+    @property
+    def count(self) -> int:
+        return len(self.filters)
+
+    @property
+    def working_values(self) -> int:
+        positions = len(self.over_rows) * self.over_columns.shape[1]
+        return positions * (self.filters[0].size + 3 * self.count)
+
+    def maps(self, images: Values) -> Values:
+        """(n, count, rows, columns). Strong patches are damped, so that form counts, not heat."""
+        squares = (images * images).reshape(-1, 1, self.over_rows.shape[1], len(self.over_columns))
+        strength = np.sqrt(self.over_rows @ squares @ self.over_columns + 1.0)
+        return positive_part(responses(images, self.filters, self.stride)) / strength
+
+
+def _boxes(length: int, side: int, stride: int) -> Array:
+    near = np.abs(np.arange(0, length, stride)[:, None] - np.arange(length)) <= side // 2
+    weights: Array = near / side
+    return weights
+
+
+def _cluster(images: Array, count: int, side: int, random: np.random.RandomState) -> Array:
+    """Spherical k-means on partly whitened patches."""
     rows = _striking_patches(sample_rows(images, IMAGES, random), side, random)
     rows -= rows.mean(axis=0)
     whitening = _whitening(rows)
@@ -21,7 +64,7 @@ def learn_patterns(images: Array, count: int, side: int, random: np.random.Rando
     for _ in range(ROUNDS):
         members = np.eye(count, dtype=rows.dtype)[(points @ centres.T).argmax(axis=1)]
         centres = _unit_rows(members.T @ points + centres)
-    return (centres @ whitening).reshape(count, -1, side, side).astype(images.dtype)
+    return _unit_rows(centres @ whitening).reshape(count, -1, side, side).astype(images.dtype)
 
 
 def _striking_patches(images: Array, side: int, random: np.random.RandomState) -> Array:

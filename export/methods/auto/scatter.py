@@ -7,13 +7,14 @@ import numpy as np
 
 from edge.arrays import Floats, Floats32, Ints
 from edge.progress import Progress
-from export.estimators.layer import sample_rows
 from export.methods.auto.sensors import SensorFeatures
 from export.methods.base import Examples
 from export.methods.ridge import inner_folds
 
-CHUNK = 256
-KEPT_ROWS = 2000
+CHUNK = 512
+PAIRS = 384  # windows that are measured both as they are and varied
+VARIED_SHARE = 0.5
+KEPT_ROWS = 1500
 # Features are logarithms, correlations and standard scores, so less spread than this is noise.
 LEAST_SPREAD = 0.02
 
@@ -23,7 +24,7 @@ class Fold:
     """Sums over the standardised rows Z of some groups, and their centred targets T."""
 
     index: int
-    gram: Floats  # Z'Z
+    gram: Floats  # Z'Z, as if a share of the rows came from a changed set-up
     moments: Floats  # Z'T
     rows: Floats32  # a bounded sample of Z, to score candidates on
     labels: Ints
@@ -33,6 +34,8 @@ class Fold:
 class Scatter:
     centre: Floats32
     spread: Floats32
+    jitter: Floats  # the mean outer product of what a changed set-up adds to a row of Z
+    count: int
     folds: list[Fold]
 
     @classmethod
@@ -43,36 +46,46 @@ class Scatter:
         random: np.random.RandomState,
         progress: Progress,
     ) -> Self:
-        """Each window counts half as it is, and half as a changed set-up would give it."""
-        everything = np.arange(len(examples))
-        sample = features.transform(examples.subset(sample_rows(everything, CHUNK, random)).inputs)
-        centre, spread = sample.mean(axis=0), sample.std(axis=0) + LEAST_SPREAD
-        one_hot = np.eye(len(examples.classes), dtype=np.float32)
-        targets = one_hot - np.bincount(examples.labels, minlength=len(one_hot)) / len(examples)
-        fold_of, folds, done = inner_folds(examples.labels, examples.groups), [], 0
-        for index in np.unique(fold_of):
+        scatter = cls._without_folds(features, examples, random)
+        fold_of, done = inner_folds(examples.labels, examples.groups), 0
+        shares = np.bincount(examples.labels, minlength=len(examples.classes)) / len(examples)
+        targets = (np.eye(len(shares)) - shares).astype(np.float32)
+        for index in np.unique(fold_of).tolist():
             members = random.permutation(np.flatnonzero(fold_of == index))
             room = -(-len(members) * KEPT_ROWS // len(examples))
-            gram, moments = np.zeros((len(centre),) * 2), np.zeros((len(centre), len(one_hot)))
-            kept = []
+            gram = VARIED_SHARE * len(members) * scatter.jitter
+            moments, kept = np.zeros((len(gram), len(targets))), []
             for first in range(0, len(members), CHUNK):
                 progress("Measuring features", done, len(examples))
                 chunk = examples.subset(members[first : first + CHUNK])
-                both = (chunk.inputs, features.varied(chunk.inputs, random))
-                plain, varied = ((features.transform(x) - centre) / spread for x in both)
-                gram += (plain.T @ plain + varied.T @ varied) / 2
-                moments += (plain + varied).T @ targets[chunk.labels] / 2
-                kept += [plain] if first < room else []
+                rows = (features.transform(chunk.inputs) - scatter.centre) / scatter.spread
+                gram += rows.T @ rows
+                moments += rows.T @ targets[chunk.labels]
+                kept += [rows[: room - first]] if first < room else []
                 done += len(chunk)
-            rows = np.concatenate(kept)
-            folds.append(
-                Fold(int(index), gram, moments, rows, examples.labels[members[: len(rows)]])
-            )
-        return cls(centre, spread, folds)
+            labels = examples.labels[members[:room]]
+            scatter.folds.append(Fold(index, gram, moments, np.concatenate(kept), labels))
+        return scatter
+
+    @classmethod
+    def _without_folds(
+        cls, features: SensorFeatures, examples: Examples, random: np.random.RandomState
+    ) -> Self:
+        """A feature that a changed set-up moves far gets a wide spread, and so counts little."""
+        inputs = examples.subset(np.resize(random.permutation(len(examples)), PAIRS)).inputs
+        plain = features.transform(inputs)
+        moves = features.transform(features.varied(inputs, random)) - plain
+        spread = np.sqrt(plain.var(axis=0) + np.square(moves).mean(axis=0)) + LEAST_SPREAD
+        moves = (moves / spread).astype(np.float64)
+        return cls(plain.mean(axis=0), spread, moves.T @ moves / PAIRS, len(examples), [])
 
     @property
     def gram(self) -> Floats:
         return np.sum([fold.gram for fold in self.folds], axis=0)
+
+    @property
+    def plain_gram(self) -> Floats:
+        return self.gram - VARIED_SHARE * self.count * self.jitter
 
     @property
     def moments(self) -> Floats:

@@ -13,7 +13,7 @@ from export.estimators.layer import Array, Values
 LONGEST_SEGMENT = 128
 MOST_BANDS = 32
 EVEN_BINS = 16  # bands widen from about here on
-FLOOR = 1e-4
+FLOOR = 1e-3  # of the series' mean power, so that a quieter sensor gives the same features
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,14 +29,16 @@ class Bands:
         starts = np.linspace(0, samples - length, math.ceil(2 * samples / length) - 1)
         segments = np.rint(starts).astype(np.intp)[:, None] + np.arange(length)
         pooling = np.tile(_membership(length // 2 + 1), (2 * len(starts), 1)) / len(starts)
-        return cls(series, segments, _waves(length).astype(dtype), pooling.astype(dtype))
+        return cls(
+            series, segments, _waves(length).astype(dtype), (samples * pooling).astype(dtype)
+        )
 
     @property
     def count(self) -> int:
         return self.pooling.shape[1]
 
     def powers(self, series: Values) -> Values:
-        """(n, series, samples) to (n, series, bands)."""
+        """(n, series, samples), each of about unit length, to (n, series, bands)."""
         pieces = series if len(self.segments) == 1 else series.take(self.segments, axis=2)
         amplitudes = pieces.reshape(-1, len(self.waves)) @ self.waves
         squares = (amplitudes * amplitudes).reshape(-1, self.series, len(self.pooling))

@@ -10,7 +10,8 @@ from export.methods.auto.blocks import Block
 from export.methods.auto.scatter import Fold, Scatter
 
 RIDGE = 0.05  # for rows of unit energy
-STEPS = 8
+STEPS = 4
+CAUTION = 3.0  # the precision of the prior on each block's log weight
 INDEPENDENT_WINDOWS = 300  # neighbouring windows repeat each other, so more prove no more
 SHARPNESS = 8.0
 FORGIVEN = 0.02  # caps the loss of one window, which may be mislabelled
@@ -30,7 +31,7 @@ def column_variances(blocks: Sequence[Block], scatter: Scatter) -> tuple[Floats,
 
 
 class HeldOutLoss:
-    """Cross-entropy on each fold in turn, plus a unit normal prior, and its gradient.
+    """Cross-entropy on each fold in turn, plus a normal prior, and its gradient.
 
     The point holds logarithms: a weight for each block, one for all, and the softmax's sharpness.
     """
@@ -45,7 +46,8 @@ class HeldOutLoss:
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         losses, gradients = zip(*(self._on(fold, point) for fold in self.folds), strict=True)
-        return self.share * sum(losses) + point @ point / 2, self.share * sum(gradients) + point
+        pull = point * np.append(np.full(len(point) - 2, CAUTION), [1, 1])
+        return self.share * sum(losses) + point @ pull / 2, self.share * sum(gradients) + pull
 
     def _on(self, fold: Fold, point: Floats) -> tuple[float, Floats]:
         penalties, sharpness = 1 / self.variances(point), SHARPNESS * np.exp(point[-1] / 4)
