@@ -67,10 +67,12 @@ def _print_confusion(answers: "Answers") -> None:
 
 
 def _print_stream(stream: Mapping[str, Any]) -> None:
-    short = f" ({stream['too_short']:,} more were too short)" if stream["too_short"] else ""
-    say(f"\nAs a stream, {counted(stream['recordings'], 'recording')}{short}:")
-    say(f"  Sliding windows: {stream['accuracy']:.1%} right, {stream['unknown']:.1%} unknown")
-    say(f"  Missed recordings: {stream['misses']:,}")
+    windows = counted(stream["windows"], "sliding window")
+    say(f"\nAs a stream: {stream['accuracy']:.1%} of {windows}, {stream['unknown']:.1%} unknown")
+    if "misses" not in stream:
+        return
+    joined = " (short ones were played end to end)" if stream["joined"] else ""
+    say(f"  Missed recordings: {stream['misses']:,} of {stream['recordings']:,}{joined}")
     hourly = stream["false_events_per_hour"]
     say(f"  False events: {stream['false_events']:,} ({hourly:,.1f} an hour)")
     if stream["delay_s"] is not None:

@@ -62,13 +62,14 @@ def _score(
     replay: bool,
 ) -> Evaluation:
     progress("Scoring", 0, 1)
-    contract, stream = model.manifest.contract, Replay()
+    contract = model.manifest.contract
     corpus = Corpus.of(recordings, contract, [*model.classes, *_strange_labels(model, recordings)])
     if not corpus.recordings:
         raise TooLittleDataError(none_long_enough(" to score", corpus.too_short, contract))
     spots = corpus.spots()
     answers = Answers(corpus, spots, scores_of(corpus, spots, model.graph, model.beta))
-    if replay and contract.window.kind != "still":
+    stream = Replay(contract, replay)
+    if stream.is_wanted:
         stream.play(model, corpus.recordings, progress)
     notes = [*notes, *skipped_note(corpus)]
     return Evaluation(answers, basis, stream=stream.summary(), notes=notes)

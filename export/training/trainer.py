@@ -39,9 +39,8 @@ def train_model(
     progress("Calibrating", 0, 1)
     snapshot, evaluation, notes = snapshot_of(job, result), None, list(job.notes)
     if score:
-        slides = job.corpus.contract.window.kind == "take"
         try:
-            evaluation = _held_out(job, snapshot, progress, replay=slides)
+            evaluation = _held_out(job, snapshot, progress)
             notes += evaluation.notes
         except TooLittleDataError as error:
             notes.append(f"The model has no score. {error}")
@@ -65,10 +64,10 @@ def evaluate_settings(
     return evaluation, [*job.notes, *evaluation.notes]
 
 
-def _held_out(job: Job, model: Snapshot, progress: Progress, replay: bool) -> Evaluation:
+def _held_out(job: Job, model: Snapshot, progress: Progress) -> Evaluation:
     if job.test_split:
-        return score_test_split(model, job.test_split, progress, replay=replay)
-    return cross_validate(job, progress, replay=replay)
+        return score_test_split(model, job.test_split, progress, replay=False)
+    return cross_validate(job, progress)
 
 
 def _facts(job: Job, evaluation: Evaluation | None) -> dict[str, Any]:

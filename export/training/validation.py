@@ -17,7 +17,7 @@ from export.training.replay import Replay
 
 def cross_validate(job: Job, progress: Progress = silent, *, replay: bool = False) -> Evaluation:
     """Train once for each fold, with every setting chosen inside it."""
-    corpus, plan, stream = job.corpus, split(job.corpus), Replay()
+    corpus, plan, stream = job.corpus, split(job.corpus), Replay(job.corpus.contract, replay)
     spots: list[Spot] = []
     scores = []
     for index, fold in enumerate(plan.folds):
@@ -26,7 +26,7 @@ def cross_validate(job: Job, progress: Progress = silent, *, replay: bool = Fals
         result = fit(job.method, examples, job.settings.seed, silent)
         spots += fold.spots
         scores.append(scores_of(corpus, fold.spots, result.graph, result.beta))
-        if replay and corpus.contract.window.kind != "still":
+        if stream.is_wanted:
             stream.play(snapshot_of(job, result), fold.recordings(corpus), silent)
     if not spots:
         raise TooLittleDataError(

@@ -3,6 +3,7 @@ from importlib.metadata import distribution
 import numpy as np
 import pytest
 
+from edge.progress import silent
 from edge.recordings import Recording
 from edge.signals.signal import Signal
 from export.datasets import Dataset
@@ -92,21 +93,31 @@ def test_an_edge_impulse_export_trains_on_its_training_split_and_is_scored_on_th
         assert run_json("evaluate", export, *options)["confusion"] == held_out["confusion"]
 
 
-def test_the_replay_counts_misses_false_events_and_delay():
+def replayed(recordings):
     model = train_model(Dataset(takes(), [], []), SETTINGS, score=False).model
-    stream = Replay()
-    recordings = [take("mid"), take("fast"), take("fast", kind="slow"), take("mid", seconds=0.5)]
-    stream.play(model.learner.snapshot(), recordings, lambda *_: None)
+    stream = Replay(model.manifest.contract, in_full=True)
+    stream.play(model.learner.snapshot(), recordings, silent)
+    return stream.summary()
+
+
+def test_the_replay_counts_misses_false_events_and_delay():
+    found = replayed([take("mid"), take("fast"), take("fast", kind="slow")])
     expected = {
         "recordings": 3,
-        "too_short": 1,
         "accuracy": 2 / 3,
         "misses": 1,
         "false_events": 1,
         "false_events_per_hour": 3600 / 18,
         "delay_s": 1.25,  # an event starts with its second window
     }
-    assert {key: stream.summary()[key] for key in expected} == pytest.approx(expected)
+    assert {key: found[key] for key in expected} == pytest.approx(expected)
+
+
+def test_recordings_too_short_for_an_event_are_played_end_to_end():
+    found = replayed([*takes(["slow", "fast"], seconds=1.8), take("mid", kind="slow", seconds=1)])
+    assert (found["joined"], found["recordings"], found["misses"]) == (True, 7, 1)
+    assert found["seconds"] == pytest.approx(11.8)
+    assert 1 <= found["delay_s"] < 2
 
 
 def test_a_take_model_is_also_scored_sliding(run_json, tmp_path, out):

@@ -34,7 +34,7 @@ def test_the_report_stands_alone_and_finds_the_mislabelled_recording(run, tmp_pa
 def test_train_reports_traces_and_frames_for_each_class(run, tmp_path, out):
     data = saved(tmp_path / "data", training_recordings(days=2, takes=1, seconds=1.0))
     report = tmp_path / "report.html"
-    run("train", data, "--out", out, *SMALL, "--report", report)
+    run("train", data, "--out", out, *SMALL, "--window", "take", "--report", report)
     page = report.read_text()
     assert page.count('class="traces"') == page.count('class="frames"') == 6
     assert "Fewer than 3 groups" in page
