@@ -31,18 +31,19 @@ def boot_edits(read: Callable[[str], str], uart: bool) -> dict[str, str]:
     config = read("config.txt")
     return {
         "config.txt": _with_uart(config) if uart else config,
-        "cmdline.txt": _kernel_line(read("cmdline.txt").split(), uart),
+        "cmdline.txt": _kernel_line(read("cmdline.txt"), uart),
     }
 
 
-def _kernel_line(words: list[str], uart: bool) -> str:
+def _kernel_line(line: str, uart: bool) -> str:
+    words = line.split()
     if uart:
         words = [word for word in words if not _SERIAL_CONSOLE.match(word)]
     if _MEMORY_CONTROLLER not in words:
         # Imager's script cuts the line from systemd.run on.
         hooks = (index for index, word in enumerate(words) if word.startswith("systemd.run"))
         words.insert(next(hooks, len(words)), _MEMORY_CONTROLLER)
-    return " ".join(words) + "\n"
+    return line if words == line.split() else " ".join(words) + "\n"
 
 
 def _with_uart(config: str) -> str:

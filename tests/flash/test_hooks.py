@@ -63,6 +63,11 @@ def test_the_memory_controller_outlives_imagers_clean_up():
     assert "cgroup_enable=memory" in kept.split()
 
 
+def test_a_line_that_lacks_nothing_is_left_as_typed():
+    card = {"config.txt": "", "cmdline.txt": "rootwait  cgroup_enable=memory"}
+    assert boot_edits(card.get, uart=False) == card
+
+
 def test_the_uart_is_freed_of_the_console_only_on_request():
     card = cards.stock_card("trixie")
     plain, uart = boot_edits(card.get, uart=False), boot_edits(card.get, uart=True)

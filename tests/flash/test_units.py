@@ -12,6 +12,7 @@ from export.flash.hooks import hooked_user_data
 from export.flash.installer import layout
 from export.flash.installer.plan import PLAN_NAME
 from tests.flash import cards
+from tests.flash.debian import python_root
 from tests.support.needs import need_program
 
 
