@@ -14,8 +14,8 @@ from edge.arrays import Floats, Floats32
 from export.methods.auto.scatter import Scatter
 
 COMPONENTS = 96
-DISCRIMINANT_SCALE = 0.4  # against the components
-STEADINESS = 30.0  # how strongly the components avoid what a changed set-up moves
+DISCRIMINANT_SCALE = 0.3  # against the components
+STEADINESS = 60.0  # how strongly the components avoid what a changed set-up moves
 
 
 @dataclass(frozen=True, eq=False)

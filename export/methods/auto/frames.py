@@ -19,7 +19,7 @@ from firmware_bridge.errors import FieldelmError
 LARGEST_SIDE = 32
 SLICES = 3
 GRID = 4
-FAINT = 0.5  # of the usual contrast; a clip with less is not amplified to match the others
+FAINT = 0.25  # of the usual contrast; a clip with less is not amplified to match the others
 SHIFT = 1 / 8  # of the frame, at most, in a varied example
 
 

@@ -18,7 +18,7 @@ from export.methods.auto.series import QUIET, Series
 from export.methods.auto.spectrum import Bands
 from firmware_bridge.errors import FieldelmError
 
-COURSE_PARTS = 10
+COURSE_PARTS = 8
 MOST_LAGS, MOST_CORRELATIONS, MOST_POSITIONS = 8, 600, 256
 # In a varied example: the spread of the turn about each axis, and of noise against the swing
 TILT_DEGREES, NOISE = 10.0, 0.03

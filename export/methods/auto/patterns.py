@@ -9,6 +9,7 @@ from export.estimators.layer import Array, Values, sample_rows
 from export.methods.auto.operations import patches, positive_part, responses
 
 COUNT, SIDE = 96, 7
+DAMPED_FROM = 0.4  # the power of a patch, where the clip has about 1
 IMAGES = 128
 CANDIDATES, PATCHES = 10_000, 3000
 ROUNDS = 4
@@ -44,7 +45,7 @@ class Patterns:
     def maps(self, images: Values) -> Values:
         """(n, count, rows, columns). Strong patches are damped, so that form counts, not heat."""
         squares = (images * images).reshape(-1, 1, self.over_rows.shape[1], len(self.over_columns))
-        strength = np.sqrt(self.over_rows @ squares @ self.over_columns + 1.0)
+        strength = np.sqrt(self.over_rows @ squares @ self.over_columns + DAMPED_FROM)
         return positive_part(responses(images, self.filters, self.stride)) / strength
 
 

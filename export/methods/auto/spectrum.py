@@ -11,8 +11,8 @@ from edge.arrays import Ints
 from export.estimators.layer import Array, Values
 
 LONGEST_SEGMENT = 128
-MOST_BANDS = 32
-EVEN_BINS = 16  # bands widen from about here on
+MOST_BANDS = 20
+EVEN_BINS = 12  # bands widen from about here on
 FLOOR = 1e-3  # of the series' mean power, so that a quieter sensor gives the same features
 
 
