@@ -134,7 +134,8 @@ def setting(pi, name):
 
 def as_login_user(pi, command):
     user = f"setpriv --reuid={cards.LOGIN} --regid=users --init-groups --reset-env"
-    return json.loads(pi.shell(f"{user} fieldelm {command} --json").splitlines()[-1])
+    quietly = "2>/tmp/said || { cat /tmp/said; false; }"
+    return json.loads(pi.shell(f"{user} fieldelm {command} --json {quietly}"))
 
 
 def passed(step):
