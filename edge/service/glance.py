@@ -1,6 +1,5 @@
 """What a device sees at this moment, small enough to send several times a second."""
 
-import itertools
 import uuid
 from dataclasses import replace
 
@@ -50,9 +49,7 @@ def _picture(lane: Lane, expected: Layout | None) -> Reply:
     times, values = _thinned(signal.between(signal.times[-1] - TRACE_S, np.inf))
     traces = [
         {"channel": name, "unit": layout.unit_of(name), "values": column.tolist()}
-        for name, column in itertools.islice(
-            zip(layout.channels, values.T, strict=True), MAX_TRACES
-        )
+        for name, column in zip(layout.channels[:MAX_TRACES], values.T, strict=False)
     ]
     return {"seconds": TRACE_S, "times": times.round(4).tolist(), "traces": traces}
 

@@ -18,6 +18,7 @@ from firmware_bridge.errors import DeviceUnreachableError, FieldelmError, ModelR
 
 REDIAL_S = 1.0
 LOOK_S = 0.2
+MAX_UPLOADS = 5
 
 
 class Rollout:
@@ -29,6 +30,7 @@ class Rollout:
         self._heard: dict[str, bytes] = {}
         self._awaited: set[str] = set()  # everyone who was online at some time
         self._counter, self._signed = 0, b""
+        self._uploads = 0
 
     def run(self, timeout_s: float) -> dict[str, Any]:
         """The release stays on the broker for those who are offline."""
@@ -44,11 +46,12 @@ class Rollout:
             except DeviceUnreachableError as error:
                 if not self._signed:
                     raise
-                if time.monotonic() > deadline:
+                if time.monotonic() > deadline or self._uploads >= MAX_UPLOADS:
                     raise DeviceUnreachableError(
                         f"{error} The release may not have reached every device: push again. "
                         "A broker also hangs up on a model above its size limit."
                     ) from error
+                self._progress("Waiting for the broker", 0, 1)
                 time.sleep(REDIAL_S)
 
     def _publish(self, session: Session) -> None:
@@ -60,6 +63,7 @@ class Rollout:
             self._sign()
         if self._counter_of(self._heard.get(self._release_topic, b"")) >= self._counter:
             return
+        self._uploads += 1
         self._progress("Publishing", 0, 1)
         model_topic = self._broker.topics.group(self._group, "model")
         self._retain(session, model_topic, self._push.model)

@@ -126,9 +126,10 @@ def test_a_device_that_is_online_but_never_reports_is_named(broker, join):
         service.process.send_signal(signal.SIGCONT)
 
 
-def test_a_broker_that_drops_the_model_is_found_out(tmp_path):
+@pytest.mark.parametrize("limit", ["message_size_limit", "max_packet_size"])
+def test_a_broker_that_drops_the_model_is_found_out(tmp_path, limit):
     with (
-        Mosquitto(tmp_path, "allow_anonymous true\nmessage_size_limit 10000") as broker,
+        Mosquitto(tmp_path, f"allow_anonymous true\n{limit} 10000") as broker,
         pytest.raises(FieldelmError, match="size limit"),
     ):
         push(broker, seed=0)
