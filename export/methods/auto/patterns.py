@@ -12,7 +12,6 @@ COUNT, SIDE = 96, 7
 DAMPED_FROM = 0.4  # the power of a patch, where the clip has about 1
 IMAGES = 128
 CANDIDATES, PATCHES = 10_000, 3000
-ROUNDS = 4
 WHITENING_FLOOR = 2.0  # of the mean eigenvalue; whitening fully would bring up the pixel noise
 
 
@@ -56,15 +55,14 @@ def _boxes(length: int, side: int, stride: int) -> Array:
 
 
 def _cluster(images: Array, count: int, side: int, random: np.random.RandomState) -> Array:
-    """Spherical k-means on partly whitened patches."""
+    """One round of spherical k-means on partly whitened patches; more would lose rare shapes."""
     rows = _striking_patches(sample_rows(images, IMAGES, random), side, random)
     rows -= rows.mean(axis=0)
     whitening = _whitening(rows)
     points = _unit_rows(rows @ whitening)
     centres = _unit_rows(points[:count] + random.normal(0, 1e-3, points[:count].shape))
-    for _ in range(ROUNDS):
-        members = np.eye(count, dtype=rows.dtype)[(points @ centres.T).argmax(axis=1)]
-        centres = _unit_rows(members.T @ points + centres)
+    members = np.eye(count, dtype=rows.dtype)[(points @ centres.T).argmax(axis=1)]
+    centres = _unit_rows(members.T @ points + centres)
     return _unit_rows(centres @ whitening).reshape(count, -1, side, side).astype(images.dtype)
 
 
