@@ -1,24 +1,30 @@
 """Accuracy on held-out groups, from each entrant's saved file."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
-from benchmarks.compare.entrants import OURS, Entrant, names
+from benchmarks.compare.changes import variants
+from benchmarks.compare.entrants import Entrant, names
 from benchmarks.compare.tasks import Task
 
+Scores = dict[str, float]  # by the change of set-up
 
-def cross_validate(entrant: Entrant, task: Task, seed: int, file: Path) -> float:
-    right = scored = 0
+
+def cross_validate(entrant: Entrant, task: Task, seed: int, file: Path) -> Scores:
+    """Per cent right, on the test windows as recorded and under each change of set-up."""
+    right = Counter[str]()
     for training, test in task.folds():
-        entrant.save(entrant.train(training, seed), file)
-        right += (entrant.runner(file).predict(test.windows.inputs) == names(test.windows)).sum()
-        scored += len(test.windows)
-    return float(100 * right / scored)
+        entrant.form.save(entrant.train(training, seed), file)
+        runner, truth = entrant.form.runner(file), names(test.windows)
+        for change, windows in variants(test.windows.inputs).items():
+            right[change] += int((runner.predict(windows) == truth).sum())
+    return {change: 100 * count / len(task.windows) for change, count in right.items()}
 
 
-def accuracy(entrant: Entrant, task: Task, seed: int, file: Path, reuse: bool) -> float:
-    """A peer's score takes long and does not depend on fieldelm's code, so it can be reused."""
-    kept = file.with_name(f"{file.name}, seed {seed}.json")
-    if not (reuse and kept.exists()) or entrant.name.startswith(OURS):
-        kept.write_text(json.dumps(cross_validate(entrant, task, seed, file)))
-    return float(json.loads(kept.read_text()))
+def accuracy(entrant: Entrant, task: Task, seed: int, folder: Path, reuse: bool) -> Scores:
+    """A peer's scores take long and do not depend on fieldelm's code, so they can be reused."""
+    kept = folder / f"{entrant.name}, seed {seed}.json"
+    if entrant.is_ours or not (reuse and kept.exists()):
+        kept.write_text(json.dumps(cross_validate(entrant, task, seed, folder / "fold")))
+    return json.loads(kept.read_text())

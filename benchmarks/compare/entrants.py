@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from aeon.classification.convolution_based import MiniRocketClassifier
@@ -27,13 +27,25 @@ from export.training.trainer import train_model
 OURS = "fieldelm"
 
 
+class Form(NamedTuple):
+    """A way to save a model, and to run it from the file."""
+
+    save: Callable[[Any, Path], object]
+    runner: type
+
+
 @dataclass(frozen=True)
 class Entrant:
     name: str
     needs: set[str]  # the sensors that a data set must have
     train: Callable[[Task, int], Any]
-    save: Callable[[Any, Path], object]
-    runner: type
+    form: Form
+    exported: Form | None = None  # faster to run, but too slow to write for every fold
+    compiles: bool = False  # on its first call, which is then not timed
+
+    @property
+    def is_ours(self) -> bool:
+        return self.name.startswith(OURS)
 
 
 def names(examples: Examples) -> np.ndarray:
@@ -57,7 +69,8 @@ def _on_spectra(task: Task, *steps: Any) -> Any:
 
 
 def _network(task: Task, seed: int) -> Any:
-    network = MLPClassifier((64, 32), alpha=0.3, batch_size=64, max_iter=60, random_state=seed)
+    schedule = {"batch_size": 128, "learning_rate_init": 2e-3, "max_iter": 60}
+    network = MLPClassifier((64, 32), alpha=0.3, random_state=seed, **schedule)
     return _on_spectra(task, StandardScaler(), network)
 
 
@@ -101,18 +114,19 @@ def _save_onnx(pipeline: Any, path: Path) -> None:
     path.write_bytes(graph.SerializeToString())
 
 
-def _ours(name: str, needs: set[str], *only: str) -> Entrant:
-    return Entrant(name, needs, partial(train_fieldelm, only=only), _save_model, runners.Fieldelm)
-
-
+FELM = Form(_save_model, runners.Fieldelm)
+MINIROCKET = Form(_save_pickle, runners.MiniRocket)
+PIPELINE = Form(_save_pickle, runners.Pipeline)
+PIPELINE_ONNX = Form(_save_onnx, runners.PipelineOnnx)
+MOTION, FRAMES, BOTH = {"accel"}, {"thermal"}, {"accel", "thermal"}
 ENTRANTS = [
-    _ours(OURS, set()),
-    _ours(f"{OURS}, motion alone", {"accel", "thermal"}, "accel"),
-    _ours(f"{OURS}, frames alone", {"accel", "thermal"}, "thermal"),
-    Entrant("MiniRocket", {"accel"}, _minirocket, _save_pickle, runners.MiniRocket),
-    Entrant("spectra + network", {"accel"}, _network, _save_onnx, runners.SpectralOnnx),
-    Entrant("spectra + forest", {"accel"}, _forest, _save_onnx, runners.SpectralOnnx),
-    Entrant("spectra + pyoselm", {"accel"}, _pyoselm, _save_pickle, runners.Pyoselm),
-    Entrant("spectra + river", {"accel"}, _river, _save_pickle, runners.River),
-    Entrant("small CNN", {"thermal"}, _cnn, cnn.save, runners.CnnOnnx),
+    Entrant(OURS, set(), train_fieldelm, FELM),
+    Entrant(f"{OURS}, motion alone", BOTH, partial(train_fieldelm, only=("accel",)), FELM),
+    Entrant(f"{OURS}, frames alone", BOTH, partial(train_fieldelm, only=("thermal",)), FELM),
+    Entrant("MiniRocket", MOTION, _minirocket, MINIROCKET, compiles=True),
+    Entrant("spectra + network", MOTION, _network, PIPELINE, PIPELINE_ONNX),
+    Entrant("spectra + forest", MOTION, _forest, PIPELINE, PIPELINE_ONNX),
+    Entrant("spectra + pyoselm", MOTION, _pyoselm, Form(_save_pickle, runners.Pyoselm)),
+    Entrant("spectra + river", MOTION, _river, Form(_save_pickle, runners.River)),
+    Entrant("small CNN", FRAMES, _cnn, Form(cnn.save, runners.CnnOnnx)),
 ]

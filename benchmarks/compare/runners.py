@@ -31,7 +31,7 @@ class Onnx:
         self.session = onnxruntime.InferenceSession(path, options)
 
 
-class SpectralOnnx(Onnx):
+class PipelineOnnx(Onnx):
     def predict(self, windows) -> np.ndarray:
         return self.session.run(["label"], {"X": spectral_features(windows["accel"])})[0]
 
@@ -55,10 +55,12 @@ class MiniRocket(Pickled):
         return self.model.predict(windows["accel"].transpose(0, 2, 1))
 
 
-class Pyoselm(Pickled):
+class Pipeline(Pickled):
     def predict(self, windows) -> np.ndarray:
         return self.model.predict(spectral_features(windows["accel"]))
 
+
+class Pyoselm(Pipeline):
     def learn(self, windows, label: str) -> None:
         scaler, machine = self.model
         machine.partial_fit(scaler.transform(spectral_features(windows["accel"])), [label])

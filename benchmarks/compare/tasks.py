@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.compare.changes import mounted_anyhow
 from export.datasets import Dataset, load_dataset
 from export.methods.base import Examples
 from export.training.corpus import Corpus
@@ -14,12 +15,15 @@ from export.training.job import prepare
 from export.training.settings import Settings
 
 FOLDS = 5
+ANYHOW = ", mounted anyhow"
+WATCH = Settings(window=2, channels=("ax", "ay", "az"))
 SETS = {
     "borealtc": Settings(window=2),
-    "shoulder-watch": Settings(window=2, channels=("ax", "ay", "az")),
+    "shoulder-watch": WATCH,
     "mlx90640-hand-signs": Settings(window="take"),
     "nagoya-actions-16x16": Settings(window="take"),
     "utd-depth-accel-paired": Settings(window="take"),
+    f"shoulder-watch{ANYHOW}": WATCH,
 }
 
 
@@ -32,9 +36,12 @@ class Task:
 
     @classmethod
     def load(cls, data: Path, name: str) -> "Task":
-        settings = SETS[name]
-        dataset = load_dataset([data / "recordings" / name], channels=settings.channels)
-        return cls(settings, prepare(dataset, settings).corpus)
+        settings, folder = SETS[name], data / "recordings" / name.removesuffix(ANYHOW)
+        corpus = prepare(load_dataset([folder], channels=settings.channels), settings).corpus
+        if name.endswith(ANYHOW):
+            recordings = list(map(mounted_anyhow, corpus.recordings, corpus.groups))
+            corpus = Corpus.of(recordings, corpus.contract, corpus.classes)
+        return cls(settings, corpus)
 
     @property
     def dataset(self) -> Dataset:
@@ -58,7 +65,7 @@ class Task:
         """Each fold's training and test recordings."""
         fold_of = self.corpus.groups % FOLDS
         for fold in np.unique(fold_of):
-            yield self._part(fold_of != fold), self._part(fold_of == fold)
+            yield self.part(fold_of != fold), self.part(fold_of == fold)
 
-    def _part(self, chosen: np.ndarray) -> "Task":
+    def part(self, chosen: np.ndarray) -> "Task":
         return replace(self, corpus=self.corpus.subset(np.flatnonzero(chosen)))
