@@ -1,5 +1,6 @@
-"""Names for the array types that cross module boundaries."""
+"""The array types that cross module boundaries."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -12,3 +13,8 @@ Bools = NDArray[np.bool_]
 
 # Sensor name -> (n, samples, channels) or (n, frames, rows, columns)
 Windows = Mapping[str, Floats32]
+
+
+def is_finite(array: Floats | Floats32) -> bool:
+    """One product settles the usual case, in a fraction of the time for one window."""
+    return math.isfinite(np.vdot(array, array)) or bool(np.isfinite(array).all())

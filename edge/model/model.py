@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from edge.arrays import Floats, Floats32, Windows
+from edge.arrays import Floats, Floats32, is_finite
 from edge.learning.lesson import Lesson, checked_label
 from edge.model.archive import read_model_file, write_model_file
 from edge.model.file import ModelFile
@@ -34,6 +34,7 @@ class Model:
         self.lessons = list(file.lessons)
         if self.lessons:
             self.learner.relearn(file, self.lessons)
+        self._contract, self._names = file.manifest.contract, np.array(self.learner.classes)
 
     @property
     def manifest(self) -> Manifest:
@@ -59,26 +60,28 @@ class Model:
 
     def hidden(self, windows: Mapping[str, ArrayLike]) -> Floats32:
         """The fixed features, (n, hidden)."""
-        sensors, checked = self.manifest.contract.sensors, self._checked(windows)
-        if not len(checked[sensors[0].name]):
-            return np.empty((0, self.manifest.hidden), dtype=np.float32)
-        inputs = {spec.name: graph_input(checked[spec.name], spec) for spec in sensors}
-        return self.learner.graph.hidden(inputs)
+        inputs = self._checked(windows)
+        for spec in self._contract.sensors:
+            if not len(inputs[spec.name]):
+                return np.empty((0, self.manifest.hidden), dtype=np.float32)
+            inputs[spec.name] = graph_input(inputs[spec.name], spec)
+        return self.learner.graph.run("hidden", inputs)
 
     def scores(self, windows: Mapping[str, ArrayLike]) -> Floats:
         """(n, classes), in the order of ``classes``. They are not probabilities."""
-        scores: Floats = self.hidden(windows).astype(np.float64) @ self.learner.beta
-        if not np.isfinite(scores).all():
+        scores: Floats = self.hidden(windows).dot(self.learner.beta)
+        if not is_finite(scores):
             raise ContractError("The windows' values are too large for the model. Check the unit.")
         return scores
 
     def predict(self, windows: Mapping[str, ArrayLike]) -> NDArray[np.str_]:
         """The top class of each window."""
-        return np.asarray(np.take(self.learner.classes, self.scores(windows).argmax(axis=1)))
+        labels: NDArray[np.str_] = self._names[self.scores(windows).argmax(1)]
+        return labels
 
     def learn(self, windows: Mapping[str, ArrayLike], labels: Sequence[str] | ArrayLike) -> None:
         """Learn labelled windows by OS-ELM, and keep them as lessons. A new label adds a class."""
-        checked, contract = self._checked(windows), self.manifest.contract
+        checked, contract = self._checked(windows), self._contract
         names = np.array([checked_label(str(label)) for label in np.ravel(labels)])
         count = len(checked[contract.sensors[0].name])
         if len(names) != count:
@@ -96,16 +99,21 @@ class Model:
         for rows_of_lesson in [self.learner.rows_of(lesson) for lesson in lessons]:
             self.learner.learn(rows_of_lesson)
         self.lessons += lessons
+        self._names = np.array(self.learner.classes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a ``.felm`` file, with the lessons."""
         write_model_file(path, self.file.with_lessons(self.lessons))
 
-    def _checked(self, windows: Mapping[str, ArrayLike]) -> Windows:
-        sensors, window = self.manifest.contract.sensors, self.manifest.contract.window
-        if not isinstance(windows, Mapping) or any(spec.name not in windows for spec in sensors):
-            raise ContractError(f"Give a dict of arrays, each window shaped {self.window_shapes}.")
-        checked = {spec.name: checked_array(windows[spec.name], spec, window) for spec in sensors}
+    def _checked(self, windows: Mapping[str, ArrayLike]) -> dict[str, Floats32]:
+        checked = {}
+        for spec in self._contract.sensors:
+            try:
+                given = windows[spec.name]
+            except (LookupError, TypeError):
+                advice = f"Give a dict of arrays, each window shaped {self.window_shapes}."
+                raise ContractError(advice) from None
+            checked[spec.name] = checked_array(given, spec, self._contract.window)
         if len(checked) > 1 and len({len(array) for array in checked.values()}) > 1:
             raise ContractError(
                 "The sensors have different numbers of windows. Give each the same."

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edge.arrays import Floats32
+from edge.arrays import Floats32, is_finite
 from edge.model.manifest import Contract, SensorSpec, WindowSpec
 from edge.signals.conform import CELSIUS_RANGE, ContractError, conform
 from edge.signals.resample import resample
@@ -16,7 +16,7 @@ def checked_array(windows: ArrayLike, spec: SensorSpec, window: WindowSpec) -> F
         _check_length(array, spec, window)
     if spec.shape:
         array = _repaired(array, spec)
-    elif not np.isfinite(array).all():
+    elif not is_finite(array):
         raise ContractError(f"{spec.name} holds NaN or infinity. Drop those windows.")
     if array.shape[1] == spec.samples:
         return array
