@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -34,7 +35,7 @@ class Model:
         self.lessons = list(file.lessons)
         if self.lessons:
             self.learner.relearn(file, self.lessons)
-        self._contract, self._names = file.manifest.contract, np.array(self.learner.classes)
+        self._contract = file.manifest.contract
 
     @property
     def manifest(self) -> Manifest:
@@ -76,7 +77,7 @@ class Model:
 
     def predict(self, windows: Mapping[str, ArrayLike]) -> NDArray[np.str_]:
         """The top class of each window."""
-        labels: NDArray[np.str_] = self._names[self.scores(windows).argmax(1)]
+        labels: NDArray[np.str_] = _array_of(*self.learner.classes)[self.scores(windows).argmax(1)]
         return labels
 
     def learn(self, windows: Mapping[str, ArrayLike], labels: Sequence[str] | ArrayLike) -> None:
@@ -99,7 +100,6 @@ class Model:
         for rows_of_lesson in [self.learner.rows_of(lesson) for lesson in lessons]:
             self.learner.learn(rows_of_lesson)
         self.lessons += lessons
-        self._names = np.array(self.learner.classes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a ``.felm`` file, with the lessons."""
@@ -119,6 +119,11 @@ class Model:
                 "The sensors have different numbers of windows. Give each the same."
             )
         return checked
+
+
+@lru_cache(maxsize=16)
+def _array_of(*classes: str) -> NDArray[np.str_]:
+    return np.array(classes)
 
 
 def load(path: str | os.PathLike[str]) -> Model:
