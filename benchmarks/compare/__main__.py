@@ -34,10 +34,11 @@ def compare(name: str, options: argparse.Namespace) -> dict[str, dict]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of recordings/")
-    parser.add_argument("--out", type=Path, default=Path("build/comparison"))
+    parser.add_argument("--out", type=Path, default=Path("dist/comparison"))
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS, metavar="SET")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--reuse", action="store_true", help="keep the peers' scores in --out")
+    reuse = "whose accuracy to take from an earlier run into --out"
+    parser.add_argument("--reuse", choices=["none", "peers", "all"], default="none", help=reuse)
     options = parser.parse_args()
     warnings.simplefilter("ignore", ConvergenceWarning)  # the network's epochs are fixed
     with threadpool_limits(1):

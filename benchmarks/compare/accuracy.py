@@ -22,9 +22,10 @@ def cross_validate(entrant: Entrant, task: Task, seed: int, file: Path) -> Score
     return {change: 100 * count / len(task.windows) for change, count in right.items()}
 
 
-def accuracy(entrant: Entrant, task: Task, seed: int, folder: Path, reuse: bool) -> Scores:
-    """A peer's scores take long and do not depend on fieldelm's code, so they can be reused."""
+def accuracy(entrant: Entrant, task: Task, seed: int, folder: Path, reuse: str) -> Scores:
+    """Scores take long, so they are kept. A peer's do not depend on fieldelm's code."""
     kept = folder / f"{entrant.name}, seed {seed}.json"
-    if entrant.is_ours or not (reuse and kept.exists()):
+    is_current = reuse == "all" or (reuse == "peers" and not entrant.is_ours)
+    if not (is_current and kept.exists()):
         kept.write_text(json.dumps(cross_validate(entrant, task, seed, folder / "fold")))
     return json.loads(kept.read_text())

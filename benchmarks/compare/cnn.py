@@ -30,7 +30,7 @@ class Network(nn.Module):
     def forward(self, clips: torch.Tensor) -> torch.Tensor:
         centred = clips - clips.mean((2, 3), keepdim=True)
         spread = (centred * centred).mean((1, 2, 3), keepdim=True).sqrt()
-        return self.layers((centred / (spread + 1e-3)))
+        return self.layers(centred / (spread + 1e-3))
 
 
 def train(examples: Examples, seed: int) -> Network:

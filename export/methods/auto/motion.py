@@ -55,7 +55,7 @@ class MotionFeatures(BlockLayer):
         if X.ndim > 3:
             raise FieldelmError(f"A window must be (samples, channels), not {X.shape[1:]}.")
         for vector in self.vectors:
-            if len(vector) != 3 or not set(vector) <= set(range(X[0, 0].size)):
+            if np.shape(vector) != (3,) or not set(vector) <= set(range(X[0, 0].size)):
                 raise FieldelmError(f"A vector must name three of the channels, not {vector}.")
 
     def _windows(self, X: Values) -> Values:
@@ -65,6 +65,8 @@ class MotionFeatures(BlockLayer):
         series = self.series_.of(self._windows(X))
         mean = series.mean(2, keepdims=True)
         swing = series - mean
+        if self.samples_ > MOST_POSITIONS:  # a 32-bit sum this long leaves some of the mean in
+            swing = swing - swing.mean(2, keepdims=True)
         length = np.sqrt(sum_of_squares(swing) + self.samples_ * QUIET**2)
         form = swing / length
         levels = [mean, np.log(length), series.max(2, keepdims=True), series.min(2, keepdims=True)]
@@ -91,7 +93,7 @@ class MotionFeatures(BlockLayer):
         return blocks
 
     def working_values(self) -> int:
-        return self.input_size + (8 * self.samples_ + self.taps_.size) * self.series_.count
+        return int(self.input_size + (8 * self.samples_ + self.taps_.size) * self.series_.count)
 
     def varied(self, X: Array, random: np.random.RandomState) -> Array:
         turns = Rotation.from_rotvec(random.normal(0, TILT_DEGREES, (len(X), 3)), degrees=True)
@@ -109,4 +111,5 @@ def _taps(samples: int, lags: int) -> Ints:
     """For each position, itself and the samples at growing lags, wrapping round the window."""
     later = np.geomspace(max(1, samples / 4), 1, np.clip(lags, 2, MOST_LAGS) - 1)
     positions = np.arange(0, samples, math.ceil(samples / MOST_POSITIONS))
-    return (positions[:, None] + np.append(0, np.unique(np.rint(later)).astype(np.intp))) % samples
+    taps: Ints = positions[:, None] + np.append(0, np.unique(np.rint(later)).astype(np.intp))
+    return taps % samples

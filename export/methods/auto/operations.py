@@ -36,8 +36,8 @@ def shares(x: Values) -> Values:
 def patches(images: Array, side: int, stride: int) -> Array:
     """(n, channels, rows, columns) to (n, channels, side, side, rows, columns), zero-padded."""
     padded = np.pad(images, [(0, 0), (0, 0), (side // 2,) * 2, (side // 2,) * 2])
-    views = sliding_window_view(padded, (side, side), axis=(2, 3))[:, :, ::stride, ::stride]
-    return views.transpose(0, 1, 4, 5, 2, 3)
+    views = sliding_window_view(sliding_window_view(padded, side, 2), side, 3)
+    return views[:, :, ::stride, ::stride].transpose(0, 1, 4, 5, 2, 3)
 
 
 def responses(images: Values, filters: Array, stride: int) -> Values:

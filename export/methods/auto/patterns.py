@@ -38,8 +38,8 @@ class Patterns:
 
     @property
     def working_values(self) -> int:
-        positions = len(self.over_rows) * self.over_columns.shape[1]
-        return positions * (self.filters[0].size + 3 * self.count)
+        positions = len(self.over_rows) * len(self.over_columns.T)
+        return positions * (int(self.filters[0].size) + 3 * self.count)
 
     def maps(self, images: Values) -> Values:
         """(n, count, rows, columns). Strong patches are damped, so that form counts, not heat."""

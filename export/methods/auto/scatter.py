@@ -1,6 +1,7 @@
 """What the projection needs to know of the training features, gathered a chunk at a time."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -81,7 +82,7 @@ class Scatter:
 
     @property
     def gram(self) -> Floats:
-        return np.sum([fold.gram for fold in self.folds], axis=0)
+        return reduce(np.add, [fold.gram for fold in self.folds])
 
     @property
     def plain_gram(self) -> Floats:
@@ -89,7 +90,7 @@ class Scatter:
 
     @property
     def moments(self) -> Floats:
-        return np.sum([fold.moments for fold in self.folds], axis=0)
+        return reduce(np.add, [fold.moments for fold in self.folds])
 
     @property
     def rows(self) -> Floats32:

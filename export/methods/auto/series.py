@@ -13,7 +13,7 @@ from export.graphs.builder import concatenate
 from export.methods.auto.operations import sum_of_squares
 
 QUIET = 0.02  # of the training data's spread; less than this is taken for noise
-FAINTEST = 1e-3  # of a vector's length: the least spread that 32 bits resolve well
+FAINTEST = 0.03  # of a vector's length: a smaller scale would bring up 32-bit rounding
 MOST_PLAIN = 12  # more channels outside any vector give way to their principal components
 
 
@@ -70,4 +70,5 @@ def _common_scale(xyz: Floats) -> float:
 
 def _leading_axes(samples: Floats) -> Floats:
     variances, axes = np.linalg.eigh(samples.T @ samples / len(samples))
-    return axes[:, -MOST_PLAIN:].T / np.sqrt(variances[-MOST_PLAIN:].mean() or 1.0)
+    leading: Floats = axes[:, -MOST_PLAIN:].T / np.sqrt(variances[-MOST_PLAIN:].mean() or 1.0)
+    return leading

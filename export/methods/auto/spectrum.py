@@ -35,20 +35,23 @@ class Bands:
 
     @property
     def count(self) -> int:
-        return self.pooling.shape[1]
+        return len(self.pooling.T)
 
     def powers(self, series: Values) -> Values:
         """(n, series, samples), each of about unit length, to (n, series, bands)."""
-        pieces = series if len(self.segments) == 1 else series.take(self.segments, axis=2)
-        amplitudes = pieces.reshape(-1, len(self.waves)) @ self.waves
-        squares = (amplitudes * amplitudes).reshape(-1, self.series, len(self.pooling))
-        return np.log(squares @ self.pooling + FLOOR)
+        if len(self.segments) == 1:
+            amplitudes = series @ self.waves
+        else:
+            pieces = series.take(self.segments, axis=2).reshape(-1, len(self.waves))
+            amplitudes = (pieces @ self.waves).reshape(-1, self.series, len(self.pooling))
+        return np.log((amplitudes * amplitudes) @ self.pooling + FLOOR)
 
 
 def _waves(length: int) -> Array:
     angles = 2 * np.pi * np.outer(np.arange(length), np.arange(length // 2 + 1)) / length
     taper = np.sin(np.pi * (np.arange(length) + 0.5) / length) / np.sqrt(length)
-    return np.hstack([np.cos(angles), np.sin(angles)]) * taper[:, None]
+    waves: Array = np.hstack([np.cos(angles), np.sin(angles)]) * taper[:, None]
+    return waves
 
 
 def _membership(bins: int) -> Array:

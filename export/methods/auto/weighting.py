@@ -42,7 +42,8 @@ class HeldOutLoss:
         self.share = min(1.0, INDEPENDENT_WINDOWS / sum(len(fold.rows) for fold in self.folds))
 
     def variances(self, point: Floats) -> Floats:
-        return self.before * np.exp(point[self.block_of] + point[-2])
+        variances: Floats = self.before * np.exp(point[self.block_of] + point[-2])
+        return variances
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         losses, gradients = zip(*(self._on(fold, point) for fold in self.folds), strict=True)

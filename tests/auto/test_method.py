@@ -1,0 +1,119 @@
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.optimize import approx_fprime
+from scipy.spatial.transform import Rotation
+
+from edge.progress import silent
+from export.datasets import Dataset
+from export.demo.data import training_recordings
+from export.methods.auto import AutoMethod
+from export.methods.auto.scatter import Scatter
+from export.methods.auto.sensors import SensorFeatures
+from export.methods.auto.weighting import HeldOutLoss
+from export.methods.ridge import inner_folds
+from export.training.corpus import Corpus
+from export.training.job import prepare
+from export.training.settings import Settings
+from export.training.trainer import train_model
+from tests.support.watch import watch_recordings
+
+TWO_SECONDS = Settings(window=2.0)
+
+
+def examples_of(recordings):
+    return prepare(Dataset(recordings, [], []), TWO_SECONDS).examples
+
+
+def trained_and_held_out(recordings, groups):
+    training = [one for one in recordings if one.group not in groups]
+    model = train_model(Dataset(training, [], []), TWO_SECONDS, score=False).model
+    held_out = [one for one in recordings if one.group in groups]
+    corpus = Corpus.of(held_out, model.manifest.contract, model.classes)
+    return model, corpus.examples(corpus.spots())
+
+
+def accuracy(model, examples, **changed):
+    return np.mean(model.scores({**examples.inputs, **changed}).argmax(axis=1) == examples.labels)
+
+
+def turned(recording):
+    signal, turn = recording.signals["accel"], Rotation.random(random_state=int(recording.group))
+    return replace(recording, signals={"accel": replace(signal, values=turn.apply(signal.values))})
+
+
+@pytest.fixture(scope="module")
+def motor():
+    return trained_and_held_out(training_recordings(days=4, takes=2, seconds=3), {"day4"})
+
+
+@pytest.fixture(scope="module")
+def watch():
+    return examples_of(watch_recordings())
+
+
+def test_real_exercises_are_known_for_new_people_with_the_watch_tilted():
+    model, examples = trained_and_held_out(watch_recordings(), {"01", "06"})
+    tilt = Rotation.from_rotvec([9, -9, 9], degrees=True).as_matrix()
+    assert accuracy(model, examples) >= 0.88
+    assert accuracy(model, examples, accel=examples.inputs["accel"] @ tilt) >= 0.85
+
+
+def test_features_about_gravity_gain_weight_when_everyone_wears_the_watch_differently(watch):
+    def share(examples):
+        lines = AutoMethod().fit(examples, 0, silent).details["feature weights"]
+        return sum(int(line.split("%")[0]) for line in lines if "gravity" in line)
+
+    assert share(watch) < 40 < 55 < share(examples_of(list(map(turned, watch_recordings()))))
+
+
+def test_a_simulated_motor_is_known_with_both_sensors_moved(motor):
+    model, examples = motor
+    accel = examples.inputs["accel"] @ Rotation.from_euler("x", 30, degrees=True).as_matrix()
+    thermal = np.roll(examples.inputs["thermal"], (-3, 5), (2, 3))
+    assert accuracy(model, examples, accel=accel, thermal=thermal) == 1
+
+
+def test_a_model_of_two_sensors_is_under_8_mb(motor, tmp_path):
+    motor[0].save(tmp_path / "motor.felm")
+    assert (tmp_path / "motor.felm").stat().st_size < 8e6
+
+
+def test_memory_does_not_grow_as_the_feature_matrix_would(watch):
+    def peak(copies):
+        examples = watch.subset(np.tile(np.arange(len(watch)), copies))
+        tracemalloc.start()
+        fitted = AutoMethod().fit(examples, 0, silent)
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most, len(examples) * fitted.features.centre.nbytes
+
+    (small, small_matrix), (large, large_matrix) = peak(1), peak(6)
+    assert large - small < 0.2 * (large_matrix - small_matrix)
+
+
+def test_blind_rows_cannot_tell_labels_that_are_random(watch):
+    examples = watch.subset(np.arange(0, len(watch), 30))
+    examples = replace(examples, labels=np.random.default_rng(0).integers(2, size=len(examples)))
+    fitted = AutoMethod().fit(examples, 0, silent)
+    held = inner_folds(examples.labels, examples.groups) == 0
+
+    def agreement(directions):
+        features = fitted.features.sensors.transform(examples.inputs) - fitted.features.centre
+        discriminant = features[held] @ directions[:, 1 - len(examples.classes)]
+        return np.corrcoef(discriminant, examples.labels[held])[0, 1]
+
+    directions = fitted.features.directions
+    assert abs(agreement(directions.blind[0])) < 0.3 < 0.5 < agreement(directions.full)
+
+
+def test_the_weights_follow_the_true_gradient(watch):
+    examples, random = watch.subset(np.arange(0, len(watch), 20)), np.random.RandomState(0)
+    scatter = Scatter.gather(SensorFeatures.fit(examples, random), examples, random, silent)
+    columns = len(scatter.centre)
+    loss = HeldOutLoss(scatter, np.arange(columns) * 3 // columns, np.full(columns, 0.05))
+    point = np.array([0.3, -0.2, 0.1, 0.4, -0.5])
+    slopes = approx_fprime(point, lambda x: loss(x)[0], 3e-3)
+    np.testing.assert_allclose(loss(point)[1], slopes, atol=0.1, rtol=0.02)

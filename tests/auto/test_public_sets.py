@@ -1,0 +1,38 @@
+"""The least accuracy that the default method must keep, by the rule of ``evaluate``."""
+
+import pytest
+
+from export.datasets import load_dataset
+from export.training.settings import Settings
+from export.training.trainer import evaluate_settings
+from tests.support.needs import need_data
+
+AXES = ("ax", "ay", "az")
+
+
+def load(name, channels=()):
+    return load_dataset([need_data(f"recordings/{name}")], channels=channels)
+
+
+def accuracy(dataset, **settings):
+    return evaluate_settings(dataset, Settings(**settings))[0].answers.accuracy
+
+
+@pytest.mark.parametrize(
+    ("name", "window", "channels", "floor"),
+    [
+        ("borealtc", 2.0, (), 0.80),
+        ("shoulder-watch", 2.0, AXES, 0.875),
+        ("mlx90640-hand-signs", "take", (), 0.965),
+        ("nagoya-actions-16x16", "take", (), 0.96),
+    ],
+)
+def test_one_sensor_reaches_its_floor(name, window, channels, floor):
+    assert accuracy(load(name, channels), window=window, channels=channels) >= floor
+
+
+def test_two_sensors_reach_their_floor_and_lose_nothing_to_the_better_one():
+    paired = load("utd-depth-accel-paired")
+    together = accuracy(paired, window="take")
+    assert together >= 0.955
+    assert together >= accuracy(paired, window="take", channels=AXES)
