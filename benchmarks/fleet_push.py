@@ -1,9 +1,9 @@
 """One push to a fleet of real services, with one offline and the broker restarted midway.
 
-Each service classifies its own simulated 100 Hz motion in real time, and has its own lesson. The
-broker is killed once a device has the release, and comes back with its memory empty. The run
-fails unless every service ends on the new model, with its lesson. The peer is a plain push of the
-same model to one more such service.
+Each service has its own lesson. Some classify simulated 100 Hz motion in real time; the others'
+sensor is unplugged, because twenty streams and their simulators would fill a core. The broker is
+killed once a device has the release, and comes back with its memory empty. The run fails unless
+every service ends on the new model, with its lesson. The peer is a plain push to one more service.
 """
 
 import argparse
@@ -32,9 +32,8 @@ PATIENCE_S = 900
 class Device:
     def __init__(self, stack: ExitStack, folder: Path, name: str, options: list[str]) -> None:
         self.name, self._stack, self._state = name, stack, folder / name
-        sensors = stack.enter_context(playing(take("running", 30), speed=1))[1]
         seed = saved_model(folder, hidden=HIDDEN)
-        self._options = [*sensors, "--model", seed, "--name", name, *options]
+        self._options = ["--wait", "--model", seed, "--name", name, *options]
         self.start()
         samples = pack_signals(take("bad_bearing", 5))
         self._lesson = self.service.call(Teach(f"{name} rattles", new=True, samples=samples))
@@ -66,12 +65,15 @@ def timed(action):
     return action(), time.monotonic() - started
 
 
-def measure(stack: ExitStack, folder: Path, count: int) -> None:
+def measure(stack: ExitStack, folder: Path, count: int, streaming: int) -> None:
     broker = stack.enter_context(Mosquitto(folder))
     options = ["--mqtt", broker.url, "--fleet-key", public_key()]
     model, new_id = saved_model(folder, seed=1, hidden=HIDDEN), model_file(seed=1, hidden=HIDDEN).id
-    peer = Device(stack, folder, "peer", [*options, "--group", "apart"]).service
-    away, *present = fleet = [Device(stack, folder, f"pi{n:02}", options) for n in range(count)]
+    sensors = [[f"--sensor=accel={folder / 'unplugged'}"]] * (count - streaming)
+    peer = Device(stack, folder, "peer", [*options, *sensors[0], "--group", "apart"]).service
+    sensors += [stack.enter_context(playing(take("running", 30), 1))[1] for _ in range(streaming)]
+    fleet = [Device(stack, folder, f"pi{n:02}", options + own) for n, own in enumerate(sensors)]
+    away, *present = fleet
     wait_for(lambda: len(survey(parse_broker(broker.url))) > count, "all to join")
     away.service.stop()
 
@@ -90,18 +92,19 @@ def measure(stack: ExitStack, folder: Path, count: int) -> None:
         f"{fleet_s / single_s:.1f} times one plain push ({single_s:.1f} s)"
     )
     assert (applied, updated, taught) == (len(present), count, count)
-    for device in present:
+    for device in fleet[count - streaming :]:
         assert_no_window_was_skipped(device.service)
-    print("No service skipped a window.")
+    print(f"None of the {streaming} that were classifying skipped a window.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--devices", type=int, default=20)
-    count = parser.parse_args().devices
+    parser.add_argument("--streaming", type=int, default=4, help="fewer than --devices")
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         os.environ["XDG_CONFIG_HOME"] = folder  # a throwaway key
-        measure(stack, Path(folder), count)
+        measure(stack, Path(folder), arguments.devices, arguments.streaming)
 
 
 if __name__ == "__main__":
