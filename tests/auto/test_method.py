@@ -7,11 +7,14 @@ from scipy.optimize import approx_fprime
 from scipy.spatial.transform import Rotation
 
 from edge.progress import silent
+from edge.recordings import Recording
+from edge.signals.signal import Signal
 from export.datasets import Dataset
-from export.demo.data import training_recordings
+from export.demo.data import MOTION, THERMAL, training_recordings
 from export.methods.auto import AutoMethod
 from export.methods.auto.scatter import Scatter
 from export.methods.auto.sensors import SensorFeatures
+from export.methods.auto.variation import Variation
 from export.methods.auto.weighting import HeldOutLoss
 from export.methods.ridge import inner_folds
 from export.training.corpus import Corpus
@@ -76,6 +79,31 @@ def test_a_simulated_motor_is_known_with_both_sensors_moved(motor):
     assert accuracy(model, examples, accel=accel, thermal=thermal) == 1
 
 
+def resting(place, random):
+    """Five degrees further over for each place."""
+    angle = np.radians(5 * place)
+    return "accel", MOTION, random.normal([np.sin(angle), 0, np.cos(angle)], 0.01, (100, 3))
+
+
+def seated(place, random):
+    """Four pixels further along for each place."""
+    rows, columns = np.indices(THERMAL.shape).reshape(2, -1)
+    warmth = 6 * np.exp(-((rows - 12) ** 2 + (columns - 10 - 4 * place) ** 2) / 3)
+    return "thermal", THERMAL, random.normal(22 + warmth, 0.4, (32, len(warmth)))
+
+
+@pytest.mark.parametrize("simulate", [resting, seated])
+def test_classes_that_are_slight_tilts_or_near_places_are_told_apart(simulate):
+    random, recordings = np.random.default_rng(0), []
+    for place, day in np.ndindex(3, 4):
+        sensor, layout, values = simulate(place, random)
+        signal = Signal(layout, np.linspace(0, 4, len(values), endpoint=False), values)
+        recordings.append(Recording({sensor: signal}, "simulated", str(place), str(day)))
+    model, examples = trained_and_held_out(recordings, {"3"})
+    assert model.manifest.training["details"]["tilt and position"] == "used"
+    assert accuracy(model, examples) == 1
+
+
 def test_a_model_of_two_sensors_is_under_8_mb(motor, tmp_path):
     motor[0].save(tmp_path / "motor.felm")
     assert (tmp_path / "motor.felm").stat().st_size < 8e6
@@ -111,7 +139,9 @@ def test_blind_rows_cannot_tell_labels_that_are_random(watch):
 
 def test_the_weights_follow_the_true_gradient(watch):
     examples, random = watch.subset(np.arange(0, len(watch), 20)), np.random.RandomState(0)
-    scatter = Scatter.gather(SensorFeatures.fit(examples, random), examples, random, silent)
+    sensors = SensorFeatures.fit(examples, random)
+    scales = Variation.measure(sensors, examples, random).steady_scales()
+    scatter = Scatter.gather(sensors, scales, examples, random, silent)
     columns = len(scatter.centre)
     loss = HeldOutLoss(scatter, np.arange(columns) * 3 // columns, np.full(columns, 0.05))
     point = np.array([0.3, -0.2, 0.1, 0.4, -0.5])

@@ -17,6 +17,7 @@ from export.methods.auto.directions import Directions
 from export.methods.auto.hidden import HiddenMap, draw_frequencies
 from export.methods.auto.scatter import Scatter
 from export.methods.auto.sensors import SensorFeatures
+from export.methods.auto.variation import Variation
 from export.methods.auto.weighting import column_variances
 from export.methods.base import Examples, Fitted
 from export.methods.limits import Footprint, Positive, input_values
@@ -30,6 +31,7 @@ UNBALANCED = 5  # times as many windows in the largest class as in the smallest
 class AutoMethod(Struct, frozen=True):
     hidden: Annotated[int, Meta(ge=2, le=100_000, multiple_of=2)] = 1024
     ridge: Positive | None = None
+    steady: bool | None = None  # ignore tilts and shifts; by default, unless classes differ by them
 
     def adapt(self, contract: Contract) -> Contract:
         return replace(contract, sensors=tuple(map(_adapted, contract.sensors)))
@@ -41,7 +43,10 @@ class AutoMethod(Struct, frozen=True):
     def fit(self, examples: Examples, seed: int, progress: Progress) -> Fitted:
         random = np.random.RandomState(seed)
         sensors = SensorFeatures.fit(examples, random)
-        scatter = Scatter.gather(sensors, examples, random, progress)
+        variation = Variation.measure(sensors, examples, random)
+        steady = not variation.blurs_classes() if self.steady is None else self.steady
+        scales = variation.steady_scales() if steady else variation.sharp_scales()
+        scatter = Scatter.gather(sensors, scales, examples, random, progress)
         progress("Weighing features", 0, 1)
         before, after = column_variances(sensors.blocks, scatter)
         directions = Directions.find(scatter, before, after)
@@ -52,9 +57,12 @@ class AutoMethod(Struct, frozen=True):
             features,
             self.ridge or ridge * self.hidden / 2,
             balanced=_is_unbalanced(examples.labels),
-            details={"feature weights": _shares(sensors.blocks, after)},
+            details={
+                "tilt and position": "mostly ignored" if steady else "used",
+                "feature weights": _shares(sensors.blocks, after),
+            },
             blind=features.blind,
-            copies=_varied_copies(sensors, examples, random),
+            copies=_varied_copies(sensors, examples, random) if steady else None,
         )
 
 

@@ -9,15 +9,13 @@ import numpy as np
 from edge.arrays import Floats, Floats32, Ints
 from edge.progress import Progress
 from export.methods.auto.sensors import SensorFeatures
+from export.methods.auto.variation import Scales
 from export.methods.base import Examples
 from export.methods.ridge import inner_folds
 
 CHUNK = 512
-PAIRS = 384  # windows that are measured both as they are and varied
 VARIED_SHARE = 0.5
 KEPT_ROWS = 1500
-# Features are logarithms, correlations and standard scores, so less spread than this is noise.
-LEAST_SPREAD = 0.02
 
 
 @dataclass(eq=False)
@@ -35,7 +33,7 @@ class Fold:
 class Scatter:
     centre: Floats32
     spread: Floats32
-    jitter: Floats  # the mean outer product of what a changed set-up adds to a row of Z
+    jitter: Floats
     count: int
     folds: list[Fold]
 
@@ -43,11 +41,12 @@ class Scatter:
     def gather(
         cls,
         features: SensorFeatures,
+        scales: Scales,
         examples: Examples,
         random: np.random.RandomState,
         progress: Progress,
     ) -> Self:
-        scatter = cls._without_folds(features, examples, random)
+        scatter = cls(*scales, len(examples), [])
         fold_of, done = inner_folds(examples.labels, examples.groups), 0
         shares = np.bincount(examples.labels, minlength=len(examples.classes)) / len(examples)
         targets = (np.eye(len(shares)) - shares).astype(np.float32)
@@ -67,18 +66,6 @@ class Scatter:
             labels = examples.labels[members[:room]]
             scatter.folds.append(Fold(index, gram, moments, np.concatenate(kept), labels))
         return scatter
-
-    @classmethod
-    def _without_folds(
-        cls, features: SensorFeatures, examples: Examples, random: np.random.RandomState
-    ) -> Self:
-        """A feature that a changed set-up moves far gets a wide spread, and so counts little."""
-        inputs = examples.subset(np.resize(random.permutation(len(examples)), PAIRS)).inputs
-        plain = features.transform(inputs)
-        moves = features.transform(features.varied(inputs, random)) - plain
-        spread = np.sqrt(plain.var(axis=0) + np.square(moves).mean(axis=0)) + LEAST_SPREAD
-        moves = (moves / spread).astype(np.float64)
-        return cls(plain.mean(axis=0), spread, moves.T @ moves / PAIRS, len(examples), [])
 
     @property
     def gram(self) -> Floats:
