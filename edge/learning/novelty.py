@@ -1,11 +1,12 @@
-"""How far a window is from what was learned under the label that it was given.
+"""How far a window is from everything that was learned.
 
 Hidden rows are whitened within classes, so that the usual variation counts for little, and are
 then compared mostly by direction. Each class has its own limit, as some vary far more than others.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -17,7 +18,7 @@ LENGTH_WEIGHT = 0.25  # of a whitened row's log length, beside its direction
 # Unrelated rows lie about 1.4 apart. One group cannot show how a class varies between days or
 # people, so such a class, and every taught one, has at least this limit.
 ONE_GROUP_LIMIT = 1.15
-FARTHEST = 100.0  # also the distance from a class with no reference
+FARTHEST = 100.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,29 +39,25 @@ class Novelty:
     references: Floats32  # the points of learned windows
     labels: Ints  # the class of each reference
     limits: Floats  # for each of the host's classes
-    _gathered: dict[int, tuple[Floats32, Floats32]] = field(default_factory=dict, init=False)
 
-    def of(self, hidden: Floats32, answers: Ints) -> Floats:
-        """Each row's distance from the class in ``answers``, where over 1 is past the limit."""
-        limits = np.append(self.limits, max(self.limits.max(), ONE_GROUP_LIMIT))
-        own_limits: Floats = limits[np.minimum(answers, len(self.limits))]
-        return self.distances(hidden, answers) / own_limits
+    def of(self, hidden: Floats32) -> Floats:
+        """Each row's least distance from a reference, where over 1 is past its class's limit."""
+        ratios = self.distances(self.embedding.points(hidden)) / self._own_limits
+        return np.asarray(np.fmin.reduce(ratios, axis=1, initial=FARTHEST))
 
-    def distances(self, hidden: Floats32, classes: Ints) -> Floats:
-        """To the nearest reference of each row's class."""
-        points, squares = self.embedding.points(hidden), np.empty(len(hidden))
-        for label in set(classes.tolist()):
-            own, (references, lengths) = points[classes == label], self._of_class(label)
-            between = _squares(own)[:, None] + lengths - 2 * own @ references.T
-            squares[classes == label] = np.fmin.reduce(between, axis=1, initial=FARTHEST**2)
+    def distances(self, points: Floats32) -> Floats32:
+        """(points, references)."""
+        squares = _squares(points)[:, None] + self._lengths - 2 * points @ self.references.T
         return np.asarray(np.sqrt(squares.clip(min=0)))
 
-    def _of_class(self, label: int) -> tuple[Floats32, Floats32]:
-        """Its references and their squared lengths, which a stream needs for every window."""
-        if label not in self._gathered:
-            references = self.references[self.labels == label]
-            self._gathered[label] = references, _squares(references)
-        return self._gathered[label]
+    @cached_property
+    def _lengths(self) -> Floats32:
+        return _squares(self.references)
+
+    @cached_property
+    def _own_limits(self) -> Floats:
+        taught = max(self.limits.max(), ONE_GROUP_LIMIT)
+        return np.asarray(np.append(self.limits, taught).take(self.labels, mode="clip"))
 
     def references_for(self, hidden: Floats32) -> Floats32:
         """A spread of one lesson's rows."""

@@ -30,8 +30,7 @@ class Classifier:
     def classify(self, cut: Cut, model: Snapshot) -> list[Line]:
         hidden, faults = _sound_hidden(cut, model)
         scores = hidden.astype(np.float64) @ model.beta
-        answers = scores.argmax(axis=1)
-        distances = model.novelty.of(hidden, answers) if model.novelty else np.zeros(len(cut))
+        distances = model.novelty.of(hidden) if model.novelty else np.zeros(len(cut))
         lines = []
         for index, place in enumerate(cut.places):
             spoiling = sorted({fault.kind for fault in faults[index] if fault.spoils})

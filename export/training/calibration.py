@@ -17,10 +17,10 @@ from edge.learning.readout import Statistics
 from edge.model.manifest import Calibration, Teaching
 from export.methods.base import Examples
 from export.training.corpus import evenly, spread
-from export.training.fitting import Fit, factor
+from export.training.fitting import Fit, Sample, factor
 
 # How many times harder one window's length of a lesson pulls on its scores than the host's data
-KNOWN_CLASS_PULL, NEW_CLASS_PULL = 2.0, 8.0
+KNOWN_CLASS_PULL, NEW_CLASS_PULL = 3.0, 30.0
 FULL_WEIGHT_WINDOWS = 10
 LEVERAGE_ROWS = 200
 
@@ -28,9 +28,11 @@ SHARPNESS_RANGE = (0.1, 50.0)
 
 DIMENSIONS, REFERENCES = 256, 1024
 SHRINKAGE = 0.03  # of the mean variance, added to every direction before whitening
-USUAL_QUANTILE = 0.25  # of a class's held-out distances; higher ones describe its odd groups
+USUAL_QUANTILE = 0.25  # higher ones describe a class's odd groups
 KNOWN_SHARE = 0.95  # of held-out windows lie within the limits
-NARROWEST_LIMIT = 0.75  # groups that are nearly copies would otherwise leave no room at all
+UNRELATED = 1.4
+# Groups that are nearly copies would otherwise leave no room at all.
+LEAST_USUAL, NARROWEST_LIMIT = 0.6, 0.75
 
 
 class HeldOut(NamedTuple):
@@ -38,16 +40,16 @@ class HeldOut(NamedTuple):
 
     labels: Ints
     scores: Floats
-    from_own_class: Floats
-    from_answer: Floats
+    distances: Floats  # in units of each class's usual distance
 
 
 def calibrate(fit: Fit) -> tuple[Teaching, Calibration, Novelty]:
-    examples = fit.sample.examples
-    sketch = _sketch(len(fit.beta))
-    novelty = _novelty(fit.sample.hidden, examples.labels, sketch)
-    held_out = HeldOut(*map(np.concatenate, zip(*_held_out(fit, sketch), strict=True)))
-    limits = _limits(held_out, examples)
+    examples, sketch = fit.sample.examples, _sketch(len(fit.beta))
+    novelty = _novelty(fit.sample.hidden, examples.labels, sketch, np.ones(len(examples.classes)))
+    usual = _usual_distances(novelty, fit.sample)
+    held_out = HeldOut(*map(np.concatenate, zip(*_held_out(fit, sketch, usual), strict=True)))
+    limits = np.maximum(usual * np.quantile(held_out.distances, KNOWN_SHARE), _floors(examples))
+    limits = limits.round(4)
     calibration = Calibration(sharpness(held_out.scores, held_out.labels), tuple(limits.tolist()))
     return _teaching(fit), calibration, replace(novelty, limits=limits)
 
@@ -66,16 +68,22 @@ def sharpness(scores: Floats, labels: Ints) -> float:
     return float(f"{optimize.minimize_scalar(loss, bounds=SHARPNESS_RANGE).x:.3g}")
 
 
-def _limits(held_out: HeldOut, examples: Examples) -> Floats:
-    """Each class's usual distance, times the one factor that leaves most windows known."""
-    classes = range(len(examples.classes))
-    own = (held_out.from_own_class[held_out.labels == label] for label in classes)
-    usual = np.array([np.quantile(each, USUAL_QUANTILE) if len(each) else 1 for each in own]) + 1e-6
-    ratios = held_out.from_answer / usual[held_out.scores.argmax(axis=1)]
-    varied = [len(set(examples.groups[examples.labels == label])) > 1 for label in classes]
-    floors = np.where(varied, NARROWEST_LIMIT, ONE_GROUP_LIMIT)
-    limits: Floats = np.maximum(usual * np.quantile(ratios, KNOWN_SHARE), floors)
-    return limits.round(4)
+def _usual_distances(novelty: Novelty, sample: Sample) -> Floats:
+    """For each class, how near its references lie to those of its other groups."""
+    kept = _reference_rows(sample.examples.labels)
+    groups, folds, labels = sample.examples.groups[kept], sample.folds[kept], novelty.labels
+    apart = (groups[:, None] != groups) | (folds[:, None] != folds)  # one group is split by time
+    distances = novelty.distances(novelty.references)
+    nearest = distances.min(axis=1, where=apart & (labels[:, None] == labels), initial=UNRELATED)
+    usual = np.ones(len(novelty.limits))
+    for label in np.unique(labels):
+        usual[label] = max(LEAST_USUAL, np.quantile(nearest[labels == label], USUAL_QUANTILE))
+    return usual
+
+
+def _floors(examples: Examples) -> Floats:
+    groups = (examples.groups[examples.labels == label] for label in range(len(examples.classes)))
+    return np.array([NARROWEST_LIMIT if len(set(own)) > 1 else ONE_GROUP_LIMIT for own in groups])
 
 
 def _teaching(fit: Fit) -> Teaching:
@@ -89,7 +97,7 @@ def _teaching(fit: Fit) -> Teaching:
     return Teaching(sample.examples.contract.window.hop_s, known, new, FULL_WEIGHT_WINDOWS)
 
 
-def _held_out(fit: Fit, sketch: Floats32) -> Iterator[HeldOut]:
+def _held_out(fit: Fit, sketch: Floats32, usual: Floats) -> Iterator[HeldOut]:
     sample, fitted, labels = fit.sample, fit.fitted, fit.sample.examples.labels
     units, class_count = fit.beta.shape
     blind = fitted.blind(sample.examples.inputs) if fitted.blind else {}
@@ -99,13 +107,11 @@ def _held_out(fit: Fit, sketch: Floats32) -> Iterator[HeldOut]:
         statistics = Statistics.empty(units, class_count, fitted.ridge, fitted.mixing)
         statistics.add(hidden[kept], labels[kept], sample.weights[kept])
         scores = hidden[held] @ cholesky.solve(factor(statistics), statistics.b)
-        novelty = _novelty(hidden[kept], labels[kept], sketch)
-        classes = (labels[held], scores.argmax(axis=1))
-        yield HeldOut(labels[held], scores, *(novelty.distances(hidden[held], c) for c in classes))
+        novelty = _novelty(hidden[kept], labels[kept], sketch, usual)
+        yield HeldOut(labels[held], scores, novelty.of(hidden[held]))
 
 
-def _novelty(hidden: Floats32, labels: Ints, sketch: Floats32) -> Novelty:
-    """Without limits."""
+def _novelty(hidden: Floats32, labels: Ints, sketch: Floats32, limits: Floats) -> Novelty:
     classes, rows = np.unique(labels, return_inverse=True)
     within = hidden - np.array([hidden[labels == label].mean(axis=0) for label in classes])[rows]
     covariance = (within.T @ within).astype(np.float64) / len(hidden)
@@ -113,8 +119,12 @@ def _novelty(hidden: Floats32, labels: Ints, sketch: Floats32) -> Novelty:
     covariance[np.diag_indices_from(covariance)] += SHRINKAGE * (variance or 1.0)
     projection = linalg.solve_triangular(linalg.cholesky(covariance), sketch).astype(np.float32)
     embedding = Embedding(projection, hidden.mean(axis=0) @ projection)
-    kept = spread(labels, REFERENCES // len(classes))
-    return Novelty(embedding, embedding.points(hidden[kept]), labels[kept], np.empty(0))
+    kept = _reference_rows(labels)
+    return Novelty(embedding, embedding.points(hidden[kept]), labels[kept], limits)
+
+
+def _reference_rows(labels: Ints) -> Ints:
+    return spread(labels, REFERENCES // len(np.unique(labels)))
 
 
 def _sketch(units: int) -> Floats32:

@@ -10,7 +10,7 @@ from firmware_bridge.stream import Layout
 
 RATE_HZ = 50
 PITCHES_HZ = {"slow": 2.0, "mid": 6.0, "fast": 13.0, "shrill": 21.0}
-SMALL = ("--window", 1, "--option", "hidden=64")
+SMALL = ("--window", 1, "--option", "hidden=256")
 
 
 def tone(kind, group="ann", seconds=6.0, unit="g"):

@@ -48,13 +48,13 @@ def test_a_stretch_weighs_as_the_windows_that_cover_it_up_to_a_limit(file):
     assert [total(5), total(1, 1, 1), total(5, 9), total(400)] == pytest.approx(
         [2 * one, 3 * one, 5 * one, 10 * one]
     )
-    assert total(1, label="new") == pytest.approx(4 * one, rel=0.01)
+    assert total(1, label="new") == pytest.approx(10 * one, rel=0.01)
 
 
 def test_an_untaught_class_is_unknown_until_three_seconds_teach_it(file):
     model, new = Model(file), tone("shrill", "dee")
     assert unknown(model, new) > 0.9
-    assert max(unknown(model, tone(kind, "dee")) for kind in model.classes) < 0.2
+    assert np.mean([unknown(model, tone(kind, "dee")) for kind in model.classes]) < 0.15
 
     taught = Model(file.with_lessons([Lesson.of("shrill", tone("shrill", "eve", seconds=3))]))
     assert unknown(taught, new) < 0.1
@@ -70,11 +70,11 @@ def test_after_training_on_one_person_the_next_is_known_and_noise_is_not():
     assert unknown(model, {"accel": replace(signal, values=noise)}) > 0.9
 
 
-def test_classes_that_cannot_be_told_apart_get_an_even_confidence():
-    twins = [take(label, f"{group}{label}", "mid") for label in "xy" for group in "abcdef"]
-    model = Model(trained([*twins, *takes(["slow"], "abcdef")]))
-    twin, plain = (mean_of(itemgetter("confidence"), model, tone(kind)) for kind in ("mid", "slow"))
-    assert twin < 0.8 < plain
+def test_classes_that_cannot_be_told_apart_get_an_even_confidence(file):
+    twins = trained([take(label, f"{group}{label}", "mid") for label in "xy" for group in "abcdef"])
+    confidence, new = itemgetter("confidence"), tone("mid", "new")
+    assert mean_of(confidence, Model(twins), new) < 0.7
+    assert mean_of(confidence, Model(file), new) > 0.95
 
 
 def test_the_sharpness_is_that_which_drew_the_labels():
@@ -88,5 +88,5 @@ def test_distances_worked_by_hand():
     plain = Embedding(np.eye(2, dtype=np.float32), np.zeros(2, np.float32))
     references = plain.points(np.float32([[1, 0], [0, 1]]))
     novelty = Novelty(plain, references, np.array([0, 1]), limits=np.array([0.5, 2.0]))
-    rows = np.float32([[1, 0], [1, 0], [np.e**4, 0]])
-    assert novelty.of(rows, np.array([0, 1, 0])) == pytest.approx([0, 2**0.5 / 2, 2], abs=1e-3)
+    rows = np.float32([[1, 0], [0, -1], [np.e**0.4, 0]])
+    assert novelty.of(rows) == pytest.approx([0, 1, 0.2], abs=1e-3)

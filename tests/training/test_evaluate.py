@@ -16,7 +16,7 @@ from firmware_bridge.stream import Layout
 from tests.support.files import impulse_sample, write_files
 from tests.support.tones import RATE_HZ, SMALL, saved, take, takes, tone
 
-SETTINGS = Settings(window=1.0, options={"hidden": "64"})
+SETTINGS = Settings(window=1.0, options={"hidden": "256"})
 
 
 def plan_of(recordings):
@@ -122,7 +122,7 @@ def test_recordings_too_short_for_an_event_are_played_end_to_end():
 
 def test_a_take_model_is_also_scored_sliding(run_json, tmp_path, out):
     data = saved(tmp_path / "data", takes(seconds=2))
-    result = run_json("train", data, "--out", out, "--window", "take", "--option", "hidden=64")
+    result = run_json("train", data, "--out", out, "--window", "take", "--option", "hidden=256")
     assert result["held_out"]["windows"] == result["held_out"]["stream"]["windows"] == 9
 
 

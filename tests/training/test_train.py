@@ -21,7 +21,7 @@ def windows(signals, hop=RATE_HZ):
 
 
 def trained(data, **options):
-    return fieldelm.train(data, window=1, options={"hidden": 64}, score=False, **options)
+    return fieldelm.train(data, window=1, options={"hidden": 256}, score=False, **options)
 
 
 def test_train_ends_with_the_score_the_matrix_and_the_size(data, out):
@@ -42,7 +42,7 @@ def test_the_seed_alone_decides_the_model(run_json, data, out, tmp_path):
 
 
 def test_the_readout_is_a_batch_fit_on_the_graphs_own_rows(data):
-    model = fieldelm.train(data, window=1, hop=0.5, options={"hidden": 64}, score=False)
+    model = trained(data, method="oselm", hop=0.5)
     cut = [windows(one.signals, hop=RATE_HZ // 2) for one in takes()]
     labels = np.repeat([0, 1, 2], 3 * len(cut[0]))
     hidden = model.hidden({"accel": np.vstack(cut)})
