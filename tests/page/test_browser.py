@@ -29,9 +29,10 @@ def browser():
 
 
 @pytest.fixture
-def rig(browser, tmp_path):
-    model, errors = saved_model(tmp_path, sensors=BOTH), []
-    with playing(take("running", 10, sensors=BOTH), speed=4) as (player, sensors):
+def rig(browser, tmp_path, request):
+    names = getattr(request, "param", ("accel",))
+    model, errors = saved_model(tmp_path, sensors=names), []
+    with playing(take("running", 10, sensors=names), speed=4) as (player, sensors):
         arguments = [*sensors, "--wait", "--model", model, "--listen", f"127.0.0.1:{free_port()}"]
         with (
             RunningService(tmp_path / "state", arguments) as service,
@@ -55,6 +56,7 @@ def stream_on(rig, seconds):
         rig.page.wait_for_event("response", lambda response: response.url.endswith("live"))
 
 
+@pytest.mark.parametrize("rig", [BOTH], indirect=True)
 def test_watch_teach_a_new_class_see_it_recognised_and_undo(rig):
     page = rig.page
     expect(page.locator("#scores li")).to_have_count(3)
@@ -88,7 +90,7 @@ def test_watch_teach_a_new_class_see_it_recognised_and_undo(rig):
 def test_teach_by_keyboard_correct_an_event_and_roll_back(rig):
     page = rig.page
     stream_on(rig, 2)
-    rig.player.change(tracks_of(take("idle", 10, sensors=BOTH)))
+    rig.player.change(tracks_of(take("idle", 10)))
     expect(page.locator("#events li").first).to_contain_text("idle")
     page.get_by_role("button", name="Relabel running").last.click()
     page.get_by_role("dialog").get_by_role("button", name="unbalanced").click()
@@ -102,12 +104,12 @@ def test_teach_by_keyboard_correct_an_event_and_roll_back(rig):
     expect(page.locator("#stage")).to_contain_text("Get ready")
     expect(page.locator("#lessons b")).to_have_text(["idle", "unbalanced"])
 
-    newer = rig.service.call(Push(model_bytes(sensors=BOTH, seed=1)))["model"]
+    newer = rig.service.call(Push(model_bytes(seed=1)))["model"]
     expect(page.locator("#model b")).to_have_text(newer)
     page.get_by_role("button", name="Roll back").press("Enter")
     for key in ("Tab", "Enter"):
         page.keyboard.press(key)
-    expect(page.locator("#model b")).to_have_text(model_file(sensors=BOTH).id)
+    expect(page.locator("#model b")).to_have_text(model_file().id)
     expect(page.locator("#lessons li")).to_have_count(2)
 
 
