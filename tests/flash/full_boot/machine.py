@@ -17,26 +17,21 @@ RIG_WORDS = (
 
 
 @contextmanager
-def powered(work, sensor, ssh_port=None):
-    """The machine, until its power is cut. With no ``ssh_port`` it has no network card."""
+def powered(work, sensor):
+    """The machine, until its power is cut. It has no network card."""
     (work / "shell").unlink(missing_ok=True)
-    with subprocess.Popen(_qemu(work, sensor, ssh_port), stdin=subprocess.DEVNULL) as process:
+    with subprocess.Popen(_qemu(work, sensor), stdin=subprocess.DEVNULL) as process:
         try:
             yield Machine(process, work / "shell")
         finally:
             process.kill()
 
 
-def _qemu(work, sensor, ssh_port):
+def _qemu(work, sensor):
     # The Pi's firmware hands cmdline.txt to the kernel.
     cmdline = mtools("mtype", work / "pi.img", "::cmdline.txt").decode().strip()
-    network = [
-        f"-netdev user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{ssh_port}-:22",
-        "-device virtio-net-pci,netdev=net,romfile=",
-    ]
     options = [
-        *("-M virt", "-cpu cortex-a72", "-smp 1", "-m 512", "-display none"),
-        *(network if ssh_port else ["-nic none"]),
+        *("-M virt", "-cpu cortex-a72", "-smp 1", "-m 512", "-display none", "-nic none"),
         f"-kernel {work}/vmlinuz",
         f"-initrd {work}/initrd",
         f"-append {cmdline} {RIG_WORDS}",
