@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from fieldelm.output import print_json, say, warn
+from fieldelm.output import notice, print_json, say
 
 
 def print_line(line: dict[str, Any], as_json: bool) -> None:
     if line["type"] == "notice":
-        warn(line["message"])
+        notice(f"{line['heading']}: {line['message']}")
     elif line["type"] in ("window", "event"):
         print_json(line) if as_json else say(describe_line(line))
 

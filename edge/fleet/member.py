@@ -161,7 +161,7 @@ class Member:
                 self._tell(f"Another device is called {self._name} too. Give each its own --name.")
 
     def _tell(self, message: str) -> None:
-        self._service.feed.publish([notice(message)])
+        self._service.feed.publish([notice(message, heading="MQTT")])
 
 
 def _host_name() -> str:

@@ -5,5 +5,5 @@ from typing import Any
 Line = dict[str, Any]
 
 
-def notice(message: str) -> Line:
-    return {"type": "notice", "message": message}
+def notice(message: str, heading: str = "Warning") -> Line:
+    return {"type": "notice", "heading": heading, "message": message}

@@ -1,10 +1,12 @@
 import time
+from contextlib import suppress
 
 import click
 
 from fieldelm.device_options import SECONDS, Target, device_options
 from fieldelm.output import json_option
 from fieldelm.stream_output import print_line
+from firmware_bridge.errors import DeviceUnreachableError
 
 
 @click.command("watch")
@@ -16,10 +18,15 @@ def command(target: Target, events: bool, seconds: float | None, as_json: bool) 
     """Follow the labels and events of a running service."""
     from edge.service.protocol import Watch
 
-    end = None
-    for line in target.ask(Watch()):
-        end = end or time.monotonic() + (seconds or float("inf"))
-        if time.monotonic() > end:
-            return
-        if not (events and line["type"] == "window"):
-            print_line(line, as_json)
+    lines = target.ask(Watch())
+    next(lines)  # a heartbeat, once the device is reached
+    end = time.monotonic() + (seconds or float("inf"))
+    with suppress(DeviceUnreachableError):
+        for line in lines:
+            if time.monotonic() > end:
+                return
+            if not (events and line["type"] == "window"):
+                print_line(line, as_json)
+    raise DeviceUnreachableError(
+        "The service stopped, or the connection to it was cut. See 'fieldelm status'."
+    )

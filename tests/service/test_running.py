@@ -1,12 +1,13 @@
 import os
 import socket
+import subprocess
 
 import numpy as np
 import pytest
 
 from edge.recordings import read_recording
 from edge.service.protocol import Push
-from tests.support.cli import fieldelm, fieldelm_json, fieldelm_lines
+from tests.support.cli import FIELDELM, fieldelm, fieldelm_json, fieldelm_lines
 from tests.support.models import model_bytes, model_file, saved_model, take
 from tests.support.service import RunningService, playing, show
 
@@ -19,6 +20,15 @@ def test_watch_follows_windows_and_each_change_is_one_event(service, motor, stat
     service.stop()
     events = [(x["label"], x["phase"]) for x in service.lines if x["type"] == "event"]
     assert events == [(name, phase) for name in ("running", "idle") for phase in ("start", "end")]
+
+
+def test_watch_says_when_the_service_has_gone(service, state):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*FIELDELM, "watch", "--state", state], **pipes) as watch:
+        watch.stdout.readline()
+        service.stop()
+        assert b"The service stopped" in watch.communicate()[1]
+    assert watch.returncode == 3
 
 
 def test_the_active_model_wins_over_the_seed(stopped_device, motor, state, tmp_path):
