@@ -16,6 +16,7 @@ RUN_ONCE = (
     "systemd.unit=kernel-command-line.target"
 )
 LOGIN = "maker"
+SSH_KEY = "ssh-ed25519 AAAA maker@laptop"
 PASSWORD = "raspberry jam"
 PASSWORD_HASH = "$5$fieldelm$nn.FKN4dqzOhh5u0Xv9pHkOJfcEX822Zx2y3v42MZS0"
 
@@ -36,15 +37,15 @@ def stock_card(release):
     return files
 
 
-def imager_card(release, ssh_key="ssh-ed25519 AAAA maker@laptop"):
+def imager_card(release):
     """With a host name, a user, Wi-Fi and SSH."""
     files = stock_card(release)
     words = RUN_ONCE if release == "bookworm" else "ds=nocloud;i=rpi-imager-1766000000"
     files["cmdline.txt"] = f"{files['cmdline.txt'].strip()} cfg80211.ieee80211_regdom=DE {words}"
-    return files | (_firstrun(ssh_key) if release == "bookworm" else _cloud_init(ssh_key))
+    return files | (_firstrun() if release == "bookworm" else _cloud_init())
 
 
-def _firstrun(ssh_key):
+def _firstrun():
     script = f"""#!/bin/bash
 
 set +e
@@ -53,7 +54,7 @@ echo shed >/etc/hostname
 usermod -l {LOGIN} -m -d /home/{LOGIN} pi
 usermod -p '{PASSWORD_HASH}' {LOGIN}
 install -o {LOGIN} -m 700 -d /home/{LOGIN}/.ssh
-echo '{ssh_key}' >/home/{LOGIN}/.ssh/authorized_keys
+echo '{SSH_KEY}' >/home/{LOGIN}/.ssh/authorized_keys
 systemctl enable ssh
 cat >/etc/wpa_supplicant.conf <<'WPAEOF'
 network={{
@@ -68,7 +69,7 @@ exit 0
     return {"firstrun.sh": script}
 
 
-def _cloud_init(ssh_key):
+def _cloud_init():
     user_data = f"""#cloud-config
 hostname: shed
 users:
@@ -78,7 +79,7 @@ users:
   lock_passwd: false
   passwd: "{PASSWORD_HASH}"
   ssh_authorized_keys:
-    - "{ssh_key}"
+    - "{SSH_KEY}"
 enable_ssh: true
 rpi:
   interfaces:

@@ -16,7 +16,7 @@ PACKAGES = [
 CLOUD_INIT = ["cloud-init", "netcat-openbsd"]
 ROOT_MIB = 2000
 MODULES = [
-    *("virtio_pci", "virtio_blk", "virtio_console", "virtio_net", "xhci_pci", "ftdi_sio"),
+    *("virtio_pci", "virtio_blk", "virtio_console", "xhci_pci", "ftdi_sio"),
     *("crc32c_generic", "ext4", "vfat", "nls_cp437", "nls_ascii", "nls_utf8"),
 ]
 
@@ -35,7 +35,6 @@ ETC = {
     "sysusers.d/pi.conf": (
         "u sshd - - /run/sshd\nu pi 1000 - /home/pi /bin/bash\nm pi dialout\nm pi sudo\n"
     ),
-    "systemd/network/wired.network": "[Match]\nType=ether\n[Network]\nAddress=10.0.2.15/24\n",
     "cloud/cloud.cfg.d/99_pi.cfg": (
         "datasource_list: [NoCloud, None]\n"
         "datasource: {NoCloud: {seedfrom: 'file:///boot/firmware/'}}\n"
@@ -43,7 +42,7 @@ ETC = {
         "growpart: {mode: 'off'}\nresize_rootfs: false\n"
     ),
     "systemd/system/systemd-udev-trigger.service.d/few.conf": (
-        "[Service]\nExecStart=\nExecStart=udevadm trigger -c add -y vda* -y ttyUSB* -y eth*\n"
+        "[Service]\nExecStart=\nExecStart=udevadm trigger -c add -y vda* -y ttyUSB*\n"
     ),
     # Like the dialog that asks for a user name, it keeps multi-user.target waiting for ever.
     "systemd/system/userconfig.service": (
