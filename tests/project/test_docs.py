@@ -84,14 +84,14 @@ def run_until_ready(arguments, folder):
 
 
 def run_as_written(line, stand_ins, service, folder):
+    for pattern, stand_in in stand_ins.items():
+        line = re.sub(pattern, str(stand_in), line)
     with ExitStack() as stack:
         if "/dev/ttyUSB0" in line:
             player, _ = stack.enter_context(playing(take("idle", 30), speed=1))
             line = line.replace("/dev/ttyUSB0", player.ports["accel"].address)
         if line.startswith("undo"):
             line = f"undo {service.call(Lessons())['lessons'][-1]['id'][:4]}"
-        for pattern, stand_in in stand_ins.items():
-            line = re.sub(pattern, str(stand_in), line)
         name, *arguments = shlex.split(line)
         arguments += {
             "run": ["--state", "second-state", "--seconds=0.5", "--wait"],
