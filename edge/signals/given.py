@@ -5,9 +5,10 @@ from numpy.typing import ArrayLike
 
 from edge.arrays import Floats32, is_finite
 from edge.model.manifest import Contract, SensorSpec, WindowSpec
-from edge.signals.conform import CELSIUS_RANGE, ContractError, conform
+from edge.signals.conform import CELSIUS_RANGE, LARGEST_VALUE, ContractError, conform
 from edge.signals.resample import resample
 from edge.signals.signal import Signal
+from firmware_bridge.stream import UNSPECIFIED
 
 
 def checked_array(windows: ArrayLike, spec: SensorSpec, window: WindowSpec) -> Floats32:
@@ -37,7 +38,7 @@ def _check_length(array: Floats32, spec: SensorSpec, window: WindowSpec) -> None
 
 
 def _repaired(array: Floats32, spec: SensorSpec) -> Floats32:
-    low, high = CELSIUS_RANGE
+    low, high = (-LARGEST_VALUE, LARGEST_VALUE) if spec.unit == UNSPECIFIED else CELSIUS_RANGE
     if spec.unit != "K" and (not array.size or low < array.min() <= array.max() < high):
         return array
     frames = array.reshape(-1, len(spec.channels)).astype(np.float64)
