@@ -24,6 +24,7 @@ from tests.support.models import saved_model, take
 
 STARTED = time.monotonic()
 SENSOR = "accel=/dev/ttyUSB0,rate=100,unit=g"
+SPEED = 0.3  # on a busy host, the full rate leaves the emulated core no time for commands
 
 
 def main(work, release):
@@ -95,7 +96,7 @@ def check_restarts(pi):
 
 
 def showing(label, port):
-    return Player({"accel": port}, tracks_of(take(label, 30, seed=501)), loop=True)
+    return Player({"accel": port}, tracks_of(take(label, 30, seed=501)), speed=SPEED, loop=True)
 
 
 def await_service(pi):
@@ -117,7 +118,7 @@ def setting(pi, name):
 def as_login_user(pi, command, tries=1):
     """On a busy host the emulator stalls, and the service takes that for a silent sensor."""
     user = f"setpriv --reuid={cards.LOGIN} --regid=users --init-groups --reset-env"
-    attempts = [f"{user} nice -n 3 fieldelm {command} --json 2>/tmp/said"] * tries
+    attempts = [f"{user} fieldelm {command} --json 2>/tmp/said"] * tries
     return json.loads(pi.shell(" || ".join([*attempts, "{ cat /tmp/said; false; }"])))
 
 
