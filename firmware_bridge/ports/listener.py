@@ -19,7 +19,7 @@ LISTEN_S = 3.0  # before anything is written: an Arduino takes two seconds to st
 _DWELL_S = 2.5  # at one baud, at least
 _DWELL_BITS = 35_000  # and time enough for two of the longest binary frames
 _RELISTEN_S = 10.0  # of bytes without samples, before a known format is doubted
-_COMMAND_GAP_S = 0.1
+_COMMAND_GAP_S = _QUIET_S = 0.1
 _PRINTABLE = bytes(range(32, 127)) + b"\t\r\n"
 
 
@@ -45,6 +45,7 @@ class Listener:
         self._commands: deque[tuple[int, bytes]] = deque()
         self._command_due = 0.0
         self._heard_at: float | None = None
+        self._may_be_mid_line = True
         self.is_silent = False
         self._unread = b""  # the latest bytes, if they gave no samples
         self._unread_since = math.inf
@@ -56,6 +57,13 @@ class Listener:
 
     def hear(self, data: bytes, now: float) -> list[Samples]:
         """Take what one read gave, be it nothing."""
+        if data:
+            self._may_be_mid_line = False
+        elif (
+            self._may_be_mid_line and self._heard_at is not None and now - self._heard_at > _QUIET_S
+        ):
+            self._may_be_mid_line = False
+            self.detector.feed(b"\n")  # nothing was under way, so the first line will be whole
         if self._heard_at is None or data:
             self._heard_at, self.is_silent = now, False
         if self._commands and now >= self._command_due:

@@ -76,7 +76,7 @@ class Sensor:
             return "streaming", reported or self._rate_problem(link.listener.rate_problem)
         problem = reported or link.reported.get("")
         if problem or self.match or link.listener.is_silent:
-            stopped = f"{self.name} has stopped sending. Check its power and wiring."
+            stopped = "It has stopped sending. Check its power and wiring."
             return "silent", problem or link.listener.problem or stopped
         return "listening", link.listener.problem
 

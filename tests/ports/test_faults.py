@@ -208,3 +208,22 @@ def test_an_imu_found_at_too_low_a_baud_for_its_rate_says_so(rig):
     rig.open(f"accel={board},rate=100")
     rig.stream(8, pieces(partial(board.send_at, 9600), WIT, 10))
     assert "9600 baud carries 960" in rig.health().problem
+
+
+@pytest.mark.parametrize(("quiet_s", "first"), [(0, 2), (0.3, 1)])
+def test_the_first_line_counts_only_if_it_cannot_be_the_tail_of_one(rig, quiet_s, first):
+    board = rig.board()
+    rig.open(f"accel={board},rate=100")
+    rig.wait(quiet_s)
+    rig.stream(0.2, (100, lambda n: board.send(b"%d,0,0\n" % (n + 1))))
+    assert rig.values()[:, 0].tolist() == list(range(first, 21))
+
+
+@pytest.mark.parametrize("wire", ["framed", "witmotion"])
+def test_a_quiet_start_costs_a_binary_format_nothing(rig, wire):
+    board = rig.board()
+    rig.open(f"accel={board},rate=100")
+    rig.wait(0.3)
+    board.send(b"".join(speak(wire, IMU, some_values(IMU, 20))))
+    rig.wait(0.2)
+    assert (rig.health().samples, rig.health().lost) == (20, 0)
