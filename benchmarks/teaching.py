@@ -139,7 +139,7 @@ def column(rows, key):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds recordings/")
-    parser.add_argument("--folds", type=int, default=5, help="10 holds out one person at a time")
+    parser.add_argument("--folds", type=int, default=10, help="fewer hold out several people")
     options = parser.parse_args()
     folder = options.data / "recordings" / "shoulder-watch"
     takes = load_dataset([folder], channels=SETTINGS.channels).recordings
