@@ -1,7 +1,7 @@
 """The service's share of a core, and its memory, on a live stream in real time.
 
 A default model gets simulated 100 Hz motion and 8 Hz 24x32 frames as text through two
-pseudo-terminals, and prints four labels a second. The peer, run beside it on the same samples, is
+pseudo-terminals, and prints four labels a second. The peer, run after it on the same samples, is
 the usual hand-written program's first step: a pyserial readline() loop that only parses.
 With --page, headless Chromium keeps the live page open all the while.
 """
@@ -23,6 +23,7 @@ from export.demo.story import train_and_export
 from tests.support.page import LISTEN, chromium, link_of
 from tests.support.service import RunningService, playing
 
+PEER_S = 10
 READLINE_LOOP = """
 import sys, threading, serial
 def read(address):
@@ -39,8 +40,11 @@ def peak_megabytes(pid: int) -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
-def cpu_seconds(pid: int) -> float:
-    return sum(psutil.Process(pid).cpu_times()[:2])
+def share_of_a_core(process: subprocess.Popen, seconds: float) -> float:
+    times = psutil.Process(process.pid).cpu_times
+    before = sum(times()[:2])
+    time.sleep(seconds)
+    return (sum(times()[:2]) - before) / seconds
 
 
 @contextmanager
@@ -78,17 +82,16 @@ def main() -> None:
         service = stack.enter_context(RunningService(folder / "state", options))
         if arguments.page:
             stack.enter_context(open_page(service))
-        pids = service.process.pid, stack.enter_context(readline_loop(signals)).pid
         service.next_windows(8)
-        before, windows = [cpu_seconds(pid) for pid in pids], len(service.windows)
-        time.sleep(arguments.seconds)
-        ours, peer = (
-            (cpu_seconds(pid) - start) / arguments.seconds
-            for pid, start in zip(pids, before, strict=True)
-        )
+        windows, ours = len(service.windows), share_of_a_core(service.process, arguments.seconds)
         print(f"Labels a second: {(len(service.windows) - windows) / arguments.seconds:.2f}")
-        print(f"Service: {ours:.2%} of a core, at most {peak_megabytes(pids[0]):.0f} MB")
-        print(f"readline() loop: {peer:.2%} of a core, {peer / ours:.1f} times the service")
+        pid = service.process.pid
+        memory = f"{psutil.Process(pid).memory_info().rss / 1e6:.1f} MB"
+        print(f"Service: {ours:.2%} of a core; {memory}, and {peak_megabytes(pid):.1f} at most")
+    with readline_loop(signals) as process:
+        time.sleep(1)
+        peer = share_of_a_core(process, PEER_S)
+    print(f"readline() loop: {peer:.2%} of a core, {peer / ours:.1f} times the service")
 
 
 if __name__ == "__main__":

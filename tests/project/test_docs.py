@@ -99,6 +99,7 @@ def run_as_written(line, stand_ins, service, folder):
             "record": ["--seconds=5"],
             "doctor": ["--seconds=1"] * ("--capture" in line),
             "open": ["--no-browser"],
+            "train": ["--no-score"],
         }.get(name, [])
         if name == "simulate" or (name == "open" and "--link" not in line):
             run_until_ready([name, *arguments], folder)
