@@ -17,7 +17,7 @@ THERMAL = Layout(pixel_names(FRAME[0] * FRAME[1]), FRAME, unit="degC")
 class Condition(NamedTuple):
     hum_g: float  # at the shaft's 24 Hz
     wobble_g: float  # at 6 Hz, across the shaft
-    rattle_g: float  # knocks, a few each second
+    rattle_g: float  # knocks, several each second
     motor_rise: float  # degrees above the room
     bearing_rise: float
 
@@ -56,7 +56,9 @@ def _motion(condition: Condition, times: Floats, random: np.random.Generator) ->
     turn = 2 * np.pi * 24 * random.uniform(0.97, 1.03) * times[:, None] + random.uniform(0, 6.3)
     hum = condition.hum_g * np.sin(turn + np.array([0.0, 1.6, 0.8]))
     wobble = condition.wobble_g * np.sin(turn / 4 + np.array([0.0, 1.6, 0.0])) * [1, 1, 0.2]
-    knocks = (random.random(len(times)) < 0.07) * random.normal(size=len(times))
+    is_due = np.arange(len(times)) % 13 == 0  # a damaged ball comes round regularly
+    strengths = random.uniform(0.8, 1.6, len(times)) * np.sign(random.normal(size=len(times)))
+    knocks = is_due * strengths
     ring = np.exp(-np.arange(8) / 2.5) * np.cos(2.5 * np.arange(8))
     rattle = condition.rattle_g * np.convolve(knocks, ring)[: len(times), None] * [0.5, 0.4, 1]
     gravity = np.array([0, 0, 1]) + random.normal(0, 0.02, 3)

@@ -67,6 +67,6 @@ def test_without_the_host_extra_it_predicts_runs_and_learns(tmp_path):
     ):
         service.next_windows(1)
         fieldelm("teach", "rattle", "--new", "--next", 4, "--state", state, **there)
-        assert "rattle" in {line["label"] for line in service.next_windows(4)}
+        assert service.usual_label() == "rattle"
     for command in (["train", "data", "--out", "new.felm"], ["demo"], ["flash", "."]):
         assert "[host]" in fieldelm(*command, exit_code=1, **there).stderr

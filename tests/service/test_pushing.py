@@ -46,7 +46,7 @@ def test_lessons_outlive_pushes_and_rollbacks_with_no_window_lost(service, motor
         file = [saved_model(tmp_path, seed=seed)] if command == "push" else []
         reply = fieldelm_json(command, *file, "--state", state)
         assert (reply["model"], reply["lessons_carried"]) == (model_file(seed=seed).id, 1)
-        assert "rattle" in {line["label"] for line in service.next_windows(4)}
+        assert service.usual_label() == "rattle"
     assert "no earlier model" in fieldelm("rollback", "--state", state, exit_code=1).stderr
     assert_no_window_was_skipped(service)
 
@@ -114,7 +114,7 @@ def test_a_model_that_fails_on_the_stream_rolls_back_and_is_not_retried(service,
 
     assert "was rolled back: The model gives NaN" in fieldelm("status", "--state", state).stdout
     assert service.status()["model"] == model_file().id
-    assert "rattle" in {line["label"] for line in service.next_windows(8)}
+    assert service.usual_label() == "rattle"
     with pytest.raises(ModelRefusedError, match="failed on this device before"):
         service.call(Push(fragile))
 

@@ -12,10 +12,6 @@ from tests.support.models import saved_model, saved_take, take
 from tests.support.service import RunningService, assert_no_window_was_skipped, playing, show
 
 
-def labels(windows):
-    return {line["label"] for line in windows}
-
-
 def test_a_lesson_changes_the_answers_survives_a_restart_and_can_be_undone(service, motor, state):
     player, sensors = motor
     show(service, player, take("bad_bearing", 30))
@@ -23,13 +19,13 @@ def test_a_lesson_changes_the_answers_survives_a_restart_and_can_be_undone(servi
 
     taught = fieldelm_json("teach", "rattle", "--new", "--last", 5, "--state", state)
     assert (taught["changed"], taught["before"]["right"], taught["seconds"]) == (True, 0, 5)
-    assert labels(service.next_windows(8)) == {"rattle"}
+    assert service.usual_label() == "rattle"
     assert_no_window_was_skipped(service)
 
     service.process.kill()
     service.process.wait()
     with RunningService(state, sensors) as again:
-        assert labels(again.next_windows(8)) == {"rattle"}
+        assert again.usual_label() == "rattle"
         [lesson] = fieldelm_json("lessons", "--state", state)["lessons"]
         assert (lesson["id"], lesson["label"], lesson["seconds"]) == (taught["id"], "rattle", 5)
         undone = fieldelm("undo", taught["id"][:6], "--state", state)

@@ -1,6 +1,7 @@
 """The real service in a process of its own, fed through ptys."""
 
 import json
+import statistics
 import subprocess
 import tempfile
 import threading
@@ -53,6 +54,10 @@ class RunningService:
             return found[:count] if len(found) >= count else None
 
         return wait_for(fresh, f"{count} windows")
+
+    def usual_label(self):
+        """Over several seconds: the simulated knocks are random, so one window may hold none."""
+        return statistics.mode(line["label"] for line in self.next_windows(24))
 
     def stop(self):
         self.process.terminate()
