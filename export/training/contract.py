@@ -13,6 +13,7 @@ from edge.model.manifest import (
     WindowSpec,
 )
 from edge.recordings import Recording
+from edge.signals.signal import gap_at
 from export.training.settings import SHORTEST_S, Settings, Window
 from firmware_bridge.errors import FieldelmError, UsageError
 from firmware_bridge.stream import Layout
@@ -129,5 +130,5 @@ def _sensor(
         gyro_unit=layout.gyro_unit,
         rate_hz=rate,
         samples=samples,
-        gap_s=max(0.1, 4 / rate) if rate else 1.0,
+        gap_s=gap_at(rate) if rate else 1.0,
     )

@@ -1,20 +1,16 @@
-from importlib.metadata import distribution
-
 import numpy as np
 import pytest
 
 from edge.progress import silent
-from edge.recordings import Recording
-from edge.signals.signal import Signal
 from export.datasets import Dataset
 from export.training.folds import split
 from export.training.job import prepare
 from export.training.replay import Replay
 from export.training.settings import Settings
 from export.training.trainer import evaluate_settings, train_model
-from firmware_bridge.stream import Layout
 from tests.support.files import impulse_sample, write_files
-from tests.support.tones import RATE_HZ, SMALL, saved, take, takes, tone
+from tests.support.tones import SMALL, saved, take, takes, tone
+from tests.support.watch import watch_recordings
 
 SETTINGS = Settings(window=1.0, options={"hidden": "256"})
 
@@ -138,19 +134,7 @@ def test_method_all_compares_those_that_fit_and_says_why_not(run, run_json, tmp_
 
 
 def test_real_shoulder_exercises_reach_85_per_cent_for_new_people():
-    """The recordings of Burns and others (2018) come with the seglearn package."""
-    path = distribution("seglearn").locate_file("seglearn/data/watch_dataset.npy")
-    watch = np.load(path, allow_pickle=True).item()
-    layout = Layout(("ax", "ay", "az"), unit="g")
-    recordings = [
-        Recording(
-            {"accel": Signal(layout, np.arange(len(samples)) / RATE_HZ, samples[:, :3])},
-            f"take {index}",
-            watch["y_labels"][watch["y"][index]],
-            f"{watch['subject'][index]:02}",
-        )
-        for index, samples in enumerate(watch["X"])
-    ]
+    recordings = watch_recordings()
     answers = evaluate_settings(Dataset(recordings, [], []), Settings(window=2.0))[0].answers
     assert len(answers.spots) == 2369
     assert answers.accuracy >= 0.85
