@@ -19,14 +19,14 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from benchmarks.compare.spectral import spectral_features
+from edge.api.model import Model
 from edge.engine.engine import classify_recording
 from edge.model.lesson import Lesson
-from edge.model.model import Model
 from edge.recordings import read_recording
 from edge.signals.windows import cut
 from export.anomaly.fitting import FALSE_SHARE
 from export.datasets import Dataset, load_dataset
-from export.training.settings import Settings
+from export.fitting.settings import Settings
 from export.training.trainer import train_model
 
 FIT_ROWS, FIT_SNAPSHOTS, TAUGHT_BURSTS = 400, 8, 30

@@ -25,7 +25,7 @@ from edge.recordings import Recording
 from edge.service.protocol import Push, Teach, Undo
 from edge.signals.windows import cut
 from export.datasets import Dataset, load_dataset
-from export.training.settings import Settings
+from export.fitting.settings import Settings
 from export.training.trainer import train_model
 from firmware_bridge.simulator import Player, Track, open_virtual_port
 from tests.support.service import RunningService

@@ -19,7 +19,7 @@ from edge.model.lesson import Lesson
 from edge.service.protocol import Review, Teach
 from edge.signals.windows import cut
 from export.datasets import Dataset, load_dataset
-from export.training.settings import Settings
+from export.fitting.settings import Settings
 from export.training.trainer import train_model
 from tests.support.remembering import NOON, remembering
 

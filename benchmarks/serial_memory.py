@@ -21,7 +21,7 @@ from edge.engine.engine import Engine
 from edge.service.pump import Pump
 from firmware_bridge.layout import MOTION_CHANNELS, Layout
 from firmware_bridge.simulator import VirtualPort, open_virtual_port
-from firmware_bridge.wire.names import frame_layout
+from firmware_bridge.text.names import frame_layout
 from tests.support.ports import MOTION, THERMAL, contract
 
 POLL_S = 0.04

@@ -13,12 +13,12 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.papers.common import report
+from edge.api.model import Model
 from edge.engine.engine import classify_recording
 from edge.model.lesson import Lesson
-from edge.model.model import Model
 from edge.signals.windows import cut
 from export.datasets import Dataset, load_dataset
-from export.training.settings import Settings
+from export.fitting.settings import Settings
 from export.training.trainer import train_model
 
 SETTINGS = Settings(window=2.0, channels=("ax", "ay", "az"))

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import UNSPECIFIED, Layout
-from firmware_bridge.wire.names import find_channels
+from firmware_bridge.text.names import find_channels
 
 MAX_WINDOW_S = 300.0
 MAX_WINDOW_VALUES = 4_000_000

@@ -12,11 +12,11 @@ from fieldelm.imports import check_unshadowed, host_libraries
 _HOMES = {
     "firmware_bridge.errors": ["FieldelmError"],
     "edge.engine.results": ["Alarm", "Event", "Notice", "Outage", "Result", "Window"],
-    "edge.engine.stream": ["Stream"],
-    "edge.model.model": ["Model", "load"],
+    "edge.api.stream": ["Stream"],
+    "edge.api.model": ["Model", "load"],
     "export.remote.connection": ["Connection", "connect"],
-    "export.training.public": ["train"],
-    "export.graphs.public": ["to_onnx"],
+    "export.api.train": ["train"],
+    "export.api.to_onnx": ["to_onnx"],
     "export.estimators.fields": ["LocalReceptiveFields"],
     "export.estimators.fuzzy": ["FuzzyClassifier"],
     "export.estimators.hidden": ["RandomHiddenLayer"],
@@ -30,15 +30,17 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from edge.api.model import Model as Model
+    from edge.api.model import load as load
+    from edge.api.stream import Stream as Stream
     from edge.engine.results import Alarm as Alarm
     from edge.engine.results import Event as Event
     from edge.engine.results import Notice as Notice
     from edge.engine.results import Outage as Outage
     from edge.engine.results import Result as Result
     from edge.engine.results import Window as Window
-    from edge.engine.stream import Stream as Stream
-    from edge.model.model import Model as Model
-    from edge.model.model import load as load
+    from export.api.to_onnx import to_onnx as to_onnx
+    from export.api.train import train as train
     from export.estimators.fields import LocalReceptiveFields as LocalReceptiveFields
     from export.estimators.fuzzy import FuzzyClassifier as FuzzyClassifier
     from export.estimators.hidden import RandomHiddenLayer as RandomHiddenLayer
@@ -48,12 +50,10 @@ if TYPE_CHECKING:
     from export.estimators.mkeln import MKELNClassifier as MKELNClassifier
     from export.estimators.mslrf import MSLRFClassifier as MSLRFClassifier
     from export.estimators.oselm import OSELMClassifier as OSELMClassifier
-    from export.graphs.public import to_onnx as to_onnx
     from export.methods.auto.frames import FrameFeatures as FrameFeatures
     from export.methods.auto.motion import MotionFeatures as MotionFeatures
     from export.remote.connection import Connection as Connection
     from export.remote.connection import connect as connect
-    from export.training.public import train as train
     from firmware_bridge.errors import FieldelmError as FieldelmError
 else:
     __all__ = sorted(name for names in _HOMES.values() for name in names)

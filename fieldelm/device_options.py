@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
-from edge.service.client import LocalDevice
+from edge.client import LocalDevice
 from edge.service.protocol import Reply, Request, last
 from export.remote.connection import Target as Target
 from export.remote.connection import find_target as find_target

@@ -8,8 +8,8 @@ from edge.tuning import EventRule, EventRules
 from fieldelm.output import counted, print_table, say
 
 if TYPE_CHECKING:
-    from export.training.answers import Answers
-    from export.training.evaluation import Evaluation
+    from export.scoring.answers import Answers
+    from export.scoring.evaluation import Evaluation
 
 WIDEST_HEADER = 60  # characters of class names; past it, the columns are numbered
 

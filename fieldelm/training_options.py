@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
+from export.fitting.settings import Settings, Window
 from export.methods.registry import METHOD_NAMES
-from export.training.settings import Settings, Window
 from firmware_bridge.errors import UsageError
 
 T = TypeVar("T")

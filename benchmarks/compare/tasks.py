@@ -10,12 +10,12 @@ import numpy as np
 
 from benchmarks.compare.changes import mounted_anyhow
 from export.datasets import Dataset, load_dataset
+from export.fitting.corpus import Corpus
+from export.fitting.settings import Settings
 from export.methods.base import Examples
 from export.methods.folds import assign_folds
-from export.training.corpus import Corpus
-from export.training.folds import FOLDS
+from export.scoring.folds import FOLDS
 from export.training.job import prepare
-from export.training.settings import Settings
 
 ANYHOW, ROOMS = ", mounted anyhow", ", by room"
 WATCH, TAKE = Settings(window=2, channels=("ax", "ay", "az")), Settings(window="take")

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from export.datasets import load_dataset
+from export.fitting.settings import Settings
 from export.training.job import prepare
-from export.training.settings import Settings
 
 
 def data_folder(description):

@@ -8,8 +8,8 @@ from sklearn.model_selection import LeaveOneGroupOut
 
 from benchmarks.papers.common import data_folder, load_job, report
 from edge.progress import silent
+from export.fitting.fitting import fit
 from export.methods.registry import get_method
-from export.training.fitting import fit
 
 SEEDS = range(5)
 

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from edge.actions.runner import Change, Runner
 from edge.actions.settings import Action
+from edge.config import Config
 from edge.engine.results import Alarm, Event, Outage
 from edge.model.learner import Snapshot
-from edge.service.config import Config
 from edge.service.protocol import Reply, TryAction
 from edge.service.service import Service
 from edge.service.threads import supervised

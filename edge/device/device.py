@@ -34,7 +34,7 @@ class View:
     lessons: Sequence[LessonEntry]
     unusable: dict[str, str]  # lesson id -> why the active model cannot learn it
     rolled_back: str | None  # why the device last left a model by itself
-    card: recovery.Card
+    card: recovery.CardHealth
 
 
 class Device:

@@ -17,7 +17,7 @@ MEMORY_FOR_MODEL = 32  # a push needs a machine with this many times the model's
 LOST_NAMED = 20
 
 
-class Card(Struct, frozen=True):
+class CardHealth(Struct, frozen=True):
     """The health of the storage, as the status has it."""
 
     read_only: bool
@@ -26,7 +26,7 @@ class Card(Struct, frozen=True):
     warning: str | None
 
 
-def card_of(store: Store) -> Card:
+def card_of(store: Store) -> CardHealth:
     lost, warnings = store.index.lost, []
     if not store.is_writable:
         warnings.append(str(read_only_error(store.folder)))
@@ -43,7 +43,7 @@ def card_of(store: Store) -> Card:
             "pull's model.felm to bring them back."
         )
     named = [{"id": key, "label": label} for key, label in lost.items()]
-    return Card(not store.is_writable, store.index.repairs, named, " ".join(warnings) or None)
+    return CardHealth(not store.is_writable, store.index.repairs, named, " ".join(warnings) or None)
 
 
 def judge(store: Store, run: LastRun | None) -> None:

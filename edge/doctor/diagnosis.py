@@ -9,20 +9,19 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
+from edge.config import read_config
 from edge.device.folder import SYSTEM_STATE, locked
 from edge.device.migration import holds_state, opened
 from edge.device.recovery import card_of
 from edge.doctor import system_checks
 from edge.doctor.finding import Finding
-from edge.doctor.listening import listen, overhear
 from edge.doctor.runtime import probe_onnxruntime
-from edge.doctor.stream_checks import check_streams
+from edge.doctor.stream_checks import check_streams, listen, overhear
 from edge.doctor.system import System
 from edge.engine.health import Health
 from edge.model.archive import unpack_model
 from edge.model.manifest import Manifest
 from edge.service import control
-from edge.service.config import read_config
 from edge.service.protocol import Doctor, Reply, Status, last
 from firmware_bridge.errors import FieldelmError, ModelRefusedError, UsageError
 from firmware_bridge.sources.listing import system_ports

@@ -12,8 +12,8 @@ import numpy as np
 from edge.contract import Contract, ContractError
 from edge.engine.outages import OutageDetector
 from edge.engine.results import EndReason, Result
-from edge.engine.sensor import Sensor
-from edge.engine.timeline import Timeline
+from edge.inputs.inputs import Inputs
+from edge.inputs.sensor import Sensor
 from edge.signals.conform import check_fit
 from edge.signals.grid import Grid
 from edge.signals.signal import Signal, Signals
@@ -39,7 +39,7 @@ class Engine:
         tuning: Tuning = AS_TRAINED,
         settings: Sequence[SensorSetting] = (),
     ) -> None:
-        self.timeline, self.outages = Timeline(settings), OutageDetector()
+        self.inputs, self.outages = Inputs(settings), OutageDetector()
         self.classifier: Classifier | None = None
         self.misfits: dict[str, str] = {}  # by sensor: why its rate or unit does not fit
         self._tuning = tuning
@@ -59,7 +59,7 @@ class Engine:
             return self.expect(None)
         contract = model.manifest.contract
         if self.classifier and self._grid and _cut_alike(contract, self._grid.contract):
-            if contract != self.timeline.contract:
+            if contract != self.inputs.contract:
                 self._match_to(contract)
             self._grid.contract = contract
             self.classifier.use(model)
@@ -76,8 +76,8 @@ class Engine:
         results = self.close()
         self.classifier = self._grid = self._expected_at = None
         self._match_to(contract)
-        time = self.timeline.stream_time() or 0.0
-        for name in self.outages.open.keys() - {spec.name for spec in self.timeline.specs}:
+        time = self.inputs.stream_time() or 0.0
+        for name in self.outages.open.keys() - {spec.name for spec in self.inputs.specs}:
             results += self.outages.set(name, None, time, time)
         return results
 
@@ -89,7 +89,7 @@ class Engine:
         ``now`` is in seconds, on a monotonic clock.
         """
         self._expected_at = now if self._expected_at is None else self._expected_at
-        self.timeline.add(samples, now, sources)
+        self.inputs.add(samples, now, sources)
         self._check_fits()
         return [*self._check_sensors(have_failed=False), *self._classify(), *self._check_sensors()]
 
@@ -97,8 +97,8 @@ class Engine:
         """Take samples that fit the model, under its sensors' names and already on one clock."""
         for name, signal in signals.items():
             if len(signal):
-                self.timeline.sensors[name].rate_hz = rates_hz[name]
-                self.timeline.sensors[name].keep(signal, self.timeline.now)
+                self.inputs.sensors[name].rate_hz = rates_hz[name]
+                self.inputs.sensors[name].keep(signal, self.inputs.now)
         return self._classify()
 
     def close(self, reason: EndReason = "stop") -> list[Result]:
@@ -107,7 +107,7 @@ class Engine:
 
     def between(self, start_s: float, end_s: float) -> dict[str, Signal]:
         """Every sensor's raw samples in a span of the stream, as far as they are still kept."""
-        sensors = self.timeline.sensors.items()
+        sensors = self.inputs.sensors.items()
         signals = {name: sensor.buffer.between(start_s, end_s) for name, sensor in sensors}
         return {name: signal for name, signal in signals.items() if len(signal)}
 
@@ -115,33 +115,33 @@ class Engine:
         """How many more seconds of samples the next window needs, if one is on its way."""
         if not (self._grid and self.is_classifying):
             return None
-        return self._grid.next_end - min(sensor.end for sensor in self._inputs())
+        return self._grid.next_end - min(sensor.end for sensor in self._needed())
 
-    def _inputs(self) -> list[Sensor]:
-        return [self.timeline.sensors[spec.name] for spec in self.timeline.specs]
+    def _needed(self) -> list[Sensor]:
+        return [self.inputs.sensors[spec.name] for spec in self.inputs.specs]
 
     def _match_to(self, contract: Contract | None) -> None:
-        self.timeline.expect(contract)
+        self.inputs.expect(contract)
         self._checked, self.misfits = {}, {}
-        for sensor in self.timeline.sensors.values():
+        for sensor in self.inputs.sensors.values():
             sensor.buffer.needed_from = np.inf
-        self._down &= {spec.name for spec in self.timeline.specs}
+        self._down &= {spec.name for spec in self.inputs.specs}
 
     def _first_start(self, contract: Contract) -> float:
         """A new grid begins with the latest window, and never replays the past."""
-        ends = [sensor.end for sensor in self._inputs() if sensor.rate_hz]
-        if ends and all(sensor.is_live(self.timeline.now) for sensor in self._inputs()):
+        ends = [sensor.end for sensor in self._needed() if sensor.rate_hz]
+        if ends and all(sensor.is_live(self.inputs.now) for sensor in self._needed()):
             return min(ends) - contract.window.seconds
         return max(ends, default=-np.inf)
 
     def _check_fits(self) -> None:
-        for spec, sensor in zip(self.timeline.specs, self._inputs(), strict=True):
+        for spec, sensor in zip(self.inputs.specs, self._needed(), strict=True):
             state = sensor.buffer, sensor.rate_hz
-            if self.timeline.contract and sensor.rate_hz and self._checked.get(spec.name) != state:
+            if self.inputs.contract and sensor.rate_hz and self._checked.get(spec.name) != state:
                 self._checked[spec.name] = state
                 self.misfits.pop(spec.name, None)
                 try:
-                    seconds = self.timeline.contract.window.seconds
+                    seconds = self.inputs.contract.window.seconds
                     check_fit(sensor.layout, sensor.rate_hz, spec, seconds)
                 except ContractError as error:
                     self.misfits[spec.name] = str(error)
@@ -149,14 +149,14 @@ class Engine:
     def _check_sensors(self, have_failed: bool = True) -> list[Result]:
         """Report the sensors that have failed since the last call, or else those that are back."""
         results: list[Result] = []
-        now = self.timeline.now
-        for sensor in self._inputs() if self.classifier else ():
+        now = self.inputs.now
+        for sensor in self._needed() if self.classifier else ():
             is_down = sensor.name in self.misfits or not sensor.is_live(now)
             is_awaited = not sensor.rate_hz and now - (self._expected_at or 0) < FIRST_SAMPLE_S
             if is_down != have_failed or is_down == (sensor.name in self._down) or is_awaited:
                 continue
             self._down ^= {sensor.name}
-            time = self.timeline.stream_time() or 0.0
+            time = self.inputs.stream_time() or 0.0
             if is_down:
                 cause = "mismatch" if sensor.is_misfit or sensor.name in self.misfits else "silent"
                 results += self.close("fault")
@@ -166,7 +166,7 @@ class Engine:
         return results
 
     def _classify(self) -> list[Result]:
-        inputs = self._inputs()
+        inputs = self._needed()
         if not (self.classifier and self._grid):
             return []
         if self.misfits or not all(sensor.rate_hz for sensor in inputs):
@@ -184,7 +184,7 @@ class Engine:
         """Keep what coming windows need, but wait for no sensor that may never catch up."""
         window = self._grid.contract.window.seconds if self._grid else 0.0
         is_waiting = self._expected_at is not None and not all(
-            sensor.is_live(self.timeline.now) for sensor in inputs
+            sensor.is_live(self.inputs.now) for sensor in inputs
         )
         for sensor in inputs:
             sensor.buffer.needed_from = max(time, sensor.end - window) if is_waiting else time

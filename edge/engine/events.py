@@ -27,7 +27,7 @@ def plain_rules(window: WindowSpec) -> EventRules:
 
 
 @dataclass
-class _Run:
+class _Votes:
     """Windows that voted for one class."""
 
     label: str
@@ -52,8 +52,8 @@ class EventDetector:
 
     def __init__(self, manifest: Manifest, tuning: Tuning = AS_TRAINED) -> None:
         self._tuning = tuning
-        self._open: _Run | None = None
-        self._candidate: _Run | None = None
+        self._open: _Votes | None = None
+        self._candidate: _Votes | None = None
         self._absent = 0  # windows since the open event's last vote
         self._ended: dict[str, float] = {}  # when each label's last event was over
         self.use(manifest)
@@ -78,7 +78,7 @@ class EventDetector:
             self._candidate = None
         else:
             if self._candidate is None or self._candidate.label != label:
-                self._candidate = _Run(label, place, place)
+                self._candidate = _Votes(label, place, place)
             self._candidate.extend(place, confidence)
         if (run := self._candidate) and self._is_due(run):
             events += [*self._end("label"), run.event(place.end)]
@@ -122,7 +122,7 @@ class EventDetector:
         odds = {k: math.exp(self._sharpness * (score - top)) for k, score in scores.items()}
         return label, odds[label] / sum(odds.values())
 
-    def _is_due(self, run: _Run) -> bool:
+    def _is_due(self, run: _Votes) -> bool:
         least = self._rule(run.label).least_windows / self._tuning.sensitivity_of(run.label)
         since_s = run.last.end - self._ended.get(run.label, -math.inf)
         is_cooling = 0 <= since_s < self._tuning.cooldown_of(run.label)

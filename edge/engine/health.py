@@ -6,7 +6,7 @@ from typing import Literal
 
 from edge.contract import Contract, ContractError, SensorSpec
 from edge.engine.engine import Engine
-from edge.engine.sensor import Sensor
+from edge.inputs.sensor import Sensor
 from edge.signals.conform import check_fit
 from edge.signals.windows import STRETCH_S, faults_in
 from firmware_bridge.sources.hub import NO_PORTS
@@ -46,9 +46,9 @@ class Health:
 
 def health_of(engine: Engine, sources: Sources) -> list[Health]:
     """Each sensor and, while every port is searched with no model, each port that has none."""
-    timeline = engine.timeline
-    sensors = list(timeline.sensors.values())
-    if not (timeline.settings or timeline.specs):
+    inputs = engine.inputs
+    sensors = list(inputs.sensors.values())
+    if not (inputs.settings or inputs.specs):
         heard = {sensor.source for sensor in sensors}
         for port, source in sources.items():
             names = [name for name in source.reported if name] or [source.label]
@@ -61,9 +61,9 @@ def check_sensors(engine: Engine, contract: Contract) -> None:
 
     One that is unplugged, or has not been found yet, cannot be held against it.
     """
-    timeline = engine.timeline
-    matches, live = timeline.matches_for(contract.sensors), timeline.live()
-    names = [setting.name for setting in timeline.settings] or list(live)
+    inputs = engine.inputs
+    matches, live = inputs.matches_for(contract.sensors), inputs.live()
+    names = [setting.name for setting in inputs.settings] or list(live)
     for spec in contract.sensors:
         if spec.name in matches and (problem := matches[spec.name].problem):
             raise ContractError(problem)
@@ -82,7 +82,7 @@ def check_sensors(engine: Engine, contract: Contract) -> None:
 def _health(engine: Engine, sensor: Sensor, sources: Sources) -> Health:
     port = sensor.match.offer.source if sensor.match else sensor.source
     source, clock = sources.get(port or "", SourceState("")), sensor.clock
-    spec = next((spec for spec in engine.timeline.specs if spec.name == sensor.name), None)
+    spec = next((spec for spec in engine.inputs.specs if spec.name == sensor.name), None)
     if sensor.name in engine.misfits and sensor.match:
         health = Health(sensor.name, "mismatch", engine.misfits[sensor.name])
     elif sensor.match or (port and (not sensor.connections or _is_given(engine, sensor))):
@@ -101,7 +101,7 @@ def _health(engine: Engine, sensor: Sensor, sources: Sources) -> Health:
     if engine.classifier:
         counts = engine.classifier.fault_counts.items()
         health.faulty_windows = {kind: n for (name, kind), n in counts if name == sensor.name}
-    if sensor.is_live(engine.timeline.now) and health.state != "mismatch":
+    if sensor.is_live(engine.inputs.now) and health.state != "mismatch":
         health.faults = _faults(engine, sensor, spec)
     return health
 
@@ -117,7 +117,7 @@ def _faults(engine: Engine, sensor: Sensor, spec: SensorSpec | None) -> dict[str
 
 
 def _is_given(engine: Engine, sensor: Sensor) -> bool:
-    return any(setting.name == sensor.name for setting in engine.timeline.settings)
+    return any(setting.name == sensor.name for setting in engine.inputs.settings)
 
 
 def _condition(sensor: Sensor, source: SourceState) -> tuple[State, str | None]:
@@ -151,7 +151,7 @@ def _rate_problem(sensor: Sensor, cause: str | None) -> str | None:
 def _search_advice(engine: Engine, sensor: Sensor, spec: SensorSpec | None, found: Sources) -> str:
     if spec is None:
         return f"{sensor.source} went away. Plug the sensor in again."
-    if engine.timeline.settings:
+    if engine.inputs.settings:
         return f"None of the given ports sends {spec.name}. Add --sensor {spec.name}=PORT."
     if not found:
         return NO_PORTS

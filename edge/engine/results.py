@@ -30,6 +30,8 @@ class Window(_Result, frozen=True):
     anomaly: float | None = None  # 1 at the limit; None if the model has no such score
     rms: float | None = None  # of the acceleration about its mean, in the model's unit
     max_temperature: float | None = None  # of the hottest pixel, in the model's unit
+    velocity: float | None = None  # RMS of all axes, in mm/s; None without a unit
+    crest: float | None = None  # the acceleration's peak over its RMS
 
 
 class Event(_Result, frozen=True):
@@ -43,6 +45,7 @@ class Event(_Result, frozen=True):
     end: float | None
     confidence: float
     reason: EndReason | None = None  # why it ended
+    count: int | None = None  # at its end, the repetitions in it; None if it has no rhythm
 
 
 class Alarm(_Result, frozen=True):

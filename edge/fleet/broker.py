@@ -91,7 +91,7 @@ class Broker:
         )
 
 
-class Connection:
+class BrokerLink:
     """Dials again whenever it is cut. If the device vanishes, the broker says ``offline``."""
 
     def __init__(

@@ -11,10 +11,11 @@ from typing import Any
 import msgspec
 from paho.mqtt.client import MQTTMessage
 
+from edge.config import Config
 from edge.engine.alarms import SCORED_FAULTS
 from edge.engine.health import Health
 from edge.engine.results import Alarm, Event, Notice, Outage, Window
-from edge.fleet.broker import FAREWELL_S, Connection, parse_broker
+from edge.fleet.broker import FAREWELL_S, BrokerLink, parse_broker
 from edge.fleet.discovery import BIRTH_TOPIC, discovery_messages
 from edge.fleet.outbox import EventPublisher
 from edge.fleet.pieces import PIECE_FORMAT
@@ -31,7 +32,6 @@ from edge.fleet.topics import (
     checked_name,
 )
 from edge.fleet.updater import Fetcher, Updater
-from edge.service.config import Config
 from edge.service.feed import Feed, Listener
 from edge.service.protocol import Reply
 from edge.service.service import Service
@@ -65,7 +65,7 @@ class Reporter:
         self._instance = device.lasting("fleet_instance", lambda: secrets.token_hex(4))
         self._status_topic = topics.device(name, "status")
         availability = topics.device(name, "availability")
-        self._connection = Connection(broker, f"{name}-{self._instance}", availability, self._tell)
+        self._connection = BrokerLink(broker, f"{name}-{self._instance}", availability, self._tell)
         self._client = client = self._connection.client
         self._updater = Updater(device, service.call, group, key, self._tell)
         self._fetcher = Fetcher(client, topics, group, self._updater, self._has_found_sensors)

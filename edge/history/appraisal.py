@@ -7,7 +7,7 @@ import numpy as np
 from edge.arrays import Floats, Floats32
 from edge.device.teaching import TOLERATED
 from edge.history.moments import Reason, doubt
-from edge.model.anomaly import Search
+from edge.model.anomaly import NearestReferences
 from edge.model.features import UNLEARNABLE, refuse_faults
 from edge.model.learner import Snapshot
 from edge.signals.long_takes import lesson_places
@@ -21,7 +21,7 @@ UNEXPLAINED: dict[Reason, float] = {"alarm": 2.0, "unknown": 1.0}
 BRIEF_WINDOWS = 2.0  # an unknown stretch of fewer is more often a stumble than a new state
 
 
-class Features(NamedTuple):
+class ClipWindows(NamedTuple):
     """A few of a clip's windows, as one model sees them whatever it is taught."""
 
     hidden: Floats32
@@ -42,7 +42,7 @@ class Appraisal(NamedTuple):
         return float(self.place @ other.place)
 
 
-def features_of(signals: Signals, model: Snapshot) -> Features | None:
+def features_of(signals: Signals, model: Snapshot) -> ClipWindows | None:
     """None if the model could not learn from these samples."""
     try:
         cutter = Cutter.of(signals, model.manifest.contract)
@@ -57,10 +57,10 @@ def features_of(signals: Signals, model: Snapshot) -> Features | None:
     except FieldelmError:
         return None
     is_sound = np.isfinite(hidden).all() and np.isfinite(levels).all()
-    return Features(hidden, levels) if is_sound else None
+    return ClipWindows(hidden, levels) if is_sound else None
 
 
-def appraise(features: Features, reason: Reason, seconds: float, model: Snapshot) -> Appraisal:
+def appraise(features: ClipWindows, reason: Reason, seconds: float, model: Snapshot) -> Appraisal:
     scores = features.hidden.astype(np.float64) @ model.beta
     label = model.classes[int(scores.mean(axis=0).argmax())]
     points, strange, change = features.hidden, np.zeros(len(scores), dtype=bool), None
@@ -70,7 +70,7 @@ def appraise(features: Features, reason: Reason, seconds: float, model: Snapshot
     if model.normal:
         excessive = model.normal.scores(features.levels) > 1
         if excessive.mean() > 0.5:
-            change = _unit(Search(model.normal.references).changes(features.levels))
+            change = _unit(NearestReferences(model.normal.references).changes(features.levels))
         if reason == "alarm" and label in model.normal.spec.normal:
             strange |= excessive
     usefulness, window = doubt(scores), model.manifest.contract.window

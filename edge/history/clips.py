@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from edge.history.appraisal import Features
+from edge.history.appraisal import ClipWindows
 from edge.history.database import Database
 from edge.history.moments import Reason
 
@@ -55,10 +55,10 @@ class ClipStore(Database):
         rows = self.read("SELECT samples FROM samples WHERE id = ?", clip.id)
         return rows[0][0] if rows else None
 
-    def features(self, clip: Clip, model_id: str) -> Features | None:
+    def features(self, clip: Clip, model_id: str) -> ClipWindows | None:
         query = "SELECT rows, hidden, levels FROM features WHERE id = ? AND model = ?"
         for rows, *arrays in self.read(query, clip.id, model_id):
-            return Features(
+            return ClipWindows(
                 *(
                     np.frombuffer(array, "<f4").reshape(rows, len(array) // 4 // rows)
                     for array in arrays
@@ -66,14 +66,14 @@ class ClipStore(Database):
             )
         return None
 
-    def add(self, clip: Clip, samples: bytes, features: Features, model_id: str) -> None:
+    def add(self, clip: Clip, samples: bytes, features: ClipWindows, model_id: str) -> None:
         with self.transaction() as connection:
             facts = msgspec.msgpack.encode(clip)
             connection.execute("INSERT INTO clips VALUES (?, ?)", [clip.id, facts])
             connection.execute("INSERT INTO samples VALUES (?, ?)", [clip.id, samples])
             _put_features(connection, clip, features, model_id)
 
-    def put_features(self, clip: Clip, features: Features, model_id: str) -> None:
+    def put_features(self, clip: Clip, features: ClipWindows, model_id: str) -> None:
         with self.transaction() as connection:
             _put_features(connection, clip, features, model_id)
 
@@ -101,7 +101,7 @@ def _update(connection: Connection, clips: Iterable[Clip]) -> None:
     connection.executemany("UPDATE clips SET facts = ? WHERE id = ?", rows)
 
 
-def _put_features(connection: Connection, clip: Clip, features: Features, model_id: str) -> None:
+def _put_features(connection: Connection, clip: Clip, features: ClipWindows, model_id: str) -> None:
     arrays = [array.astype("<f4").tobytes() for array in features]
     values = [clip.id, model_id, len(features.hidden), *arrays]
     connection.execute("REPLACE INTO features VALUES (?, ?, ?, ?, ?)", values)

@@ -11,7 +11,7 @@ from msgspec import Struct
 from edge.contract import WindowSpec
 from edge.engine.results import Alarm, Event, Outage, Phase, Window
 from edge.history.clock import Arrivals
-from edge.history.log import Entry
+from edge.history.log import LogRow
 from edge.service.feed import LULL_S
 
 MINUTE_S = 60.0
@@ -85,7 +85,7 @@ class _Minute:
         if window.rms is not None:
             self.rms_squares.append(window.rms**2)
 
-    def entry(self, end: float) -> Entry:
+    def entry(self, end: float) -> LogRow:
         squares = self.rms_squares
         details = {
             "seconds": round(sum(self.classes.values()) + self.unknown_s + self.fault_s, 3),
@@ -97,17 +97,17 @@ class _Minute:
             "max_temperature": self.max_temperature,
         }
         label = max(self.classes, key=self.classes.__getitem__, default=None)
-        return Entry(self.number, "minute", label, self.start, max(self.start, end), details)
+        return LogRow(self.number, "minute", label, self.start, max(self.start, end), details)
 
 
-class Diary:
+class LogWriter:
     """What is under way is an entry too, so that a power cut loses only its latest part."""
 
     def __init__(self) -> None:
         self.arrivals = Arrivals()
         self._numbers = itertools.count(1)
-        self._ended: list[Entry] = []
-        self._open: dict[tuple[str, str | None], tuple[Entry, Span]] = {}
+        self._ended: list[LogRow] = []
+        self._open: dict[tuple[str, str | None], tuple[LogRow, Span]] = {}
         self._minute: _Minute | None = None
         self._latest_s = -math.inf  # the stream time of the last window
 
@@ -131,13 +131,13 @@ class Diary:
             entry, _ = self._open.pop(key)
         else:
             start = self.arrivals.elapsed_at(span.start)
-            entry = Entry(next(self._numbers), span.type, None, start, start, {})
+            entry = LogRow(next(self._numbers), span.type, None, start, start, {})
         if span.end is None:
             self._open[key] = entry, span
         else:
             self._keep(_completed(entry, span, self.arrivals.elapsed_at(span.end), span.end))
 
-    def unwritten(self, elapsed_s: float) -> list[Entry]:
+    def unwritten(self, elapsed_s: float) -> list[LogRow]:
         """What has ended since ``mark_written``, and all that is under way."""
         entries = self._ended + ([self._minute_entry(self._minute)] if self._minute else [])
         for entry, span in self._open.values():
@@ -159,10 +159,10 @@ class Diary:
         """The numbers of the entries that have not ended."""
         return {entry.number for entry, _ in self._open.values()}
 
-    def _minute_entry(self, minute: _Minute) -> Entry:
+    def _minute_entry(self, minute: _Minute) -> LogRow:
         return minute.entry(self.arrivals.elapsed_at(minute.stream_end))
 
-    def _keep(self, entry: Entry) -> None:
+    def _keep(self, entry: LogRow) -> None:
         self._ended.append(entry)
         del self._ended[:-MAX_UNWRITTEN]
 
@@ -171,7 +171,7 @@ def highest(*values: float | None) -> float | None:
     return max((value for value in values if value is not None), default=None)
 
 
-def _completed(entry: Entry, span: Span, end: float, stream_end: float) -> Entry:
+def _completed(entry: LogRow, span: Span, end: float, stream_end: float) -> LogRow:
     details: dict[str, Any] = {"seconds": round(max(0.0, stream_end - span.start), 3)}
     label = None
     match span:

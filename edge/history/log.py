@@ -37,7 +37,7 @@ _SETTINGS = """
 """
 
 
-class Entry(NamedTuple):
+class LogRow(NamedTuple):
     number: int  # within the run; an entry that is written again replaces itself
     type: str
     label: str | None
@@ -46,7 +46,7 @@ class Entry(NamedTuple):
     details: dict[str, Any]
 
 
-class Run(NamedTuple):
+class ServiceRun(NamedTuple):
     id: int
     key: str  # names it outside this file
     began: float | None  # seconds since 1970, if known
@@ -78,7 +78,7 @@ class Log:
             self._database.erase()
 
     def write(
-        self, entries: Sequence[Entry], elapsed_s: float, dating: Dating | None, limit_bytes: int
+        self, entries: Sequence[LogRow], elapsed_s: float, dating: Dating | None, limit_bytes: int
     ) -> None:
         """Store entries of this run in one transaction, and drop the oldest to make room."""
         with self._turn:
@@ -97,12 +97,12 @@ class Log:
                 self._database.set_aside()
                 raise
 
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[ServiceRun]:
         """Oldest first."""
         rows = self._read("SELECT id, key, began, length, longest FROM runs ORDER BY id")
-        return [Run(*row) for row in rows]
+        return [ServiceRun(*row) for row in rows]
 
-    def find(self, runs: Sequence[Run], query: Query) -> Iterator[tuple[Run, Entry]]:
+    def find(self, runs: Sequence[ServiceRun], query: Query) -> Iterator[tuple[ServiceRun, LogRow]]:
         """The entries that touch the query's period, newest first.
 
         A run with no date counts whole if it may touch the period, going by the runs around it.
@@ -116,7 +116,7 @@ class Log:
             for entry in self._entries(run, query._replace(since=since, until=until)):
                 yield run, entry
 
-    def _entries(self, run: Run, query: Query) -> Iterator[Entry]:
+    def _entries(self, run: ServiceRun, query: Query) -> Iterator[LogRow]:
         """Read in parts, so that memory stays small and a slow reader holds up no write."""
         statement = f"""
             SELECT number, type, label, start, end, details FROM entries
@@ -131,7 +131,7 @@ class Log:
             *(query.since, query.label, " ".join(query.types)),
         ):
             for number, kind, label, start, end, details in rows:
-                yield Entry(number, kind, label, start, end, self._database.decoded(details, dict))
+                yield LogRow(number, kind, label, start, end, self._database.decoded(details, dict))
             before = start, number
 
     def _read(self, statement: str, *values: object) -> list[Any]:
@@ -147,7 +147,9 @@ def _run_id(connection: Connection, key: str) -> int:
     return connection.execute("INSERT INTO runs (key) VALUES (?)", [key]).lastrowid or 0
 
 
-def _add_entries(connection: Connection, run: int, entries: Sequence[Entry], length: float) -> None:
+def _add_entries(
+    connection: Connection, run: int, entries: Sequence[LogRow], length: float
+) -> None:
     rows = [
         (run, x.start, x.number, x.end, x.type, x.label, msgspec.msgpack.encode(x.details))
         for x in entries
@@ -193,9 +195,9 @@ def _drop_oldest(connection: Connection, current_run: int) -> bool:
     return dropped.rowcount > 0
 
 
-def _bounds(runs: Sequence[Run]) -> list[tuple[Run, float, float]]:
+def _bounds(runs: Sequence[ServiceRun]) -> list[tuple[ServiceRun, float, float]]:
     """Each run, with the earliest and the latest date that it can have covered."""
-    bounds, undated, earliest = [], list[Run](), -math.inf
+    bounds, undated, earliest = [], list[ServiceRun](), -math.inf
     for run in runs:
         if run.began is None:
             undated.append(run)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from edge.history.appraisal import Appraisal, Features, appraise, features_of
+from edge.history.appraisal import Appraisal, ClipWindows, appraise, features_of
 from edge.history.clips import Clip, ClipStore
 from edge.history.database import DamagedHistoryError, HistoryError
 from edge.model.learner import Snapshot
@@ -31,7 +31,7 @@ BETTER = 0.1  # a clip must be this much more useful than one whose place it tak
 COUNT_WEIGHT = 0.03  # in a clip's rank, of the logarithm of its count
 
 
-class Occasion(NamedTuple):
+class Circumstances(NamedTuple):
     """How things stand when a clip is offered."""
 
     model: Snapshot
@@ -89,7 +89,7 @@ class Questions:
             self._store.dismiss(dismissed)
             self._clips[clip.id] = dismissed
 
-    def offer(self, clip: Clip, signals: Signals, occasion: Occasion) -> int:
+    def offer(self, clip: Clip, signals: Signals, occasion: Circumstances) -> int:
         """Keep a clip, or count it with its near copy, or let it go. Gives the bytes stored."""
         if (features := features_of(signals, occasion.model)) is None:
             return 0
@@ -124,7 +124,7 @@ class Questions:
             )
         return self._appraisals[clip.id]
 
-    def _remake(self, clip: Clip, model: Snapshot) -> Features | None:
+    def _remake(self, clip: Clip, model: Snapshot) -> ClipWindows | None:
         """The features of a clip that was cut under another model."""
         samples, features = self._store.samples(clip), None
         with suppress(FieldelmError):
@@ -135,7 +135,7 @@ class Questions:
         return features
 
     def _consider(
-        self, clip: Clip, signals: Signals, features: Features, occasion: Occasion
+        self, clip: Clip, signals: Signals, features: ClipWindows, occasion: Circumstances
     ) -> int:
         appraisal = appraise(features, clip.reason, clip.seconds, occasion.model)
         rival = copy = self._near_copy(clip, appraisal, occasion)
@@ -162,7 +162,7 @@ class Questions:
         self._clips[clip.id] = clip
         return clip.size
 
-    def _near_copy(self, clip: Clip, appraisal: Appraisal, occasion: Occasion) -> Clip | None:
+    def _near_copy(self, clip: Clip, appraisal: Appraisal, occasion: Circumstances) -> Clip | None:
         best, best_lead = None, 0.0
         for other in self._clips.values():
             has_lapsed = other.dismissed and not 0 <= occasion.now - other.dismissed < DISMISSED_S
@@ -176,7 +176,7 @@ class Questions:
                 best, best_lead = other, lead
         return best
 
-    def _least_wanted(self, clips: list[Clip], occasion: Occasion) -> Clip:
+    def _least_wanted(self, clips: list[Clip], occasion: Circumstances) -> Clip:
         """The oldest that has had its answer, or else the least useful of the largest family."""
         if spent := [clip for clip in clips if _is_spent(clip, occasion)]:
             return spent[0]
@@ -184,7 +184,7 @@ class Questions:
         crowd = [clip for clip in clips if clip.family == family]
         return min(crowd, key=lambda clip: _rank(clip, self._appraisal(clip, occasion.model)))
 
-    def _make_room(self, size: int, rival: Clip | None, occasion: Occasion) -> bool:
+    def _make_room(self, size: int, rival: Clip | None, occasion: Circumstances) -> bool:
         with self._store.transaction():
             room = CONTENT_SHARE * self._store.room_bytes(occasion.limit_bytes)
         if size > room:
@@ -201,7 +201,7 @@ class Questions:
         return True
 
 
-def _is_spent(clip: Clip, occasion: Occasion) -> bool:
+def _is_spent(clip: Clip, occasion: Circumstances) -> bool:
     return clip.dismissed is not None or clip.id in occasion.answered
 
 

@@ -15,10 +15,10 @@ from edge.history.appraisal import features_of
 from edge.history.clips import Clip
 from edge.history.clock import Clock
 from edge.history.database import DamagedHistoryError, HistoryError
-from edge.history.diary import Diary, Span, UnknownStretches
+from edge.history.diary import LogWriter, Span, UnknownStretches
 from edge.history.moments import Chooser, Moment
-from edge.history.questions import Occasion
-from edge.history.requests import Memory, Present, new_clip_id
+from edge.history.questions import Circumstances
+from edge.history.requests import Archive, Present, new_clip_id
 from edge.model.learner import Snapshot
 from edge.service.protocol import Erase, History, Reply, Request, Review
 from edge.service.threads import supervised
@@ -47,7 +47,7 @@ class Recorder:
         clock: Clock | None = None,
     ) -> None:
         self._device, self._between, self._limit_bytes = device, between, limit_bytes
-        self._clock, self._memory, self._diary = clock or Clock(), Memory(device), Diary()
+        self._clock, self._memory, self._diary = clock or Clock(), Archive(device), LogWriter()
         self._turn = threading.RLock()
         self._watching: tuple[WindowSpec, UnknownStretches, Chooser] | None = None
         self._problems: dict[str, str] = {}  # by file
@@ -172,13 +172,13 @@ class Recorder:
             stretch=None if moment.began is None else (run, moment.began),
         )
 
-    def _occasion(self, moment: Moment, model: Snapshot) -> Occasion:
+    def _occasion(self, moment: Moment, model: Snapshot) -> Circumstances:
         now = self._clock.elapsed()
         earned = CLIP_BYTES_A_DAY * (now - self._allowed_at) / 86_400
         self._allowance, self._allowed_at = min(CLIP_BYTES_A_DAY, self._allowance + earned), now
         allowance = self._allowance - (SAVED_FOR_THE_STRANGE if moment.began is None else 0)
         answered = self._memory.answered()
-        return Occasion(model, answered, time.time(), self._limit_bytes // 2, allowance)
+        return Circumstances(model, answered, time.time(), self._limit_bytes // 2, allowance)
 
     @contextmanager
     def _noting(self, part: str) -> Iterator[None]:

@@ -15,7 +15,7 @@ from edge.history.appraisal import Appraisal
 from edge.history.clips import Clip
 from edge.history.database import HistoryError
 from edge.history.listing import part_of
-from edge.history.log import TYPES, Entry, Log, Query, Run
+from edge.history.log import TYPES, Log, LogRow, Query, ServiceRun
 from edge.history.questions import Questions
 from edge.history.trend import trend
 from edge.model.lesson import Lesson, unpack_signals
@@ -35,7 +35,7 @@ class Present(NamedTuple):
     under_way: Collection[int] = ()  # the numbers of entries
 
 
-class Memory:
+class Archive:
     """A device's log and clips.
 
     A lesson's id starts with the id of the clip that it was taught from. So the lessons alone say
@@ -103,7 +103,7 @@ class Memory:
             reply["trend"] = trend(self.log, runs, since, until, request.step_s)
         yield reply
 
-    def _entry(self, run: Run, entry: Entry, present: Present) -> Reply:
+    def _entry(self, run: ServiceRun, entry: LogRow, present: Present) -> Reply:
         return {
             "type": entry.type,
             "label": entry.label,
@@ -120,7 +120,7 @@ class Memory:
         clips = [_clip_facts(x, runs) | _opinion(x, appraisal) for x, appraisal in ranked[:limit]]
         return {"clips": clips, "total": len(ranked), "keeping": self.keeps_clips}
 
-    def _runs_if_readable(self) -> list[Run]:
+    def _runs_if_readable(self) -> list[ServiceRun]:
         """Without the log, a clip lacks only its date."""
         try:
             return self.log.runs()
@@ -142,7 +142,7 @@ class Memory:
 
 def answer(device: Device, request: Request) -> Iterator[Reply]:
     """Answer from the files alone."""
-    with closing(Memory(device)) as memory:
+    with closing(Archive(device)) as memory:
         yield from memory.answer(request)
 
 
@@ -150,13 +150,13 @@ def new_clip_id() -> str:
     return secrets.token_hex(ID_DIGITS // 2)
 
 
-def _date(run: Run | None, run_s: float) -> str | None:
+def _date(run: ServiceRun | None, run_s: float) -> str | None:
     if run is None or run.began is None:
         return None
     return datetime.fromtimestamp(run.began + run_s, UTC).isoformat(timespec="milliseconds")
 
 
-def _clip_facts(clip: Clip, runs: Sequence[Run]) -> Reply:
+def _clip_facts(clip: Clip, runs: Sequence[ServiceRun]) -> Reply:
     run = next((run for run in runs if run.key == clip.run), None)
     return {
         "id": clip.id,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from edge.history.diary import highest
-from edge.history.log import Log, Query, Run
+from edge.history.log import Log, Query, ServiceRun
 from firmware_bridge.errors import UsageError
 
 MAX_STEPS = 2000
@@ -34,7 +34,7 @@ class _Step:
 
 
 def trend(
-    log: Log, runs: Sequence[Run], since: float, until: float, step_s: float
+    log: Log, runs: Sequence[ServiceRun], since: float, until: float, step_s: float
 ) -> list[dict[str, Any]]:
     """The steps in which anything was recorded, each with its number counted from ``since``."""
     if not 0 < (until - since) / step_s <= MAX_STEPS:

@@ -56,11 +56,11 @@ class Normal:
         return replace(self, references=np.concatenate([self.references, taught]))
 
     @cached_property
-    def _search(self) -> "Search":
-        return Search(self.references)
+    def _search(self) -> "NearestReferences":
+        return NearestReferences(self.references)
 
 
-class Search:
+class NearestReferences:
     """Compares levels with their nearest references."""
 
     def __init__(self, references: Floats32 | Floats) -> None:

@@ -16,7 +16,6 @@ from edge.model.graph import RUNTIME_VERSION, Graph
 from edge.model.lesson import Lesson
 from edge.model.manifest import Manifest
 from edge.model.references import covering
-from edge.model.weights import lesson_weights
 from edge.signals.faults import Fault, profile_of
 from edge.signals.grid import Place
 from edge.signals.long_takes import lesson_places
@@ -28,7 +27,7 @@ NOVELTY_REFERENCES, NORMAL_REFERENCES = 32, 128  # of one lesson
 UNLEARNABLE = {"missing": 0.0, "unit": 0.5, "gravity": 0.5}  # past this share of the windows
 
 
-class Trace(Struct, array_like=True, gc=False):
+class LessonDigest(Struct, array_like=True, gc=False):
     """What is kept of a lesson once its rows have been counted."""
 
     label: str
@@ -43,7 +42,7 @@ class Rows(NamedTuple):
     """A lesson as one model sees it."""
 
     id: str
-    trace: Trace
+    trace: LessonDigest
     weights: Floats
     faults: list[list[Fault]]
     parts: Callable[[], Iterator[tuple[Floats32, Floats]]]  # hidden rows, with their weights
@@ -110,7 +109,9 @@ class Features:
             cuts = cutter.batches(places[rows], check=False)
             yield np.concatenate([self.graph.hidden(cut.inputs) for cut in cuts]), weights[rows]
 
-    def _trace(self, label: str, checksum: int, hidden: Floats32, levels: list[Floats32]) -> Trace:
+    def _trace(
+        self, label: str, checksum: int, hidden: Floats32, levels: list[Floats32]
+    ) -> LessonDigest:
         points = normal = hidden[:0]
         if self.novelty:
             points = self.novelty.embedding.points(hidden)
@@ -119,7 +120,7 @@ class Features:
             normal = np.concatenate(levels)
             normal = normal[covering(normal, NORMAL_REFERENCES)]
         counts = len(points), len(normal)
-        return Trace(label, None, checksum, counts, points.tobytes(), normal.tobytes())
+        return LessonDigest(label, None, checksum, counts, points.tobytes(), normal.tobytes())
 
 
 def refuse_faults(faults: list[list[Fault]], tolerated_shares: dict[str, float]) -> None:
@@ -141,3 +142,18 @@ def _with_gravity_known(file: ModelFile) -> Manifest:
             spec = replace(spec, profile=replace(spec.profile, lacks_gravity=lacks))
         sensors.append(spec)
     return replace(file.manifest, contract=replace(contract, sensors=tuple(sensors)))
+
+
+def lesson_weights(places: Sequence[Place], label: str, manifest: Manifest) -> Floats:
+    """A weight for each window.
+
+    Overlapping windows repeat each other, so an unbroken stretch weighs as many windows as would
+    cover it end to end, up to a limit, and its windows share that.
+    """
+    teaching, window = manifest.teaching, manifest.contract.window
+    weight = teaching.window_weight if label in manifest.classes else teaching.new_class_weight
+    segment = np.cumsum([place.starts_segment for place in places])
+    sharing = np.bincount(segment)[segment]
+    covered = 1 + (sharing - 1) * min(1.0, teaching.hop_s / window.seconds)
+    weights: Floats = weight * np.minimum(covered, teaching.full_weight_windows) / sharing
+    return weights

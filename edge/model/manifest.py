@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from edge.contract import Contract, Count, Positive, Seconds
 from edge.tuning import EventRules
 
-FORMAT_VERSION = 2  # the newest; a file states the oldest that can run it
+FORMAT_VERSION = 3
 PREPROCESSING_VERSION = 1
 MAX_CLASSES = 256
 MAX_HIDDEN = 4096
@@ -28,7 +28,7 @@ class ViewMixing(Struct, frozen=True):
 
 
 class Teaching(Struct, frozen=True):
-    """The constants of a lesson's weight; see ``edge.model.weights``."""
+    """The constants of a lesson's weight; see ``edge.model.features``."""
 
     hop_s: Seconds  # between the windows cut from a lesson
     window_weight: Positive  # of one window's length of signal
@@ -58,7 +58,7 @@ class Anomaly(Struct, frozen=True):
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
     id: str = ""  # a digest of everything but the lessons; set when the file is built
     preprocessing_version: int = PREPROCESSING_VERSION
     method: str
@@ -79,8 +79,3 @@ class Manifest(Struct, frozen=True, kw_only=True):
         """The labels that mean whatever goes on: the background, and a watcher's normal."""
         watched = self.anomaly.normal if self.anomaly and self.anomaly.watches else ()
         return (*(self.events.background if self.events else ()), *watched)
-
-    @property
-    def oldest_format(self) -> int:
-        """The oldest format version whose readers run this model correctly."""
-        return 2 if len(self.classes) == 1 or (self.events and self.events.background) else 1

@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 from edge.arrays import Floats
 from edge.model import cholesky
 from edge.model.manifest import ViewMixing
-from edge.model.symmetric import times_symmetric
 from firmware_bridge.errors import FieldelmError
 
 UPDATE_ROWS = 32
@@ -91,7 +90,7 @@ class Readout:
     def _update(self, rows: Floats, targets: Floats) -> None:
         deferred = self._room_for(len(rows))
         pending = deferred[: self._deferred_count]
-        spread = times_symmetric(rows, self._matrix) - rows.dot(pending.T).dot(pending)  # H P
+        spread = rows @ self._matrix - rows.dot(pending.T).dot(pending)  # H P
         whiten = _whitener(spread.dot(rows.T))
         gain = np.dot(whiten, spread, out=deferred[len(pending) : len(pending) + len(rows)])
         self.beta = self.beta + gain.T.dot(whiten.dot(targets - rows.dot(self.beta)))

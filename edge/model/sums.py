@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from edge.arrays import Floats, Floats32
-from edge.model.features import Features, Trace
+from edge.model.features import Features, LessonDigest
 from edge.model.file import ModelFile
 from edge.model.lesson import Lesson
 from edge.model.manifest import MAX_CLASSES
@@ -21,7 +21,7 @@ ROWS_PER_PRODUCT = 256
 MOST_TAKEN_OUT = 16.0
 WHOLE_TRACES = 32  # the newest lessons keep all their references; each doubling of age halves them
 
-Traces = dict[str, Trace]  # by lesson id, oldest first
+Digests = dict[str, LessonDigest]  # by lesson id, oldest first
 
 
 class _Packed(Struct):
@@ -31,14 +31,14 @@ class _Packed(Struct):
     b: memoryview
     taken_out: memoryview
     classes: list[str]
-    traces: Traces
+    traces: Digests
 
 
 class Sums:
     def __init__(self, features: Features, statistics: Statistics) -> None:
         self.features, self.statistics = features, statistics
         self.classes = list(features.manifest.classes)
-        self.traces: Traces = {}
+        self.traces: Digests = {}
         self.changed_rows = 0  # since these sums were made or unpacked
         self._taken_out = np.zeros(len(statistics.a))  # of A's diagonal
 
@@ -80,7 +80,7 @@ class Sums:
             except ModelRefusedError:
                 raise
             except FieldelmError as error:
-                self.traces[lesson.id] = Trace(lesson.label, str(error))
+                self.traces[lesson.id] = LessonDigest(lesson.label, str(error))
                 continue
             if lesson.label not in self.classes:
                 self.classes.append(lesson.label)
@@ -131,7 +131,7 @@ class Sums:
             waiting.clear()
 
 
-def trim(traces: Traces, features: Features) -> list[str]:
+def trim(traces: Digests, features: Features) -> list[str]:
     """Drop the references that older lessons are not due. Gives the lessons that have too few."""
     point_bytes = features.novelty.references[0].nbytes if features.novelty else 0
     level_bytes = features.normal.references[0].nbytes if features.normal else 0

@@ -10,8 +10,8 @@ import numpy as np
 
 from edge.recordings.recording import Recording
 from firmware_bridge.layout import GYRO_CHANNELS, UNSPECIFIED
+from firmware_bridge.text.clocks import rises
 from firmware_bridge.units import format_rate
-from firmware_bridge.wire.clocks import rises
 
 _RATES_APART = 1.1
 _FEWEST_RISING = 20  # samples

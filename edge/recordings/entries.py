@@ -35,7 +35,7 @@ _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueErro
 
 
 @dataclass(frozen=True)
-class Entry:
+class FoundFile:
     folder: tuple[str, ...]  # from the named folder down, or the folder of the named file
     name: str
     path: str  # as messages show it
@@ -66,7 +66,7 @@ def reading(path: str) -> Iterator[None]:
         raise type(error)(f"{path}: {error}") from error
 
 
-def entries_under(path: Path) -> list[Entry]:
+def entries_under(path: Path) -> list[FoundFile]:
     """What is in a folder or a zip, in order, without the litter of operating systems."""
     if path.is_dir():
         files = _walk(path, (_name_of(path),), set())
@@ -76,7 +76,7 @@ def entries_under(path: Path) -> list[Entry]:
     return sorted(entries, key=lambda entry: (entry.folder, entry.name))
 
 
-def entries_beside(path: Path) -> list[Entry]:
+def entries_beside(path: Path) -> list[FoundFile]:
     """A file, then those that may belong with it: its pair, its sidecar and lists of labels."""
     start, folder = f"{path.name.partition('.')[0]}.", (_name_of(path.parent),)
     others = (
@@ -96,7 +96,7 @@ def _composed(name: str) -> str:
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
 
 
-def _on_disk(path: Path, folder: tuple[str, ...]) -> Entry:
+def _on_disk(path: Path, folder: tuple[str, ...]) -> FoundFile:
     def read() -> bytes:
         with path.open("rb") as file:
             _check_size(os.fstat(file.fileno()).st_size)
@@ -104,7 +104,7 @@ def _on_disk(path: Path, folder: tuple[str, ...]) -> Entry:
         _check_size(len(data))
         return data
 
-    return Entry(folder, _composed(path.name), str(path), read)
+    return FoundFile(folder, _composed(path.name), str(path), read)
 
 
 def _check_size(size: int) -> None:
@@ -112,7 +112,7 @@ def _check_size(size: int) -> None:
         raise FieldelmError(f"it is over the limit of {MAX_FILE_BYTES // 10**6} MB. Split it.")
 
 
-def _walk(path: Path, folder: tuple[str, ...], above: set[Path]) -> Iterator[Entry]:
+def _walk(path: Path, folder: tuple[str, ...], above: set[Path]) -> Iterator[FoundFile]:
     if (real := path.resolve()) in above:  # a link back up the tree
         return
     for child in path.iterdir():
@@ -130,7 +130,7 @@ class _Unpacker:
     def __init__(self, root: Path) -> None:
         self.root, self.files, self.size = root, 0, 0
 
-    def unpack(self, files: Iterator[Entry], depth: int) -> Iterator[Entry]:
+    def unpack(self, files: Iterator[FoundFile], depth: int) -> Iterator[FoundFile]:
         for entry in files:
             self.files += 1
             if self.files > MAX_FILES:
@@ -144,7 +144,7 @@ class _Unpacker:
             else:
                 yield entry
 
-    def _members(self, entry: Entry, depth: int) -> list[Entry]:
+    def _members(self, entry: FoundFile, depth: int) -> list[FoundFile]:
         if depth == MAX_ZIP_DEPTH:
             raise FieldelmError(f"zips nest more than {MAX_ZIP_DEPTH} deep. Unpack them first.")
         data = entry.read()
@@ -157,7 +157,7 @@ class _Unpacker:
             parts = [p for p in re.split(r"[/\\]", _name_in_zip(member)) if p != "."]
             if parts and all(parts) and not any(map(_STRAY.fullmatch, parts)):
                 path, read = "/".join([entry.path, *parts]), partial(_unzip, archive, member)
-                members.append(Entry((*above, *parts[:-1]), parts[-1], path, read))
+                members.append(FoundFile((*above, *parts[:-1]), parts[-1], path, read))
         return members
 
     def _count(self, unpacked: int, packed: int) -> None:

@@ -9,19 +9,19 @@ from functools import partial
 import numpy as np
 
 from edge.arrays import Floats
-from edge.recordings.entries import Entry, reading
+from edge.recordings.entries import FoundFile, reading
 from edge.recordings.options import ReadOptions
 from edge.recordings.phones import METADATA, Tables, add_gyroscope, motion_among, motion_table
 from edge.recordings.tables.documents import parse_cbor, parse_json, tables_in
-from edge.recordings.tables.mending import join
 from edge.recordings.tables.parts import Part
+from edge.recordings.tables.row_times import join
 from edge.recordings.tables.signals import Context, Piece, pieces_of
 from edge.recordings.tables.sources import by_source
 from edge.recordings.tables.table import NoTableError, Table
 from edge.recordings.tables.text import table_in_text
 from edge.recordings.takes import ARRAYS, SPREADSHEETS, Member, Take
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.wire.records import excerpt
+from firmware_bridge.text.records import excerpt
 
 _JSON_LINES = re.compile(r"\}[ \r]*\n\{")
 _DATED_S = 1e8  # a clock past this counts from 1970
@@ -66,7 +66,7 @@ def _tables(member: Member, take: Take, options: ReadOptions) -> Iterator[Table]
         yield replace(table, notes=table.notes + notes)
 
 
-def _tables_in(entry: Entry, options: ReadOptions) -> dict[str, Table]:
+def _tables_in(entry: FoundFile, options: ReadOptions) -> dict[str, Table]:
     if entry.suffix in SPREADSHEETS:
         raise NoTableError("it is a spreadsheet. Save or export it as CSV.")
     if entry.suffix in ARRAYS and options.read_arrays:
@@ -79,7 +79,7 @@ def _tables_in(entry: Entry, options: ReadOptions) -> dict[str, Table]:
     return by_source(table_in_text(text, options))
 
 
-def _table_beside(entry: Entry, options: ReadOptions) -> Table:
+def _table_beside(entry: FoundFile, options: ReadOptions) -> Table:
     with reading(entry.path):
         if entry.stem.lower() == METADATA:
             return tables_in(list(csv.DictReader(entry.text().splitlines()[:2])) or [{}])[""]

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from edge.recordings.entries import Entry, reading
+from edge.recordings.entries import FoundFile, reading
 from edge.recordings.tables.documents import parse_json
 from edge.recordings.tables.parts import Part
 from firmware_bridge.errors import FieldelmError
@@ -45,7 +45,7 @@ class _Lists(Struct, rename="camel"):
     structured_labels: dict[str, list[_Segment]] = {}
 
 
-def read_listings(entries: Sequence[Entry]) -> dict[Address, Listing]:
+def read_listings(entries: Sequence[FoundFile]) -> dict[Address, Listing]:
     """By file, so that one listed at the top and in its own folder still counts once."""
     listings: dict[Address, Listing] = {}
     for name in (INFO, STRUCTURED):
@@ -79,7 +79,7 @@ def _items(text: str) -> Iterator[Any]:
             yield record.get("__item")
 
 
-def _address(manifest: Entry, path: str) -> Address:
+def _address(manifest: FoundFile, path: str) -> Address:
     parts = path.replace("\\", "/").split("/")
     return (*manifest.folder, *(part for part in parts if part not in ("", ".")))
 

@@ -17,7 +17,7 @@ _NUMBERING = re.compile(r"(?<=[^\W\d_])[-_ (]*\d[-_ ()\d]*$")
 
 
 @dataclass(frozen=True)
-class Place:
+class Placement:
     label: str | None
     group: str | None
     held_out: bool
@@ -45,7 +45,7 @@ class Places:
         self._flat = set(flat) if len(flat) > 1 else set()
         self._one_name = len({_label_in_name(take.stem) for take in self._flat}) == 1
 
-    def of(self, take: Take) -> Place:
+    def of(self, take: Take) -> Placement:
         splits = [take.folder[depth] for depth in self._split_depths(take.folder)]
         held_out = self.listing(take).held_out
         if held_out is None:
@@ -57,7 +57,7 @@ class Places:
         notes = _moved_lesson(take, self._label_path(take.folder))
         if take in self._flat and label == _label_in_name(take.stem) and _was_numbered(take.stem):
             notes = (f"its label is its name without the number: {label!r}",)
-        return Place(label or None, _group(take), held_out, notes)
+        return Placement(label or None, _group(take), held_out, notes)
 
     def lies_loose(self, take: Take) -> bool:
         """Whether it lies beside the labels' folders, and not in one."""

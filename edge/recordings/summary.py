@@ -2,14 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import median
 from typing import Any
 
 import numpy as np
 
 from edge.recordings.agreement import disagreement, doubts
-from edge.recordings.notes import condensed_notes
 from edge.recordings.reading import Found
 from edge.recordings.recording import Recording
 
@@ -102,3 +101,15 @@ def _sensor(name: str, recordings: Sequence[Recording]) -> Summary:
             value if math.isfinite(value) else None for value in signals[0].values[0].tolist()
         ],
     }
+
+
+def condensed_notes(recordings: Iterable[Recording]) -> list[str]:
+    """One line for each kind of note, with its first case. A note's details follow a colon."""
+    cases = defaultdict(list)
+    for recording in recordings:
+        for note in recording.notes:
+            cases[note.partition(": ")[0]].append(f"{recording.name}: {note}")
+    return [
+        first + (f" (and likewise in {len(others):,} more)" if others else "")
+        for first, *others in cases.values()
+    ]

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from edge.recordings.entries import Entry, reading
+from edge.recordings.entries import FoundFile, reading
 from edge.recordings.names import GROUP_END, safe_name, stands_for
 from edge.recordings.phones import is_gyroscope, is_phone_sensor, motion_among
 from edge.recordings.sidecar import FORMAT, SavedSensor, Sidecar, parse_sidecar
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.wire.columns import MOTION, THERMAL
+from firmware_bridge.text.columns import MOTION, THERMAL
 
 TABLES = (".csv", ".tsv")
 DOCUMENTS = (".json", ".cbor")
@@ -29,7 +29,7 @@ _SENSOR_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,31}")
 
 @dataclass(frozen=True)
 class Member:
-    entry: Entry
+    entry: FoundFile
     sensor: str | None = None
     saved: SavedSensor | None = None
     kind: str | None = None  # of motion, if the file's name says so among other words
@@ -41,14 +41,14 @@ class Take:
     stem: str
     members: tuple[Member, ...]
     sidecar: Sidecar | None = None
-    beside: tuple[Entry, ...] = ()  # the other files of a phone's export
+    beside: tuple[FoundFile, ...] = ()  # the other files of a phone's export
 
     @property
-    def entry(self) -> Entry:
+    def entry(self) -> FoundFile:
         return self.members[0].entry
 
 
-def takes_in(entries: Sequence[Entry]) -> list[Take]:
+def takes_in(entries: Sequence[FoundFile]) -> list[Take]:
     folders = defaultdict(list)
     for entry in entries:
         if entry.suffix in _READ and entry.stem.lower() not in _PROSE:
@@ -63,13 +63,13 @@ def takes_in(entries: Sequence[Entry]) -> list[Take]:
     return takes
 
 
-def unread(entries: Sequence[Entry]) -> list[Entry]:
+def unread(entries: Sequence[FoundFile]) -> list[FoundFile]:
     """The files that are of no kind that is read, and are not plainly about the data."""
     known = (*_READ, ".labels", ".md", ".felm")
     return [x for x in entries if x.suffix not in known and x.stem.lower() not in _PROSE]
 
 
-def take_of(named: Entry, beside: Sequence[Entry]) -> Take:
+def take_of(named: FoundFile, beside: Sequence[FoundFile]) -> Take:
     """The take to which a file belongs, whatever the file is called."""
     for take in _takes_in_folder([e for e in beside if e.suffix in (*TABLES, ".json")]):
         is_its_sidecar = take.sidecar and named.name == f"{take.stem}.json"
@@ -78,7 +78,9 @@ def take_of(named: Entry, beside: Sequence[Entry]) -> Take:
     return Take(named.folder, named.stem, (Member(named),))
 
 
-def _is_phone_export(folder: tuple[str, ...], folders: dict[tuple[str, ...], list[Entry]]) -> bool:
+def _is_phone_export(
+    folder: tuple[str, ...], folders: dict[tuple[str, ...], list[FoundFile]]
+) -> bool:
     stems = [entry.stem for entry in folders[folder] if entry.suffix in TABLES]
     meta = {entry.name for entry in folders.get((*folder, "meta"), ())}
     if stems and meta & {"time.csv", "device.csv"}:
@@ -87,14 +89,14 @@ def _is_phone_export(folder: tuple[str, ...], folders: dict[tuple[str, ...], lis
     return bool(motion_among(stems)) and ("Metadata" in stems or 2 * known > len(stems))
 
 
-def _phone_take(folder: tuple[str, ...], files: list[Entry]) -> Take:
+def _phone_take(folder: tuple[str, ...], files: list[FoundFile]) -> Take:
     tables = {entry.stem: entry for entry in files if entry.suffix in TABLES}
     chosen = motion_among(tables) or list(tables)[:1]
     members = tuple(Member(tables[stem]) for stem in chosen)
     return Take(folder[:-1], folder[-1], members, beside=tuple(tables.values()))
 
 
-def _takes_in_folder(files: Sequence[Entry]) -> Iterator[Take]:
+def _takes_in_folder(files: Sequence[FoundFile]) -> Iterator[Take]:
     documents = {entry.stem: entry for entry in files if entry.suffix == ".json"}
     families = defaultdict(list)
     for entry in files:
@@ -132,18 +134,18 @@ def _with_gyroscopes(takes: list[Take]) -> Iterator[Take]:
             yield from (take for _, take in pair)
 
 
-def _lone(entry: Entry) -> Take:
+def _lone(entry: FoundFile) -> Take:
     return Take(entry.folder, entry.stem, (Member(entry),))
 
 
-def _sidecar(entry: Entry) -> Sidecar | None:
+def _sidecar(entry: FoundFile) -> Sidecar | None:
     with reading(entry.path):
         text = entry.text()
         foreign = FORMAT not in text and text.rstrip().endswith(("}", "]"))
         return None if foreign else parse_sidecar(text)
 
 
-def _saved_takes(stem: str, family: list[Entry], sidecar: Sidecar) -> Iterator[Take]:
+def _saved_takes(stem: str, family: list[FoundFile], sidecar: Sidecar) -> Iterator[Take]:
     members = []
     for sensor in sidecar.sensors:
         named = [e for e in family if stands_for(e.stem[len(stem) + 1 :], sensor.name)]
@@ -158,7 +160,7 @@ def _saved_takes(stem: str, family: list[Entry], sidecar: Sidecar) -> Iterator[T
     yield from (_lone(e) for e in family if all(member.entry is not e for member in members))
 
 
-def _unsaved_takes(stem: str, family: list[Entry]) -> Iterator[Take]:
+def _unsaved_takes(stem: str, family: list[FoundFile]) -> Iterator[Take]:
     """``wave.a.csv`` and ``wave.b.csv`` are two samples, as Edge Impulse names them: no pair."""
     names = {entry.stem[len(stem) + 1 :].lower(): entry for entry in family}
     sensors = {name: entry for name, entry in names.items() if _SENSOR_NAME.fullmatch(name)}

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from edge.device.folder import is_read_only, no_permission, share, shared_mode
-from edge.service.frames import answers_to, finishing, receive_replies, receive_request, send
+from edge.protocol.frames import answers_to, finishing, receive_replies, receive_request, send
 from edge.service.protocol import Envelope, Reply, Request
 from edge.service.threads import supervised
 

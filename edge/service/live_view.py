@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import to_builtins
 
 from edge.contract import WindowSpec
-from edge.engine.sensor import Sensor
+from edge.inputs.sensor import Sensor
 from edge.model.learner import Snapshot
 from edge.service.feed import Feed
 from edge.service.pictures import traces_of
@@ -26,11 +26,11 @@ def live_view(pump: Pump, feed: Feed, model: Snapshot | None) -> Reply:
     expected = {x.name: x.layout for x in manifest.contract.sensors} if manifest else {}
     with pump.lock:
         live = pump.live()
-        heard = [sensor for sensor in pump.engine.timeline.sensors.values() if sensor.rate_hz]
+        heard = [sensor for sensor in pump.engine.inputs.sensors.values() if sensor.rate_hz]
         return {
             "run": RUN,
             "time": min((sensor.end for sensor in live.values() or heard), default=None),
-            "now": pump.engine.timeline.stream_time(),
+            "now": pump.engine.inputs.stream_time(),
             "kept_from": max((sensor.buffer.oldest_s for sensor in heard), default=None),
             "lesson_s": usual_seconds(manifest.contract.window) if manifest else None,
             "normal": manifest.anomaly.normal if manifest and manifest.anomaly else [],

@@ -12,7 +12,7 @@ from typing import Self
 
 from edge.engine.engine import Engine
 from edge.engine.health import Health, health_of
-from edge.engine.sensor import Sensor
+from edge.inputs.sensor import Sensor
 from edge.service.threads import supervised
 from firmware_bridge.errors import UsageError
 from firmware_bridge.sources.hub import Hub
@@ -33,7 +33,7 @@ class Pump:
         self, engine: Engine, capture: Path | None = None, feed: Feeder | None = None
     ) -> None:
         self.engine, self.lock = engine, threading.RLock()
-        self.hub = Hub(engine.timeline.settings, capture)
+        self.hub = Hub(engine.inputs.settings, capture)
         self.polled_at = time.monotonic()  # of the last poll that did not fail
         self.stopped = threading.Event()
         self._feed = feed or engine.feed
@@ -41,8 +41,8 @@ class Pump:
 
     def open(self, wait: bool) -> None:
         """Without ``wait``, a source that cannot be opened is an error."""
-        given = [setting.name for setting in self.engine.timeline.settings]
-        inputs = [spec.name for spec in self.engine.timeline.specs]
+        given = [setting.name for setting in self.engine.inputs.settings]
+        inputs = [spec.name for spec in self.engine.inputs.specs]
         unknown = [name for name in given if name not in inputs]
         if unknown and set(inputs) - set(given) and not wait:
             raise UsageError(
@@ -68,7 +68,7 @@ class Pump:
     def poll(self, now: float) -> float:
         """Feed the engine what has arrived. Returns how many seconds to wait for more."""
         with self.lock:
-            self.hub.search(now, self.engine.timeline.sources_in_use(), self._may_wake())
+            self.hub.search(now, self.engine.inputs.sources_in_use(), self._may_wake())
             samples = self.hub.poll(now)
             self._feed(samples, now, self.hub.open_sources())
             self.polled_at = now
@@ -80,7 +80,7 @@ class Pump:
 
     def live(self) -> dict[str, Sensor]:
         with self.lock:
-            return self.engine.timeline.live()
+            return self.engine.inputs.live()
 
     def _keep_draining(self) -> None:
         while not self.stopped.is_set():
@@ -92,7 +92,7 @@ class Pump:
             time.sleep(max(0.001, now + self.poll(now) - time.monotonic()))
 
     def _pause_s(self, now: float, had_samples: bool) -> float:
-        sensors = self.engine.timeline.sensors.values()
+        sensors = self.engine.inputs.sensors.values()
         if any(sensor.is_settling(now, SETTLING_S) for sensor in sensors):
             return QUICK_POLL_S
         due_s = self.engine.next_window_in()
@@ -101,5 +101,5 @@ class Pump:
         return min(due_s + MARGIN_S, SLOWEST_POLL_S)
 
     def _may_wake(self) -> bool:
-        specs = self.engine.timeline.specs
+        specs = self.engine.inputs.specs
         return not specs or any(spec.shape == WAKEABLE_FRAME for spec in specs)

@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import to_builtins
 
+from edge import handlers as operations
 from edge.contract import ContractError
 from edge.device.device import Device
 from edge.engine.engine import Engine
@@ -16,7 +17,7 @@ from edge.engine.health import check_sensors
 from edge.engine.results import Notice, Result
 from edge.model.graph import GraphError
 from edge.model.learner import Snapshot
-from edge.service import operations, takes
+from edge.service import takes
 from edge.service.feed import Feed
 from edge.service.live_view import live_view
 from edge.service.protocol import (
@@ -140,7 +141,7 @@ class Service:
     def stream_time(self) -> float | None:
         """The time now, in seconds of the stream; None before the first sample."""
         with self.pump.lock:
-            return self._engine.timeline.stream_time()
+            return self._engine.inputs.stream_time()
 
     def _check_sensors(self, model: Snapshot) -> None:
         try:

@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from edge.engine.engine import FIRST_SAMPLE_S, Engine
-from edge.engine.sensor import Sensor
+from edge.inputs.sensor import Sensor
 from edge.model.lesson import pack_signals, unpack_signals
 from edge.progress import Progress
 from edge.service.protocol import Reply
@@ -80,7 +80,7 @@ def follow(
 ) -> Iterator[tuple[float, Signals]]:
     """The seconds done and the new samples, until ``seconds`` are up or a needed sensor stops."""
     with pump.lock:
-        sensors = {name: x for name, x in pump.engine.timeline.sensors.items() if x.rate_hz}
+        sensors = {name: x for name, x in pump.engine.inputs.sensors.items() if x.rate_hz}
     layouts, taken = {name: x.layout for name, x in sensors.items()}, dict.fromkeys(sensors, start)
     while True:
         with pump.lock:
@@ -126,7 +126,7 @@ def offline(pump: Pump, name: str | None) -> SensorOfflineError:
 
 
 def _wait_for_sensors(pump: Pump) -> Iterator[Reply]:
-    deadline, named = time.monotonic() + FIRST_SAMPLE_S, len(pump.engine.timeline.settings)
+    deadline, named = time.monotonic() + FIRST_SAMPLE_S, len(pump.engine.inputs.settings)
     while not _are_streaming(live := pump.live(), named):
         stuck = [health for health in pump.health() if health.name not in live]
         if time.monotonic() > deadline or (named and any(x.state == "mismatch" for x in stuck)):

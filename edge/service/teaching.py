@@ -14,8 +14,8 @@ from typing import NamedTuple
 from edge.contract import Contract, ContractError, WindowSpec
 from edge.device.device import Device, no_model
 from edge.device.teaching import check_label
-from edge.engine.buffer import KEPT_S, Buffer
-from edge.engine.sensor import Sensor
+from edge.inputs.buffer import KEPT_S, Buffer
+from edge.inputs.sensor import Sensor
 from edge.model.learner import Snapshot
 from edge.model.lesson import MAX_TAUGHT_BYTES, Lesson, checked_label
 from edge.service.pictures import replay_of
@@ -32,13 +32,13 @@ SHOWN_LESSONS = 3  # a hold's picture is as long as this many usual lessons
 REMEMBERED = 100  # of the lessons given, and of the tickets cancelled
 SAME_SPAN = 0.9  # two spans that share this much of what they cover are one moment
 
-Span = tuple[float, float]
+Interval = tuple[float, float]
 
 
 class _Given(NamedTuple):
     id: str
     ticket: str | None
-    span: Span
+    span: Interval
 
 
 class _Held(NamedTuple):
@@ -55,7 +55,7 @@ class _Held(NamedTuple):
         }
         return {name: signal for name, signal in parts.items() if len(signal)}
 
-    def reach(self, contract: Contract) -> Span:
+    def reach(self, contract: Contract) -> Interval:
         """The span over which every sensor of a model is kept."""
         kept = [self.sensors[x.name] for x in contract.sensors if x.name in self.sensors]
         return (
@@ -126,7 +126,7 @@ class Teacher:
         labels = {x.id: x.label for x in self._device.view.lessons} if given else {}
         return [(each, labels[each.id]) for each in given if each.id in labels]
 
-    def _earlier(self, request: Teach, span: Span) -> str | None:
+    def _earlier(self, request: Teach, span: Interval) -> str | None:
         """The lesson that was given for the same moment."""
         for given, _ in reversed(self._standing()):
             is_same_span = request.span and _shared(given.span, span) >= SAME_SPAN
@@ -137,13 +137,13 @@ class Teacher:
     def _recent(self) -> _Held:
         """Every sensor's samples, not only this model's: a later model may read more."""
         with self._pump.lock:
-            heard = [x for x in self._pump.engine.timeline.sensors.values() if x.rate_hz]
+            heard = [x for x in self._pump.engine.inputs.sensors.values() if x.rate_hz]
             # A buffer never overwrites a row, so a shallow copy is a snapshot.
             return _Held(
                 {x.name: (copy.copy(x.buffer), x.rate_hz) for x in heard}, time.monotonic()
             )
 
-    def _past(self, contract: Contract, request: Teach) -> tuple[Span, Signals]:
+    def _past(self, contract: Contract, request: Teach) -> tuple[Interval, Signals]:
         """The part of the span that all the model's sensors still have."""
         start, end = request.span or self._last(contract, request.last)
         held = self._holds.get(request.ticket) or self._recent()
@@ -155,7 +155,7 @@ class Teacher:
             )
         return (start, end), joined([signals])
 
-    def _last(self, contract: Contract, seconds: float | None) -> Span:
+    def _last(self, contract: Contract, seconds: float | None) -> Interval:
         needed, seconds = self._needed(contract), seconds or usual_seconds(contract.window)
         kept = min(KEPT_S, *(sensor.buffer.most_rows / sensor.rate_hz for sensor in needed))
         if seconds > max(kept, contract.window.seconds):
@@ -167,7 +167,7 @@ class Teacher:
 
     def _coming(
         self, contract: Contract, request: Teach, seconds: float
-    ) -> Generator[Reply, None, tuple[Span, Signals]]:
+    ) -> Generator[Reply, None, tuple[Interval, Signals]]:
         needed, parts = self._needed(contract), []
         now = min(sensor.end for sensor in needed)
         check_size(self._pump.live().values(), seconds, MAX_TAUGHT_BYTES)
@@ -194,7 +194,7 @@ def usual_seconds(window: WindowSpec) -> float:
     return max(window.seconds, 0 if window.kind == "take" else LAST_S)
 
 
-def _shared(first: Span, second: Span) -> float:
+def _shared(first: Interval, second: Interval) -> float:
     """The length that two spans share, over the length that they cover."""
     starts, ends = zip(first, second, strict=True)
     return (min(ends) - max(starts)) / (max(ends) - min(starts))

@@ -11,8 +11,8 @@ from edge.signals.repair import FAILED_READ, beyond_repair, dead_pixels, fill_pi
 from edge.signals.signal import Signal, Signals
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import UNSPECIFIED, Layout
+from firmware_bridge.text.names import find_channels
 from firmware_bridge.units import conversion, format_rate, quantity_of
-from firmware_bridge.wire.names import find_channels
 
 CELSIUS_RANGE = (-60.0, 480.0)  # a wrongly decoded frost reads about 500
 LARGEST_VALUE = 1e18  # its square still fits a float32

@@ -11,8 +11,8 @@ from edge.contract import Profile, SensorSpec
 from edge.signals.conform import Conformed
 from edge.signals.repair import even_subpage
 from firmware_bridge.layout import ACCEL_CHANNELS
+from firmware_bridge.text.names import find_channels
 from firmware_bridge.units import conversion, quantity_of, unit_of_gravity
-from firmware_bridge.wire.names import find_channels
 
 REPAIRED_KINDS = ("dead pixels", "out of range")
 FROZEN_FRAMES, FROZEN_SAMPLES = 5, 12

@@ -14,7 +14,7 @@ from edge.signals.signal import Signal, Signals
 EDGE = 0.31
 
 Periods = Mapping[str, float]  # sensor name -> seconds between its samples
-Span = tuple[float, float]
+Interval = tuple[float, float]
 
 
 class Place(NamedTuple):
@@ -32,7 +32,7 @@ def longest_pause(spec: SensorSpec, period: float) -> float:
     return max(spec.gap_s, 1.5 * period)
 
 
-def segments(signals: Signals, contract: Contract, periods: Periods) -> list[Span]:
+def segments(signals: Signals, contract: Contract, periods: Periods) -> list[Interval]:
     """The spans in which every sensor ran without a gap."""
     own = (_spans(signals[spec.name], spec, periods[spec.name]) for spec in contract.sensors)
     return reduce(lambda first, second: list(_overlaps(first, second)), own)
@@ -106,7 +106,7 @@ def _from(signal: Signal, time: float) -> Signal:
     return signal.rows(first, len(signal))
 
 
-def _spans(signal: Signal, spec: SensorSpec, period: float) -> list[Span]:
+def _spans(signal: Signal, spec: SensorSpec, period: float) -> list[Interval]:
     times = signal.times
     if not len(times):
         return []
@@ -115,7 +115,7 @@ def _spans(signal: Signal, spec: SensorSpec, period: float) -> list[Span]:
     return [(times.item(before + 1), times.item(last) + period) for before, last in rows]
 
 
-def _overlaps(first: list[Span], second: list[Span]) -> Iterator[Span]:
+def _overlaps(first: list[Interval], second: list[Interval]) -> Iterator[Interval]:
     i = j = 0
     while i < len(first) and j < len(second):
         start, end = max(first[i][0], second[j][0]), min(first[i][1], second[j][1])

@@ -12,16 +12,16 @@ from skl2onnx.common.data_types import FloatTensorType
 
 from edge.arrays import Bools, Floats, Ints
 from edge.contract import Contract
-from edge.model.anomaly import LEVELS, NEAREST, Normal, Search, size_of
+from edge.model.anomaly import LEVELS, NEAREST, NearestReferences, Normal, size_of
 from edge.model.graph import Graph
 from edge.model.manifest import Anomaly, Level
 from edge.model.references import covering
 from export.anomaly.levels import DECIBELS, Meter
+from export.fitting.corpus import Corpus, WindowRef, evenly, owners
+from export.fitting.fitting import finite
 from export.graphs.builder import Tensor
 from export.graphs.converter import Convertible
 from export.graphs.features import convert
-from export.training.corpus import Corpus, Spot, evenly, owners
-from export.training.fitting import finite
 
 FALSE_SHARE = 0.01  # of held-out windows may lie over the limit
 MOST_WINDOWS, METER_WINDOWS, REFERENCES = 4000, 200, 256
@@ -31,7 +31,7 @@ OWN_STATE = 2.0  # a group that scores more against the others is a state of its
 DRIFT_WINDOWS, DRIFT_SHARE = 20, 0.6
 
 
-def fit_normal(corpus: Corpus, spots: Sequence[Spot]) -> Normal:
+def fit_normal(corpus: Corpus, spots: Sequence[WindowRef]) -> Normal:
     spots = [spots[row] for row in evenly(np.arange(len(spots)), MOST_WINDOWS)]
     probe = [spots[row] for row in evenly(np.arange(len(spots)), METER_WINDOWS)]
     meter = Meter(corpus.contract, corpus.examples(probe).inputs)
@@ -68,7 +68,7 @@ def fit_normal(corpus: Corpus, spots: Sequence[Spot]) -> Normal:
 class _Windows:
     """The training windows' levels, and where each window comes from."""
 
-    def __init__(self, corpus: Corpus, spots: Sequence[Spot], levels: Floats) -> None:
+    def __init__(self, corpus: Corpus, spots: Sequence[WindowRef], levels: Floats) -> None:
         self.levels, self._owners = levels, owners(spots)
         self._groups, self._labels = corpus.groups[self._owners], corpus.labels[self._owners]
         self._times = np.array([spot.place.end for spot in spots]) / corpus.contract.window.seconds
@@ -87,7 +87,7 @@ class _Windows:
     def changes(self, spread: Floats, rows: Ints, barred: Bools) -> Floats:
         """Each window less the mean of its nearest references, of which barred ones come last."""
         points = self.levels / spread
-        return Search(points[rows]).changes(points, barred) * spread
+        return NearestReferences(points[rows]).changes(points, barred) * spread
 
     def shared_states(self, scores: Floats, rows: Ints) -> Bools:
         """The windows of each group and class that the other groups come close to."""

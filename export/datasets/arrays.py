@@ -14,9 +14,9 @@ from edge.signals.signal import Signal
 from export.datasets.dataset import Dataset
 from firmware_bridge.errors import UsageError
 from firmware_bridge.layout import UNSPECIFIED
+from firmware_bridge.text.columns import layout_by_width
+from firmware_bridge.text.names import frame_layout
 from firmware_bridge.units import parse_rate, parse_unit
-from firmware_bridge.wire.columns import layout_by_width
-from firmware_bridge.wire.names import frame_layout
 
 Examples = ArrayLike | Sequence[ArrayLike]  # one array of windows, or a list of recordings
 T = TypeVar("T")

@@ -15,9 +15,9 @@ from edge.recordings.entries import MAX_FILE_BYTES
 from edge.recordings.tables.table import NoTableError, Table
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import KNOWN_FRAMES
-from firmware_bridge.wire.clocks import rises
-from firmware_bridge.wire.columns import guess_titles, layout_by_width
-from firmware_bridge.wire.names import Role, meaning_of
+from firmware_bridge.text.clocks import rises
+from firmware_bridge.text.columns import guess_titles, layout_by_width
+from firmware_bridge.text.names import Role, meaning_of
 
 MOST_CHANNELS = 12  # a matrix with so few rows holds a channel in each
 _RATE = re.compile(r"fs|sr|(sampl(e|ing)_?)?(rate|freq(uency)?)(_?hz)?", re.IGNORECASE)

@@ -14,7 +14,7 @@ MOTION = Layout(("ax", "ay", "az"), unit="g")
 THERMAL = Layout(pixel_names(FRAME[0] * FRAME[1]), FRAME, unit="degC")
 
 
-class Condition(NamedTuple):
+class MotorState(NamedTuple):
     hum_g: float  # at the shaft's 24 Hz
     wobble_g: float  # at 6 Hz, across the shaft
     rattle_g: float  # knocks, several each second
@@ -23,14 +23,14 @@ class Condition(NamedTuple):
 
 
 KNOWN = {
-    "idle": Condition(0.0, 0.0, 0.0, 1.0, 0.0),
-    "running": Condition(0.10, 0.01, 0.0, 9.0, 1.0),
-    "unbalanced": Condition(0.10, 0.25, 0.0, 11.0, 1.0),
+    "idle": MotorState(0.0, 0.0, 0.0, 1.0, 0.0),
+    "running": MotorState(0.10, 0.01, 0.0, 9.0, 1.0),
+    "unbalanced": MotorState(0.10, 0.25, 0.0, 11.0, 1.0),
 }
 NOVEL = "bad_bearing"
-CONDITIONS = KNOWN | {NOVEL: Condition(0.10, 0.02, 0.6, 10.0, 22.0)}
+CONDITIONS = KNOWN | {NOVEL: MotorState(0.10, 0.02, 0.6, 10.0, 22.0)}
 HEAVY_LOAD = "heavy_load"
-_ALL = CONDITIONS | {HEAVY_LOAD: Condition(0.30, 0.01, 0.0, 16.0, 2.0)}
+_ALL = CONDITIONS | {HEAVY_LOAD: MotorState(0.30, 0.01, 0.0, 16.0, 2.0)}
 
 
 def simulate(label: str, seconds: float, seed: int) -> Signals:
@@ -54,7 +54,7 @@ def training_recordings(days: int = 5, takes: int = 3, seconds: float = 4.0) -> 
     ]
 
 
-def _motion(condition: Condition, times: Floats, random: np.random.Generator) -> Floats:
+def _motion(condition: MotorState, times: Floats, random: np.random.Generator) -> Floats:
     turn = 2 * np.pi * 24 * random.uniform(0.97, 1.03) * times[:, None] + random.uniform(0, 6.3)
     hum = condition.hum_g * np.sin(turn + np.array([0.0, 1.6, 0.8]))
     wobble = condition.wobble_g * np.sin(turn / 4 + np.array([0.0, 1.6, 0.0])) * [1, 1, 0.2]
@@ -68,7 +68,7 @@ def _motion(condition: Condition, times: Floats, random: np.random.Generator) ->
     return np.asarray(gravity + random.uniform(0.85, 1.15) * (hum + wobble + rattle) + noise)
 
 
-def _frames(condition: Condition, times: Floats, random: np.random.Generator) -> Floats:
+def _frames(condition: MotorState, times: Floats, random: np.random.Generator) -> Floats:
     rows, columns = np.indices(FRAME) - random.normal([12, 13], 1.0)[:, None, None]
     motor = np.exp(-(((rows / 5) ** 2 + (columns / 7) ** 2) ** 2))
     bearing = np.exp(-(rows**2 + (columns - 10) ** 2) / 6)

@@ -6,10 +6,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from edge.service.config import Config
+from edge.config import Config
+from edge.run import running
 from edge.service.feed import Listener
 from edge.service.protocol import Reply
-from edge.service.running import running
 from edge.service.service import Service
 from edge.signals.signal import Signals
 from export.demo.data import FRAME_HZ, KNOWN, MOTION_HZ, simulate

@@ -1,6 +1,8 @@
 """Train, export, stream, meet something new, learn it: the demo's steps, as lines to print."""
 
+import itertools
 import statistics
+import time
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
@@ -8,11 +10,11 @@ from edge.files import write_atomically
 from edge.model.archive import write_model_file
 from edge.progress import Progress
 from edge.service.protocol import Reply, Teach
+from export.api.to_onnx import to_onnx
 from export.datasets import Dataset
 from export.demo.data import CONDITIONS, HEAVY_LOAD, KNOWN, NOVEL, training_recordings
 from export.demo.rig import Rig
-from export.graphs.public import to_onnx
-from export.training.settings import Settings
+from export.fitting.settings import Settings
 from export.training.trainer import train_model
 
 WINDOW_S, SCORED_S, TAUGHT_S = 1.0, 4.0, 4.0
@@ -83,3 +85,16 @@ def _score(rig: Rig, labels: list[str]) -> Generator[Reply, None, Reply]:
             yield line
         right[label] = sum(line["label"] == label for line in windows) / len(windows)
     return {"accuracy": sum(right.values()) / len(right), "recall": right}
+
+
+KNOWN_S, NOVEL_S = 7.0, 20.0
+
+
+def tour(rig: Rig, seconds: float | None) -> Iterator[Reply]:
+    """A line of type ``scene`` at each change, for ``seconds`` or for ever."""
+    end = time.monotonic() + (seconds or float("inf"))
+    for label in itertools.cycle([*KNOWN, NOVEL]):
+        yield {"type": "scene", "label": label, "known": label in KNOWN}
+        for _ in rig.show(label, KNOWN_S if label in KNOWN else NOVEL_S):
+            if time.monotonic() > end:
+                return

@@ -1,6 +1,7 @@
 """What the classifiers share: a frozen feature map, then the readout that the device uses."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,16 +14,37 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from edge.arrays import Floats
 from edge.model.manifest import ViewMixing
-from edge.model.readout import Readout
+from edge.model.readout import STATISTICS_ROWS, Readout, Statistics
 from export.estimators.layer import Array, Layer, batches, check_shape
 from export.estimators.parameters import check_choice, check_positive
-from export.estimators.samples import Samples, checked_weights
-from export.estimators.solvers import DualSolution, solve_primal
+from export.estimators.samples import LabelledRows, checked_weights
 from export.graphs.builder import Tensor
 from export.graphs.converter import Convertible
 from firmware_bridge.errors import FieldelmError
 
 MOST_UNKNOWNS = 20_000  # the matrix of a solve this large takes 3.2 GB
+
+
+@dataclass(frozen=True, eq=False)
+class DualSolution:
+    """H' (H H' + I/C)^-1 T, for fewer rows than hidden units: it needs no units x units matrix."""
+
+    beta: Floats
+    hidden: LabelledRows
+    ridge: float
+
+    @classmethod
+    def solve(cls, features: Layer, samples: LabelledRows, ridge: float) -> "DualSolution":
+        hidden = replace(samples, rows=features.transform(samples.rows))
+        roots = np.sqrt(samples.weights)[:, None]
+        rows = hidden.rows * roots
+        system = Statistics(rows @ rows.T + ridge * np.eye(len(rows)), samples.targets * roots)
+        return cls(rows.T @ Readout(system).beta, hidden, ridge)
+
+    def online(self) -> Readout:
+        statistics = Statistics.empty(len(self.beta), self.hidden.classes, self.ridge)
+        statistics.add(self.hidden.rows, self.hidden.labels, self.hidden.weights)
+        return Readout(statistics)
 
 
 class ReadoutClassifier(Convertible, ClassifierMixin, BaseEstimator):
@@ -100,7 +122,7 @@ class ReadoutClassifier(Convertible, ClassifierMixin, BaseEstimator):
         """Examples as the exported graph takes them."""
         return X
 
-    def fit_features(self, samples: Samples, random: np.random.RandomState) -> Layer:
+    def fit_features(self, samples: LabelledRows, random: np.random.RandomState) -> Layer:
         """Fit the map alone, for a caller that has its own readout."""
         raise NotImplementedError
 
@@ -118,7 +140,7 @@ class ReadoutClassifier(Convertible, ClassifierMixin, BaseEstimator):
         self._adopt(self._solve(samples), columns)
         return self
 
-    def _solve(self, samples: Samples) -> Readout | DualSolution:
+    def _solve(self, samples: LabelledRows) -> Readout | DualSolution:
         rows, (units,) = len(samples.rows), self.features_.output_shape_
         dual = self.solver == "dual" or (self.solver == "auto" and rows < units)
         if (rows if dual else units) > MOST_UNKNOWNS:
@@ -162,7 +184,7 @@ class ReadoutClassifier(Convertible, ClassifierMixin, BaseEstimator):
 
 def _samples(
     rows: Array, labels: NDArray[Any], columns: NDArray[Any], weights: ArrayLike | None
-) -> Samples:
+) -> LabelledRows:
     numbers = {label: column for column, label in enumerate(columns.tolist())}
     if unknown := [label for label in np.unique(labels).tolist() if label not in numbers]:
         raise FieldelmError(
@@ -170,4 +192,16 @@ def _samples(
             "To add a class, name it in classes=."
         )
     indices = np.array([numbers[label] for label in labels.tolist()], np.intp)
-    return Samples(rows, indices, checked_weights(weights, len(rows)), len(columns))
+    return LabelledRows(rows, indices, checked_weights(weights, len(rows)), len(columns))
+
+
+def solve_primal(
+    features: Layer, samples: LabelledRows, ridge: float, mixing: ViewMixing | None
+) -> Readout:
+    """(H'WH + I/C)^-1 H'WT, holding only a chunk of H at a time."""
+    statistics = Statistics.empty(features.output_shape_[0], samples.classes, ridge, mixing)
+    for start in range(0, len(samples.rows), STATISTICS_ROWS):
+        chunk = slice(start, start + STATISTICS_ROWS)
+        hidden = features.transform(samples.rows[chunk])
+        statistics.add(hidden, samples.labels[chunk], samples.weights[chunk])
+    return Readout(statistics)

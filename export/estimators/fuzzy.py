@@ -15,7 +15,7 @@ from export.estimators.factors import SharedFactors
 from export.estimators.layer import Array, Layer, Values, new_seed
 from export.estimators.parameters import check_between, check_count, check_positive
 from export.estimators.rules import FuzzyRules
-from export.estimators.samples import Samples
+from export.estimators.samples import LabelledRows
 from export.estimators.scaling import UnitRange
 from firmware_bridge.errors import FieldelmError
 
@@ -101,7 +101,7 @@ class FuzzyClassifier(ReadoutClassifier):
         self.C = C
         self.random_state = random_state
 
-    def fit_features(self, samples: Samples, random: np.random.RandomState) -> Layer:
+    def fit_features(self, samples: LabelledRows, random: np.random.RandomState) -> Layer:
         check_count(n_rules=self.n_rules)
         check_count(0, n_factors=self.n_factors)
         check_between(0, 1e6, agreement=self.agreement)
@@ -152,7 +152,7 @@ class FuzzyClassifier(ReadoutClassifier):
             for layers in inputs
         ]
 
-    def _cooperate(self, samples: Samples) -> Floats:
+    def _cooperate(self, samples: LabelledRows) -> Floats:
         """Weigh the views, and set the mixing that makes the readout cooperative."""
         views = len(self._weighted.views)
         cooperation = Cooperation(views, self.agreement, self.entropy, 1 / self.C)

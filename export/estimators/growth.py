@@ -14,7 +14,7 @@ _DEAD_NODE = 1e-12
 
 
 @dataclass(frozen=True)
-class Search:
+class GrowthPlan:
     variant: str  # "i", "ei" or "ii"
     candidates: int
     weight_range: float
@@ -28,7 +28,7 @@ class Network:
     residual: Floats
 
     def __init__(
-        self, inputs: Floats, targets: Floats, weights: Floats, search: Search, most_nodes: int
+        self, inputs: Floats, targets: Floats, weights: Floats, search: GrowthPlan, most_nodes: int
     ) -> None:
         self.search, self.inputs = search, np.column_stack([inputs, np.ones(len(inputs))])
         self.roots = np.sqrt(weights)[:, None]

@@ -9,10 +9,10 @@ from sklearn.utils.metaestimators import available_if
 from edge.arrays import Floats
 from edge.signals.flame import flame_features
 from export.estimators.classifier import ReadoutClassifier
-from export.estimators.growth import Network, Search
+from export.estimators.growth import GrowthPlan, Network
 from export.estimators.layer import Array, Layer, Values
 from export.estimators.parameters import check_between, check_choice, check_count, check_positive
-from export.estimators.samples import Samples
+from export.estimators.samples import LabelledRows
 from export.estimators.scaling import Standardizer
 from export.graphs.builder import concatenate
 from firmware_bridge.errors import FieldelmError
@@ -83,12 +83,12 @@ class IIRVFLClassifier(ReadoutClassifier):
     def beta_(self) -> Floats:
         return super().beta_ if self.refit else self._grown_beta
 
-    def fit_features(self, samples: Samples, random: np.random.RandomState) -> Layer:
+    def fit_features(self, samples: LabelledRows, random: np.random.RandomState) -> Layer:
         check_count(n_nodes=self.n_nodes, n_candidates=self.n_candidates)
         check_choice(("ii", "ei", "i"), variant=self.variant)
         check_positive(weight_range=self.weight_range)
         check_between(0, np.inf, tol=self.tol)
-        search = Search(self.variant, self.n_candidates, self.weight_range, 1 / self.C)
+        search = GrowthPlan(self.variant, self.n_candidates, self.weight_range, 1 / self.C)
         inputs = Standardizer().fit(samples.rows).forward(samples.rows)
         network = Network(inputs, samples.targets, samples.weights, search, self.n_nodes)
         network.grow(random)
@@ -131,7 +131,7 @@ class FlameClassifier(IIRVFLClassifier):
             )
         return flame_features(X, self.contrast).astype(X.dtype)
 
-    def fit_features(self, samples: Samples, random: np.random.RandomState) -> Layer:
+    def fit_features(self, samples: LabelledRows, random: np.random.RandomState) -> Layer:
         if not samples.rows[:, 0].any():
             raise FieldelmError(
                 f"No frame has a region that is {self.contrast:g} above its median, so there is "

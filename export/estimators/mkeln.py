@@ -17,7 +17,7 @@ from export.estimators.modalities import (
     each_as_image,
 )
 from export.estimators.parameters import check_count, check_positive
-from export.estimators.samples import Samples
+from export.estimators.samples import LabelledRows
 
 
 class MKELNClassifier(ImageClassifier):
@@ -68,7 +68,7 @@ class MKELNClassifier(ImageClassifier):
         self.C = C
         self.random_state = random_state
 
-    def fit_features(self, samples: Samples, random: np.random.RandomState) -> Layer:
+    def fit_features(self, samples: LabelledRows, random: np.random.RandomState) -> Layer:
         check_count(0, n_global=self.n_global)
         check_count(n_local=self.n_local, n_landmarks=self.n_landmarks)
         check_positive(mask_spread=self.mask_spread, mask_level=self.mask_level)

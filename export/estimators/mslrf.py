@@ -17,7 +17,7 @@ from export.estimators.modalities import (
     picture_shape,
 )
 from export.estimators.parameters import check_choice
-from export.estimators.samples import Samples
+from export.estimators.samples import LabelledRows
 from export.estimators.scaling import UnitEnergy, WithConstant
 from export.graphs.builder import concatenate
 
@@ -78,7 +78,7 @@ class MSLRFClassifier(ImageClassifier):
         self.C = C
         self.random_state = random_state
 
-    def fit_features(self, samples: Samples, random: np.random.RandomState) -> Layer:
+    def fit_features(self, samples: LabelledRows, random: np.random.RandomState) -> Layer:
         check_choice(("hybrid", "concatenate"), fusion=self.fusion)
         modalities = checked_modalities(self.modalities, samples.rows.shape[1:])
         layers = [each_as_image(modalities, lambda: self._fields(new_seed(random)))]

@@ -8,7 +8,7 @@ from export.estimators.classifier import ReadoutClassifier
 from export.estimators.compose import Chain
 from export.estimators.hidden import RandomHiddenLayer
 from export.estimators.layer import Layer
-from export.estimators.samples import Samples
+from export.estimators.samples import LabelledRows
 from export.estimators.scaling import Standardizer
 
 
@@ -47,7 +47,7 @@ class OSELMClassifier(ReadoutClassifier):
         self.solver = solver
         self.random_state = random_state
 
-    def fit_features(self, samples: Samples, random: np.random.RandomState) -> Layer:
+    def fit_features(self, samples: LabelledRows, random: np.random.RandomState) -> Layer:
         hidden = RandomHiddenLayer(
             self.n_hidden, activation=self.activation, gain=self.gain, random_state=random
         )

@@ -12,7 +12,7 @@ from firmware_bridge.errors import FieldelmError
 
 
 @dataclass(frozen=True, eq=False)
-class Samples:
+class LabelledRows:
     rows: Array
     labels: Ints  # columns of beta
     weights: Floats
@@ -22,7 +22,7 @@ class Samples:
     def targets(self) -> Floats:
         return np.eye(self.classes)[self.labels]
 
-    def distinct(self) -> "Samples":
+    def distinct(self) -> "LabelledRows":
         """Each row that has any weight, once, in a fixed order.
 
         A fit on these depends neither on the rows' order, nor on whether a row is given twice
@@ -36,7 +36,7 @@ class Samples:
         _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
         totals = np.bincount(copies, self.weights).astype(np.float64)
         kept = firsts[totals > 0]
-        return Samples(self.rows[kept], self.labels[kept], totals[totals > 0], self.classes)
+        return LabelledRows(self.rows[kept], self.labels[kept], totals[totals > 0], self.classes)
 
 
 def checked_weights(sample_weight: ArrayLike | None, count: int) -> Floats:

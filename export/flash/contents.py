@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
+from edge.api.model import Model
+from edge.config import read_config
 from edge.fleet.broker import parse_broker
 from edge.fleet.topics import checked_name
 from edge.model.archive import read_model_bytes, unpack_model
 from edge.model.manifest import Manifest
-from edge.model.model import Model
 from edge.page.address import EVERYWHERE, parse_listen
-from edge.service.config import read_config
 from edge.tuning import AS_TRAINED, ByLabel
 from export.flash.boot_settings import UART_PORT, Buses
 from export.flash.installer.layout import CONFIG

@@ -4,15 +4,15 @@ import time
 from contextlib import closing, suppress
 from typing import Any
 
+from edge.api.model import Model
 from edge.fleet.broker import Broker
 from edge.fleet.pieces import PIECE_FORMAT
 from edge.fleet.release import Release, digest, sign, verify
 from edge.fleet.topics import Outcome
 from edge.model.archive import unpack_model
-from edge.model.model import Model
 from edge.progress import Progress
 from export.fleet.keys import next_counter, private_key
-from export.fleet.session import FleetDevice, Session, device_topics, devices_in
+from export.fleet.session import BrokerSession, FleetDevice, device_topics, devices_in
 from export.fleet.upload import Upload
 from firmware_bridge.errors import DeviceUnreachableError, FieldelmError, ModelRefusedError
 
@@ -40,7 +40,7 @@ class Rollout:
         """``timeout_s`` bounds the wait for the devices, and any pause in the upload."""
         while True:
             try:
-                with closing(Session(self._broker, self._heard)) as session:
+                with closing(BrokerSession(self._broker, self._heard)) as session:
                     self._publish(session)
                     self._published_at = self._published_at or time.monotonic()
                     self._follow(session, self._published_at + timeout_s)
@@ -57,7 +57,7 @@ class Rollout:
                 self._progress("Waiting for the broker", 0, 1)
                 time.sleep(REDIAL_S)
 
-    def _publish(self, session: Session) -> None:
+    def _publish(self, session: BrokerSession) -> None:
         """Upload the model and publish its release, unless the broker still has that."""
         self._heard.pop(self._release_topic, None)
         session.subscribe([self._release_topic, *device_topics(self._broker.topics)])
@@ -104,7 +104,7 @@ class Rollout:
             return release if release.group == self._group else None
         return None
 
-    def _follow(self, session: Session, deadline: float) -> None:
+    def _follow(self, session: BrokerSession, deadline: float) -> None:
         while time.monotonic() < deadline:
             devices = self._devices()
             self._awaited |= {device.name for device in devices if device.online}

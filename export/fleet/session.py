@@ -38,7 +38,7 @@ class _PatientClient(Client):
         return MQTTErrorCode.MQTT_ERR_SUCCESS
 
 
-class Session:
+class BrokerSession:
     """Runs only while it is asked to. Any step raises DeviceUnreachableError once it is cut."""
 
     def __init__(self, broker: Broker, heard: dict[str, bytes]) -> None:
@@ -127,7 +127,7 @@ class Session:
 
 def list_devices(broker: Broker) -> list[FleetDevice]:
     """Every device that has joined the broker, by name."""
-    with closing(Session(broker, {})) as session:
+    with closing(BrokerSession(broker, {})) as session:
         session.subscribe(device_topics(broker.topics))
         return devices_in(session.heard, broker.topics)
 

@@ -9,7 +9,7 @@ from edge.fleet.pieces import PIECE_BYTES, cut
 from edge.fleet.release import Pieces
 from edge.fleet.topics import Topics
 from edge.progress import Progress
-from export.fleet.session import Session
+from export.fleet.session import BrokerSession
 from firmware_bridge.errors import FieldelmError
 
 COUNT_EVERY_S = 1.0  # between notes of how far the upload has come
@@ -36,7 +36,7 @@ class Upload:
         self._tries: dict[str, int] = {}  # by topic, since the last that was acknowledged
         self._sent_bytes, self._sending_s = 0, 0.0
 
-    def send(self, session: Session, has_older_devices: bool) -> None:
+    def send(self, session: BrokerSession, has_older_devices: bool) -> None:
         self.pieces = self._pieces if self._send_pieces(session) else None
         is_needed = has_older_devices or self.pieces is None
         self.whole_problem = self._send_whole(session, is_needed)
@@ -46,7 +46,7 @@ class Upload:
                 f"read and write {self._topics.prefix}/groups/#, and turn on retained messages."
             )
 
-    def tidy(self, session: Session, replaced: Pieces | None) -> None:
+    def tidy(self, session: BrokerSession, replaced: Pieces | None) -> None:
         """Clear what is no longer needed, once the release is out."""
         stale = [self._count_topic]
         if replaced and replaced.slot != self._slot:
@@ -55,7 +55,7 @@ class Upload:
             stale += [self._topics.piece(group, slot, number) for number in range(replaced.count)]
         session.retain(dict.fromkeys(stale, b""))
 
-    def _send_pieces(self, session: Session) -> bool:
+    def _send_pieces(self, session: BrokerSession) -> bool:
         """False if the broker keeps nothing on their topics, as under an older access list."""
         done, total = self._count_on_broker(session), len(self._parts)
         if done == 0:
@@ -75,7 +75,7 @@ class Upload:
                 counted_at = self.advanced_at
         return True
 
-    def _send_whole(self, session: Session, is_needed: bool) -> str | None:
+    def _send_whole(self, session: BrokerSession, is_needed: bool) -> str | None:
         """Returns why the broker does not hold the model as one message, if that is known."""
         topic, size = self._topics.group(self._group, "model"), len(self._model)
         megabytes = f"{size / 1e6:.2g} MB" if size < 1e7 else f"{size / 1e6:.0f} MB"
@@ -93,7 +93,7 @@ class Upload:
             return f"the broker does not keep a message of {megabytes}"
         return None
 
-    def _send_checked(self, session: Session, topic: str, payload: bytes) -> None:
+    def _send_checked(self, session: BrokerSession, topic: str, payload: bytes) -> None:
         self._send(session, topic, payload)
         if not self._is_kept(session, topic, payload):
             raise FieldelmError(
@@ -101,7 +101,7 @@ class Upload:
                 f"must allow {PIECE_BYTES:,} bytes, and it must have room to retain the model."
             )
 
-    def _send(self, session: Session, topic: str, payload: bytes) -> None:
+    def _send(self, session: BrokerSession, topic: str, payload: bytes) -> None:
         self._tries[topic] = self._tries.get(topic, 0) + 1
         if self._tries[topic] > MAX_TRIES:
             raise FieldelmError(
@@ -116,7 +116,7 @@ class Upload:
             self._sent_bytes += len(payload)
             self._sending_s += time.monotonic() - started
 
-    def _is_kept(self, session: Session, topic: str, payload: bytes) -> bool:
+    def _is_kept(self, session: BrokerSession, topic: str, payload: bytes) -> bool:
         """Read a message back, because a broker acknowledges even what it throws away."""
         return session.read([topic], 3 * self._seconds_for(len(payload))) == [payload]
 
@@ -132,7 +132,7 @@ class Upload:
         """The message that says how many of this model's pieces the broker has acknowledged."""
         return {self._count_topic: f"{self._pieces.index_sha256} {count}".encode()}
 
-    def _count_on_broker(self, session: Session) -> int:
+    def _count_on_broker(self, session: BrokerSession) -> int:
         [message] = session.read([self._count_topic])
         found = re.fullmatch(rb"%b (\d{1,6})" % self._pieces.index_sha256.encode(), message or b"")
         return int(found[1]) if found else 0

@@ -1,23 +1,36 @@
 """Exports a fitted feature map as a graph that ends in ``hidden``."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import onnx
 from skl2onnx import convert_sklearn
 from skl2onnx.common.data_types import FloatTensorType
 
+from edge.arrays import Floats32, Windows
 from edge.contract import Contract
 from export.graphs.builder import Tensor
 from export.graphs.converter import Convertible
 from export.graphs.readout import HIDDEN, SCORES
-from export.methods.base import FeatureMap
 from firmware_bridge.errors import FieldelmError
 
 # Newer versions, which onnx writes by default, are refused by older runtimes.
 OPSET = 17
 IR_VERSION = 8
+
+
+class FeatureMap(Protocol):
+    """A fitted, fixed map from a graph's inputs to hidden rows.
+
+    ``export.graphs`` exports it through skl2onnx, with one named input per sensor.
+    """
+
+    def transform(self, inputs: Windows) -> Floats32:
+        """The hidden rows, (n, hidden), in memory that does not grow with n beyond the result."""
+
+    def write_graph(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        """Write the nodes that compute ``transform``."""
 
 
 class _SensorInputs(Convertible):

@@ -8,7 +8,7 @@ from edge.arrays import Floats32, Ints, Windows
 from edge.contract import Contract
 from edge.model.manifest import ViewMixing
 from edge.progress import Progress
-from export.graphs.builder import Tensor
+from export.graphs.features import FeatureMap
 from firmware_bridge.errors import FieldelmError
 
 
@@ -32,19 +32,6 @@ class Examples:
     def subset(self, rows: Ints) -> "Examples":
         inputs = {name: array[rows] for name, array in self.inputs.items()}
         return replace(self, inputs=inputs, labels=self.labels[rows], groups=self.groups[rows])
-
-
-class FeatureMap(Protocol):
-    """A fitted, fixed map from a graph's inputs to hidden rows.
-
-    ``export.graphs`` exports it through skl2onnx, with one named input per sensor.
-    """
-
-    def transform(self, inputs: Windows) -> Floats32:
-        """The hidden rows, (n, hidden), in memory that does not grow with n beyond the result."""
-
-    def write_graph(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        """Write the nodes that compute ``transform``."""
 
 
 @dataclass(frozen=True, eq=False)

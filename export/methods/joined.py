@@ -8,7 +8,7 @@ import numpy as np
 from edge.arrays import Floats, Floats32, Windows
 from export.estimators.classifier import ReadoutClassifier
 from export.estimators.layer import Layer, batches
-from export.estimators.samples import Samples
+from export.estimators.samples import LabelledRows
 from export.graphs.builder import Tensor, concatenate
 from export.methods.base import Examples
 
@@ -33,7 +33,7 @@ class Joined:
         """Add the estimator's feature map, fitted on these examples. Its readout is not needed."""
         rows = self.transform(examples.inputs)
         weights = np.ones(len(rows)) if weights is None else weights
-        samples = Samples(rows, examples.labels, weights, len(examples.classes))
+        samples = LabelledRows(rows, examples.labels, weights, len(examples.classes))
         random = np.random.RandomState(estimator.random_state)
         return self.then(estimator.fit_features(samples, random))
 

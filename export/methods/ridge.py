@@ -6,7 +6,8 @@ import numpy as np
 from scipy import linalg
 
 from edge.arrays import Bools, Floats, Floats32, Ints
-from export.methods.base import Examples, FeatureMap
+from export.graphs.features import FeatureMap
+from export.methods.base import Examples
 from export.methods.folds import inner_folds
 
 MOST_ROWS = 3000

@@ -9,9 +9,9 @@ from typing import Any, Protocol
 
 import msgspec
 
+from edge.client import LocalDevice
 from edge.engine.results import Result
 from edge.service import protocol
-from edge.service.client import LocalDevice
 from edge.service.protocol import Reply, Request
 from export.remote.ssh import RemoteDevice
 from firmware_bridge.errors import DeviceUnreachableError, UsageError

@@ -6,8 +6,8 @@ import time
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 
+from edge.protocol.frames import receive, send
 from edge.service.control import ANSWER_WAIT_S
-from edge.service.frames import receive, send
 from edge.service.protocol import Answer, CutOffError, Envelope, Reply, Request
 from export.remote.ssh import RemoteDevice
 from firmware_bridge.errors import DeviceUnreachableError, FieldelmError

@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO
 
-from edge.service.client import RELAY_GREETING
-from edge.service.frames import receive_replies, send
+from edge.client import RELAY_GREETING
+from edge.protocol.frames import receive_replies, send
 from edge.service.protocol import Envelope, Reply, Request
 from firmware_bridge.errors import DeviceUnreachableError, UsageError
 

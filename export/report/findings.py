@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from export.training.answers import Answers
+from export.scoring.answers import Answers
 from export.training.job import some_of
 
 ENOUGH_GROUPS, ENOUGH_WINDOWS = 3, 20

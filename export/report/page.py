@@ -11,8 +11,8 @@ from edge.files import write_atomically
 from export.report.findings import advice, suspects
 from export.report.samples import class_samples
 from export.report.timelines import alarm_rows, colour_of, event_rows, trade_off
-from export.training.answers import Answers
-from export.training.evaluation import Evaluation
+from export.scoring.answers import Answers
+from export.scoring.evaluation import Evaluation
 
 MOST_GROUPS = 30
 MOST_SUSPECTS = 10

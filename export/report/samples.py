@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from edge.arrays import Floats32
 from edge.contract import SensorSpec
-from export.training.corpus import Corpus, evenly
+from export.fitting.corpus import Corpus, evenly
 from firmware_bridge.layout import GYRO_CHANNELS, UNSPECIFIED
 
 WINDOWS_PER_CLASS, FRAMES_PER_WINDOW = 3, 4
@@ -29,13 +29,13 @@ class Picture(NamedTuple):
     legend: tuple[tuple[str, str], ...] = ()  # channels and their colours; none for frames
 
 
-class Sample(NamedTuple):
+class Example(NamedTuple):
     label: str
     source: str
     pictures: list[Picture]
 
 
-def class_samples(corpus: Corpus) -> list[Sample]:
+def class_samples(corpus: Corpus) -> list[Example]:
     spots = corpus.sample(max(1, min(WINDOWS_PER_CLASS, MOST_WINDOWS // len(corpus.classes))))
     inputs = corpus.raw().examples(spots).inputs
     samples = []
@@ -46,7 +46,7 @@ def class_samples(corpus: Corpus) -> list[Sample]:
             for picture in _pictures(inputs[spec.name], index, spec, place.end - place.start)
         ]
         source = corpus.recordings[recording]
-        samples.append(Sample(str(source.label), source.name, pictures))
+        samples.append(Example(str(source.label), source.name, pictures))
     return samples
 
 

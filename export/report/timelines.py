@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from export.anomaly.scoring import Watch
 from export.report.samples import COLOURS
-from export.training.replay import Replay
-from export.training.stretches import Stretch
+from export.scoring.alarms import AlarmTally
+from export.scoring.replay import Replay
+from export.scoring.stretches import Stretch
 
 MOST_ROWS, ROW_WINDOWS = 8, 100
 SENSITIVITIES = (0.25, 0.5, 0.7, 1.0, 1.4, 2.0, 4.0)
@@ -72,7 +72,7 @@ def event_rows(replay: Replay, classes: Sequence[str]) -> list[Row]:
     return rows[:MOST_ROWS]
 
 
-def alarm_rows(watch: Watch, classes: Sequence[str]) -> list[Row]:
+def alarm_rows(watch: AlarmTally, classes: Sequence[str]) -> list[Row]:
     """The longest recordings, those with a fault first."""
     rows = []
     for one, times, scores, alarms in watch.watched:

@@ -10,13 +10,13 @@ from edge.model.anomaly import Normal
 from edge.model.file import ModelFile
 from edge.model.learner import Snapshot
 from edge.model.manifest import Manifest
+from export.fitting.calibration import calibrate
+from export.fitting.corpus import evenly, spread
+from export.fitting.fitting import Fit
+from export.fitting.rates import with_min_rates
 from export.graphs.parity import check_parity
 from export.graphs.readout import with_readout
-from export.training.calibration import calibrate
-from export.training.corpus import evenly, spread
-from export.training.fitting import Fit
 from export.training.job import Job
-from export.training.rates import with_min_rates
 
 PARITY_WINDOWS = 32
 KNOWN_ANSWERS = 4
@@ -50,7 +50,6 @@ def build_file(job: Job, fit: Fit, model: Snapshot, facts: Mapping[str, Any]) ->
     known = probe.subset(evenly(np.arange(len(probe)), count)).inputs
     manifest = structs.replace(
         model.manifest,
-        format_version=model.manifest.oldest_format,
         contract=with_min_rates(job.corpus, model),
         known_scores=tuple(map(tuple, (fit.graph.hidden(known) @ fit.beta).tolist())),
         training=dict(facts),

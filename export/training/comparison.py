@@ -6,16 +6,16 @@ import time
 from dataclasses import replace
 from typing import Any
 
+from edge.api.model import Model
 from edge.model.archive import pack_model
-from edge.model.model import Model
 from edge.progress import Progress
 from export.datasets import Dataset
+from export.fitting.corpus import Corpus
+from export.fitting.settings import Settings
 from export.graphs.parity import ParityError
 from export.methods.base import UnsuitableMethodError
 from export.methods.limits import Footprint
 from export.methods.registry import METHOD_NAMES, get_method
-from export.training.corpus import Corpus
-from export.training.settings import Settings
 from export.training.trainer import evaluate_settings, train_model
 from firmware_bridge.errors import UsageError
 

@@ -11,11 +11,10 @@ from edge.recordings import Recording
 from edge.signals.conform import RATE_SLACK
 from edge.tuning import EventRules
 from export.datasets import Dataset
+from export.fitting.corpus import Corpus, WindowRef, with_profiles
+from export.fitting.settings import Settings
 from export.methods.base import Examples, Method
 from export.methods.registry import get_method
-from export.training.corpus import Corpus, Spot
-from export.training.profiles import with_profiles
-from export.training.settings import Settings
 from export.training.streams import Streams, adapted, close_spots, untried_rules
 from firmware_bridge.errors import FieldelmError, UsageError
 from firmware_bridge.units import format_rate
@@ -26,7 +25,7 @@ class Job:
     settings: Settings
     method: Method
     corpus: Corpus  # what is trained on
-    spots: Sequence[Spot]
+    spots: Sequence[WindowRef]
     examples: Examples  # one for each spot
     test_split: Sequence[Recording]  # what the data's source set aside
     lessons: Sequence[Lesson]

@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from edge.api.model import Model
 from edge.model.learner import Snapshot
-from edge.model.model import Model
 from edge.progress import Progress, silent
 from edge.recordings import Recording
 from edge.tuning import AS_TRAINED, Tuning
-from export.anomaly.scoring import Watch
 from export.datasets import Dataset
-from export.training.answers import Answers, scores_of
-from export.training.corpus import Corpus
-from export.training.evaluation import AS_GIVEN, TEST_SPLIT, Evaluation, TooLittleDataError
+from export.fitting.corpus import Corpus
+from export.scoring.alarms import AlarmTally
+from export.scoring.answers import Answers, scores_of
+from export.scoring.evaluation import AS_GIVEN, TEST_SPLIT, Evaluation, TooLittleDataError
+from export.scoring.replay import Replay
+from export.scoring.stretches import Stretch, stretches_of
 from export.training.job import none_long_enough, skipped_note, some_of
-from export.training.replay import Replay
 from export.training.streams import scored_scenes
-from export.training.stretches import Stretch, stretches_of
 
 
 def score_test_split(
@@ -105,9 +105,9 @@ def _watches(model: Snapshot) -> bool:
 
 def _watched(
     model: Snapshot, recordings: Sequence[Recording], progress: Progress, tuning: Tuning
-) -> Watch:
+) -> AlarmTally:
     """A classifier's alarms are scored only if some label is a fault."""
-    watch, spec = Watch(tuning), model.manifest.anomaly
+    watch, spec = AlarmTally(tuning), model.manifest.anomaly
     if spec and (spec.watches or any(one.label not in spec.normal for one in recordings)):
         watch.play(model, stretches_of(recordings), progress)
     return watch

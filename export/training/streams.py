@@ -17,16 +17,16 @@ from edge.progress import Progress, silent
 from edge.recordings import Recording
 from edge.signals.windows import Cutter
 from edge.tuning import EventRule, EventRules
+from export.fitting.contract import MOST_SAMPLES, USUAL_HOP_S, contract_of
+from export.fitting.corpus import Corpus, WindowRef
+from export.fitting.fitting import Fit, finite, fit
+from export.fitting.settings import Settings
 from export.methods.base import Method
 from export.methods.folds import NEVER
-from export.training.contract import MOST_SAMPLES, USUAL_HOP_S, contract_of
-from export.training.corpus import Corpus, Spot
-from export.training.fitting import Fit, finite, fit
-from export.training.folds import Episode, StretchSplit, split_stretches
-from export.training.replay import Trace
-from export.training.rules import Search
-from export.training.settings import Settings
-from export.training.stretches import Stretch, as_streams, is_continuous, stretches_of
+from export.scoring.folds import Episode, StretchSplit, split_stretches
+from export.scoring.replay import StreamScores
+from export.scoring.rules import RuleSearch
+from export.scoring.stretches import Stretch, as_streams, is_continuous, stretches_of
 
 WINDOWS_TRIED = 3  # each twice as long as the last
 USUAL_LONGEST_S, FEWEST_SAMPLES, FEWEST_HOPS = 4.0, 4, 4
@@ -44,7 +44,7 @@ class Streams:
     stretches: Sequence[Stretch]  # kept, as joining them again would copy every long recording
     split: StretchSplit
     event_s: float  # the usual event's length
-    searches: dict[Contract, Search | None]  # None if nothing could be held out
+    searches: dict[Contract, RuleSearch | None]  # None if nothing could be held out
 
     @classmethod
     def tried(
@@ -99,8 +99,8 @@ class Streams:
             [x for x in scenes if all(map(len, x.signals.values()))], contract, self.classes
         )
 
-    def _search(self, contract: Contract, method: Method, seed: int) -> Search | None:
-        traces: list[tuple[int, Trace]] = []
+    def _search(self, contract: Contract, method: Method, seed: int) -> RuleSearch | None:
+        traces: list[tuple[int, StreamScores]] = []
         trials = sorted({episode.trial for episode in self.split.episodes} - {NEVER})
         for trial in trials:
             kept = self.split.stretches(partial(_is_outside, trial))
@@ -118,7 +118,9 @@ class Streams:
                         part = stream.between(stream.start, stream.start + room_s)
                         traces += [(fold, trace) for trace in _traces(part, contract, result)]
                     room_s -= stream.seconds
-        return Search(traces, self.classes, self.background, contract.window) if traces else None
+        return (
+            RuleSearch(traces, self.classes, self.background, contract.window) if traces else None
+        )
 
 
 def adapted(method: Method, recordings: Sequence[Recording], settings: Settings) -> Contract:
@@ -134,7 +136,7 @@ def untried_rules(contract: Contract, background: tuple[str, ...]) -> EventRules
     return structs.replace(rules, background=background, default=default)
 
 
-def close_spots(corpus: Corpus, most: int = MOST_WINDOWS) -> list[Spot]:
+def close_spots(corpus: Corpus, most: int = MOST_WINDOWS) -> list[WindowRef]:
     """Windows as close together as a stream's, unless there would be too many."""
     window = corpus.contract.window
     lengths = (min(x.seconds for x in one.signals.values()) for one in corpus.recordings)
@@ -181,11 +183,11 @@ def _is_in(trial: int, fold: int, episode: Episode) -> bool:
     return (episode.trial, episode.fold) == (trial, fold)
 
 
-def _traces(stream: Stretch, contract: Contract, result: Fit) -> list[Trace]:
+def _traces(stream: Stretch, contract: Contract, result: Fit) -> list[StreamScores]:
     """The stream's scores, if it holds a window."""
     cutter = Cutter.of(stream.signals, contract)
     if not (places := cutter.places(stream=True)):
         return []
     cuts = cutter.batches(places, check=False)
     hidden = (finite(result.graph.hidden(cut.inputs)) @ result.beta for cut in cuts)
-    return [Trace(stream, places, np.concatenate(list(hidden)))]
+    return [StreamScores(stream, places, np.concatenate(list(hidden)))]

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from edge.api.model import Model
 from edge.model.file import ModelFile
 from edge.model.learner import Snapshot
-from edge.model.model import Model
 from edge.progress import Progress, silent
 from edge.tuning import AS_TRAINED, Tuning
 from export.anomaly.fitting import fit_normal
 from export.datasets import Dataset
+from export.fitting.fitting import fit
+from export.fitting.settings import Settings
+from export.scoring.evaluation import Evaluation, TooLittleDataError
 from export.training.building import build_file, snapshot_of
-from export.training.evaluation import Evaluation, TooLittleDataError
-from export.training.fitting import fit
 from export.training.job import Job, prepare
 from export.training.scoring import score_test_split
-from export.training.settings import Settings
 from export.training.validation import cross_validate
 
 MOST_GROUPS_NAMED = 2000

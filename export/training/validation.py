@@ -11,18 +11,17 @@ from edge.progress import Progress, silent
 from edge.recordings import Recording
 from edge.tuning import AS_TRAINED, Tuning
 from export.anomaly.fitting import fit_normal
-from export.anomaly.scoring import Watch
-from export.training.answers import Answers, scores_of
+from export.fitting.corpus import Corpus, WindowRef, with_profiles
+from export.fitting.fitting import Fit, fit
+from export.scoring.alarms import AlarmTally
+from export.scoring.answers import Answers, scores_of
+from export.scoring.evaluation import Evaluation, TooLittleDataError
+from export.scoring.folds import Episode, split
+from export.scoring.replay import Replay
+from export.scoring.stretches import Stretch, stretches_of
 from export.training.building import snapshot_of
-from export.training.corpus import Corpus, Spot
-from export.training.evaluation import Evaluation, TooLittleDataError
-from export.training.fitting import Fit, fit
-from export.training.folds import Episode, split
 from export.training.job import Job, some_of
-from export.training.profiles import with_profiles
-from export.training.replay import Replay
 from export.training.streams import Streams, close_spots, scored_scenes
-from export.training.stretches import Stretch, stretches_of
 
 
 def cross_validate(
@@ -34,9 +33,9 @@ def cross_validate(
     """
     if job.streams:
         return _as_streams(job, job.streams, progress, tuning)
-    corpus, plan, stream, watch = job.corpus, split(job.corpus), Replay(tuning), Watch(tuning)
+    corpus, plan, stream, watch = job.corpus, split(job.corpus), Replay(tuning), AlarmTally(tuning)
     kind = corpus.contract.window.kind
-    spots: list[Spot] = []
+    spots: list[WindowRef] = []
     scores = []
     for index, fold in enumerate(plan.folds):
         progress("Scoring held-out folds", index, len(plan.folds))

@@ -40,7 +40,7 @@ def command(
         raise UsageError("Give either --config, or --device and --state.")
     else:
         from edge.actions.dispatcher import Actions
-        from edge.service.config import read_config
+        from edge.config import read_config
 
         settings = read_config(config)
         with closing(Actions(settings.actions, settings.name)) as actions:

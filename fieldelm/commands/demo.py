@@ -61,7 +61,7 @@ def command(seconds: float | None, listen: str | None, watch: bool, as_json: boo
 def _show_page(model: Path, listen: str, seconds: float | None, as_json: bool) -> None:
     from edge.service.protocol import PageLinks
     from export.demo.rig import wired_up
-    from export.demo.tour import tour
+    from export.demo.story import tour
 
     tell = notice if as_json else say
     with wired_up(model, model.with_name("state"), 1.0, listen) as rig, suppress(KeyboardInterrupt):

@@ -7,7 +7,7 @@ from click.core import ParameterSource
 from edge.progress import Progress
 from edge.recordings.options import ReadOptions
 from edge.tuning import AS_TRAINED, Tuning
-from export.training.settings import Settings
+from export.fitting.settings import Settings
 from fieldelm.output import json_option, notice, print_json, show_progress, warn
 from fieldelm.reading_options import reading_options
 from fieldelm.scores_output import print_comparison, print_evaluation, print_window
@@ -22,7 +22,7 @@ from fieldelm.tuning_options import tuning_options
 from firmware_bridge.errors import UsageError
 
 if TYPE_CHECKING:
-    from export.training.evaluation import Evaluation
+    from export.scoring.evaluation import Evaluation
 
 Data = tuple[Path, ...]
 
@@ -92,7 +92,7 @@ def _check_usage(model: Path | None, settings: Settings, report: Path | None) ->
 def _score_model(
     data: Data, path: Path, reading: ReadOptions, tuning: Tuning, progress: Progress
 ) -> tuple["Evaluation", list[str]]:
-    from edge.model.model import load
+    from edge.api.model import load
     from export.datasets import load_dataset
     from export.training.scoring import evaluate_model
 

@@ -17,9 +17,9 @@ def command(path: Path, out: Path, as_json: bool) -> None:
 
     The graph goes from raw windows, one input for each sensor, to 'scores' and 'hidden'.
     """
+    from edge.api.model import load
     from edge.files import write_atomically
-    from edge.model.model import load
-    from export.graphs.public import to_onnx
+    from export.api.to_onnx import to_onnx
 
     check_outputs([out], [path])
     model = load(path)

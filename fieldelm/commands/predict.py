@@ -36,8 +36,8 @@ def command(
     reading: ReadOptions,
 ) -> None:
     """Label each window of a RECORDING, or of each take in an export."""
+    from edge.api.model import load
     from edge.engine.engine import classify_recording
-    from edge.model.model import load
 
     model, tuning = load(model_path).learner.snapshot(), AS_TRAINED.updated(tuned)
     tuning.check(model.classes)

@@ -7,6 +7,6 @@ import click
 @click.option("--tunnel", is_flag=True, expose_value=False, help="Has no effect.")
 def command() -> None:
     """Answer requests from a host. --device runs this through SSH."""
-    from edge.service.client import relay
+    from edge.client import relay
 
     relay(sys.stdin.buffer, sys.stdout.buffer)

@@ -51,9 +51,9 @@ def command(
     **given: object,
 ) -> None:
     """Run the service: classify the sensors' stream, and take lessons and pushes."""
-    from edge.service.config import Config, overridden, read_config
+    from edge.config import Config, overridden, read_config
+    from edge.run import follow, running
     from edge.service.protocol import PageLinks
-    from edge.service.running import follow, running
     from firmware_bridge.sources.settings import parse_sensors
 
     config = overridden(read_config(config_path) if config_path else Config(), given)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from edge.recordings.options import ReadOptions
-from export.training.settings import Settings
+from export.fitting.settings import Settings
 from fieldelm.output import counted, json_option, notice, print_json, say, show_progress, warn
 from fieldelm.reading_options import reading_options
 from fieldelm.scores_output import print_evaluation, print_rules, print_window

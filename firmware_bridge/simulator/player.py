@@ -14,7 +14,7 @@ from firmware_bridge.errors import UsageError
 from firmware_bridge.layout import Floats, Layout
 from firmware_bridge.simulator.pacing import Burst, Pacer
 from firmware_bridge.simulator.virtual_port import VirtualPort
-from firmware_bridge.wire.base import Stream
+from firmware_bridge.wire.base import EncodedSensor
 from firmware_bridge.wire.formats import find_format
 
 LONG_PAUSE_S = 0.8  # a longer one in a recording stays noticeable at any speed
@@ -50,12 +50,12 @@ class Player:
         loop: bool = False,
     ) -> None:
         wire = find_format(format)
-        streams: dict[VirtualPort, list[Stream]] = {}
+        streams: dict[VirtualPort, list[EncodedSensor]] = {}
         self._places: dict[str, tuple[VirtualPort, int]] = {}
         for track in tracks:
             on_port = streams.setdefault(ports[track.name], [])
             self._places[track.name] = ports[track.name], len(on_port)
-            on_port.append(Stream(track.name, track.layout, round(1 / track.period_s, 6)))
+            on_port.append(EncodedSensor(track.name, track.layout, round(1 / track.period_s, 6)))
         if len(streams) < len(tracks) and not wire.shares_port:
             raise UsageError(f"The {wire.name} format carries one sensor a port. Use framed.")
         self._encoders = {port: wire.encoder(on_port) for port, on_port in streams.items()}

@@ -10,8 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from firmware_bridge.errors import UsageError
 from firmware_bridge.sources.settings import SensorSetting
 from firmware_bridge.wire.base import Samples, WireFormat
-from firmware_bridge.wire.detection import Detector, distinct
-from firmware_bridge.wire.formats import FORMATS
+from firmware_bridge.wire.formats import FORMATS, Detector, distinct
 
 LISTEN_S = 3.0  # before anything is written: an Arduino takes two seconds to start
 _DWELL_S = 2.5  # at one baud, at least

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from firmware_bridge.errors import FieldelmError, UsageError
+from firmware_bridge.text.names import PIXELS, SKIPPED, channel_name, is_measurement
 from firmware_bridge.units import parse_frame, parse_rate, parse_unit, quantity_of
 from firmware_bridge.wire.formats import find_format
-from firmware_bridge.wire.names import PIXELS, SKIPPED, channel_name, is_measurement
 
 PROGRAM_PREFIX = "exec:"
 # A comma starts an option only before a name and "=", as channels= has commas of its own.

@@ -42,7 +42,7 @@ class Decoder(ABC):
 
 
 @dataclass(frozen=True)
-class Stream:
+class EncodedSensor:
     """A sensor to be spoken for."""
 
     name: str
@@ -53,7 +53,7 @@ class Stream:
 class Encoder(ABC):
     """Speaks as a board would. Raises ``FieldelmError`` for streams that it cannot carry."""
 
-    def __init__(self, streams: Sequence[Stream]) -> None:
+    def __init__(self, streams: Sequence[EncodedSensor]) -> None:
         self.streams = streams
 
     def greeting(self) -> bytes:
@@ -69,7 +69,7 @@ class Encoder(ABC):
 class WireFormat:
     name: str
     decoder: Callable[[], Decoder]
-    encoder: Callable[[Sequence[Stream]], Encoder]
+    encoder: Callable[[Sequence[EncodedSensor]], Encoder]
     bauds: tuple[int, ...] = (115200,)  # the likeliest first
     shares_port: bool = False  # carries several sensors
     # The commands that make a sensor stream, given the baud and the rate asked for, if any. They

@@ -7,7 +7,7 @@ import numpy as np
 
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import Floats
-from firmware_bridge.wire.base import Encoder, Stream, WireFormat
+from firmware_bridge.wire.base import EncodedSensor, Encoder, WireFormat
 from firmware_bridge.wire.framed_decoder import FramedDecoder
 from firmware_bridge.wire.framed_messages import MAX_SENSORS, Description
 from firmware_bridge.wire.framed_packets import (
@@ -23,7 +23,7 @@ DESCRIBE_EVERY_S = 0.5
 
 
 class FramedEncoder(Encoder):
-    def __init__(self, streams: Sequence[Stream]) -> None:
+    def __init__(self, streams: Sequence[EncodedSensor]) -> None:
         super().__init__(streams)
         if len(streams) > MAX_SENSORS:
             raise FieldelmError(
@@ -53,7 +53,7 @@ class FramedEncoder(Encoder):
         return pack(Packet(VERSION, kind, stream, sequence, clock_us, body))
 
 
-def _describe(stream: Stream) -> bytes:
+def _describe(stream: EncodedSensor) -> bytes:
     layout = stream.layout
     members = {
         "name": stream.name,

@@ -10,10 +10,16 @@ from dataclasses import replace
 import numpy as np
 
 from firmware_bridge.layout import Floats
-from firmware_bridge.wire.base import Decoder, Encoder, Samples, Stream, WireFormat, check_capacity
-from firmware_bridge.wire.names import frame_layout
-from firmware_bridge.wire.runs import Runs
-from firmware_bridge.wire.speaking import Reading, words
+from firmware_bridge.text.names import frame_layout
+from firmware_bridge.wire.base import (
+    Decoder,
+    EncodedSensor,
+    Encoder,
+    Samples,
+    WireFormat,
+    check_capacity,
+)
+from firmware_bridge.wire.modules import Reading, RowCollector, words
 
 _HEADER = bytes.fromhex("5A 5A 02 06")
 _FRAME = 1544
@@ -27,7 +33,7 @@ class GyDecoder(Decoder):
         super().__init__()
         self._buffer = b""
         self._skipped = 0
-        self._runs = Runs()
+        self._runs = RowCollector()
 
     def feed(self, data: bytes) -> list[Samples]:
         buffer, at = self._buffer + data, 0
@@ -49,7 +55,7 @@ class GyDecoder(Decoder):
 
 
 class GyEncoder(Encoder):
-    def __init__(self, streams: Sequence[Stream]) -> None:
+    def __init__(self, streams: Sequence[EncodedSensor]) -> None:
         super().__init__(streams)
         self._reading = Reading(streams[0], _LAYOUT)
 

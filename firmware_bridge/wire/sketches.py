@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from firmware_bridge.layout import MOTION_CHANNELS, Floats, Layout
-from firmware_bridge.wire.base import Encoder, Stream, WireFormat
-from firmware_bridge.wire.names import frame_layout
-from firmware_bridge.wire.speaking import Reading
+from firmware_bridge.text.names import frame_layout
+from firmware_bridge.wire.base import EncodedSensor, Encoder, WireFormat
+from firmware_bridge.wire.modules import Reading
 from firmware_bridge.wire.text import TextDecoder
 
 _BAUDS = (115200, 9600, 57600, 38400, 230400, 460800, 921600, 19200, 500000, 1000000)
@@ -17,7 +17,11 @@ class ExactEncoder(Encoder):
     """Any channels, in their own units, with every digit."""
 
     def __init__(
-        self, streams: Sequence[Stream], separator: str, banner: str = "", labels: bool = False
+        self,
+        streams: Sequence[EncodedSensor],
+        separator: str,
+        banner: str = "",
+        labels: bool = False,
     ) -> None:
         super().__init__(streams)
         self._separator, self._banner = separator, banner
@@ -43,7 +47,7 @@ class _Sketch:
 class SketchEncoder(Encoder):
     """A stock sketch: its channels and units, rounded as it rounds them."""
 
-    def __init__(self, streams: Sequence[Stream], sketch: _Sketch) -> None:
+    def __init__(self, streams: Sequence[EncodedSensor], sketch: _Sketch) -> None:
         super().__init__(streams)
         self._sketch, self._reading = sketch, Reading(streams[0], sketch.layout)
 
@@ -90,7 +94,7 @@ _SKETCHES = (
     _Sketch("sparkfun-grideye", _AMG88XX, "%.2f," * 64 + "\n"),
     _Sketch("sparkfun-mlx90640", _MLX90640, "%.2f," * 768 + "\n"),
 )
-_ENCODERS: dict[str, Callable[[Sequence[Stream]], Encoder]] = {
+_ENCODERS: dict[str, Callable[[Sequence[EncodedSensor]], Encoder]] = {
     "text": partial(ExactEncoder, separator=","),
     "edge-impulse": partial(ExactEncoder, separator="\t", banner="Started\r\n"),
     "plotter": partial(ExactEncoder, separator=",", labels=True),

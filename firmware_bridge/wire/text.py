@@ -12,13 +12,11 @@ import numpy as np
 
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import Floats, Layout
-from firmware_bridge.units import find_unit
-from firmware_bridge.wire import clocks, columns
-from firmware_bridge.wire.base import Decoder, Samples
-from firmware_bridge.wire.header import find_header
-from firmware_bridge.wire.lines import Form, Line, is_frame, read_line
-from firmware_bridge.wire.names import Role, channel_names, shape_of, spelling_of
-from firmware_bridge.wire.records import (
+from firmware_bridge.text import clocks, columns
+from firmware_bridge.text.header import find_header
+from firmware_bridge.text.lines import Form, Line, is_frame, read_line
+from firmware_bridge.text.names import Role, channel_names, shape_of, spelling_of
+from firmware_bridge.text.records import (
     LINES_TO_AGREE,
     Assembler,
     Pattern,
@@ -26,6 +24,8 @@ from firmware_bridge.wire.records import (
     find_pattern,
     takes_turns,
 )
+from firmware_bridge.units import find_unit
+from firmware_bridge.wire.base import Decoder, Samples
 
 LONGEST_LINE = 128 * 1024  # bytes: 60x80 pixels at full precision
 _MOST_HELD = 600_000  # characters, counting each line as 50 more

@@ -10,9 +10,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from firmware_bridge.layout import MOTION_CHANNELS, Floats, Layout
-from firmware_bridge.wire.base import Decoder, Encoder, Samples, Stream, WireFormat, check_capacity
-from firmware_bridge.wire.runs import Runs
-from firmware_bridge.wire.speaking import Reading, words
+from firmware_bridge.wire.base import (
+    Decoder,
+    EncodedSensor,
+    Encoder,
+    Samples,
+    WireFormat,
+    check_capacity,
+)
+from firmware_bridge.wire.modules import Reading, RowCollector, words
 
 _START, _ACCELERATION, _ROTATION, _ANGLES, _MAGNETIC = 0x55, 0x51, 0x52, 0x53, 0x54
 _FRAME, _BLE_FRAME = 11, 20
@@ -42,7 +48,7 @@ class WitDecoder(Decoder):
         self._acceleration: Counts | None = None  # waiting for its rotation
         self._layout: Layout | None = None
         self._undecided: list[Counts] = []
-        self._runs = Runs()
+        self._runs = RowCollector()
 
     def feed(self, data: bytes) -> list[Samples]:
         for kind, counts, skipped in self._frames(self._buffer + data):
@@ -97,7 +103,7 @@ class WitDecoder(Decoder):
 
 
 class WitEncoder(Encoder):
-    def __init__(self, streams: Sequence[Stream]) -> None:
+    def __init__(self, streams: Sequence[EncodedSensor]) -> None:
         super().__init__(streams)
         self._reading = Reading(streams[0], _IMU if "gx" in streams[0].layout.channels else _ACCEL)
 
@@ -123,7 +129,7 @@ class BleDecoder(Decoder):
         self._buffer = b""
         self._skipped = 0
         self._in_step = False
-        self._runs = Runs()
+        self._runs = RowCollector()
 
     def feed(self, data: bytes) -> list[Samples]:
         buffer, at = self._buffer + data, 0
@@ -153,7 +159,7 @@ class BleDecoder(Decoder):
 class BleEncoder(Encoder):
     """Sends each header with the frame before it, so that the last frame is confirmed too."""
 
-    def __init__(self, streams: Sequence[Stream]) -> None:
+    def __init__(self, streams: Sequence[EncodedSensor]) -> None:
         super().__init__(streams)
         self._reading = Reading(streams[0], _IMU)
 

@@ -11,15 +11,15 @@ from edge.recordings import Recording
 from edge.signals.signal import Signal
 from export.datasets import Dataset
 from export.demo.data import MOTION, THERMAL, training_recordings
+from export.fitting.corpus import Corpus
+from export.fitting.settings import Settings
 from export.methods.auto import AutoMethod
 from export.methods.auto.scatter import Scatter
 from export.methods.auto.sensors import SensorFeatures
 from export.methods.auto.variation import Variation
 from export.methods.auto.weighting import HeldOutLoss
 from export.methods.folds import inner_folds
-from export.training.corpus import Corpus
 from export.training.job import prepare
-from export.training.settings import Settings
 from export.training.trainer import train_model
 from tests.support.watch import watch_recordings
 

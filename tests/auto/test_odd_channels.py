@@ -11,11 +11,11 @@ from edge.progress import silent
 from edge.recordings import Recording
 from edge.signals.signal import Signal
 from export.datasets import Dataset
+from export.fitting.calibration import calibrate
+from export.fitting.fitting import fit
+from export.fitting.settings import Settings
 from export.methods.registry import METHOD_NAMES
-from export.training.calibration import calibrate
-from export.training.fitting import fit
 from export.training.job import prepare
-from export.training.settings import Settings
 from export.training.trainer import train_model
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import Layout

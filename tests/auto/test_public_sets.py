@@ -5,7 +5,7 @@ from statistics import mean
 import pytest
 
 from export.datasets import load_dataset
-from export.training.settings import Settings
+from export.fitting.settings import Settings
 from export.training.trainer import evaluate_settings
 from tests.support.needs import need_data
 

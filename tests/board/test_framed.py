@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import MOTION_CHANNELS, Layout, pixel_names
-from firmware_bridge.wire.base import Stream
+from firmware_bridge.wire.base import EncodedSensor
 from firmware_bridge.wire.framed import FramedDecoder, FramedEncoder
 from firmware_bridge.wire.framed_packets import Kind, Packet, pack
 
-MOTION = Stream("accel", Layout(MOTION_CHANNELS, unit="g", gyro_unit="deg/s"), 100.0)
-THERMAL = Stream("thermal", Layout(pixel_names(64), (8, 8), "degC"), 10.0)
+MOTION = EncodedSensor("accel", Layout(MOTION_CHANNELS, unit="g", gyro_unit="deg/s"), 100.0)
+THERMAL = EncodedSensor("thermal", Layout(pixel_names(64), (8, 8), "degC"), 10.0)
 
 
 def spoken(start_s=0.0, ticks=120):
@@ -93,7 +93,7 @@ def test_a_burst_of_no_whole_samples_is_named(body):
 def test_two_sensors_share_a_port_with_their_units_rates_and_times():
     runs = decode(WIRE)
     assert rows(runs) == sorted(TRUTH)
-    assert [Stream(run.stream, run.layout, run.rate_hz) for run in runs] == [MOTION, THERMAL]
+    assert [EncodedSensor(run.stream, run.layout, run.rate_hz) for run in runs] == [MOTION, THERMAL]
     assert marks(runs) == []
 
 
@@ -109,7 +109,7 @@ def test_large_frames_keep_their_shape_and_dead_pixels(shape):
     layout = Layout(pixel_names(shape[0] * shape[1]), shape)
     frame = np.arange(len(layout.channels)) / 4
     frame[[22, 23]] = np.nan, 1e300
-    wire = FramedEncoder([Stream("thermal", layout, 8)]).encode(0, 0.0, frame)
+    wire = FramedEncoder([EncodedSensor("thermal", layout, 8)]).encode(0, 0.0, frame)
     [run] = decode(*(wire[start : start + 64] for start in range(0, len(wire), 64)))
     frame[23] = np.nan
     assert run.layout == layout
@@ -272,6 +272,6 @@ def test_a_board_that_speaks_wrongly_gives_the_cause_and_no_samples(wire, cause)
 
 def test_the_encoder_refuses_what_the_decoder_would():
     with pytest.raises(FieldelmError, match="at most 32,768"):
-        FramedEncoder([Stream("thermal", Layout(pixel_names(40_000), (200, 200)), 8)])
+        FramedEncoder([EncodedSensor("thermal", Layout(pixel_names(40_000), (200, 200)), 8)])
     with pytest.raises(FieldelmError, match="up to 8 sensors"):
         FramedEncoder([MOTION] * 9)

@@ -12,14 +12,14 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from edge.device.device import Device
+from edge.handlers import answer
 from edge.model.archive import pack_model, unpack_model
 from edge.model.learner import Learner
 from edge.model.lesson import Lesson
-from edge.service.operations import answer
 from edge.service.protocol import Pull
 from export.datasets import Dataset, load_dataset
+from export.fitting.settings import Settings
 from export.remote.pull import save_pull
-from export.training.settings import Settings
 from export.training.trainer import train_model
 from firmware_bridge.errors import FieldelmError
 from tests.support.damage import DAMAGES, files_in

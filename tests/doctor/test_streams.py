@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from edge.contract import Contract, Profile, SensorSpec, WindowSpec
-from edge.doctor import diagnosis, listening
+from edge.doctor import diagnosis
+from edge.doctor import stream_checks as listening
 from edge.doctor.finding import Finding
-from edge.doctor.listening import listen
+from edge.doctor.stream_checks import listen
 from edge.doctor.system import System
 from firmware_bridge.layout import Layout, pixel_names
 from firmware_bridge.simulator import Player, Track, open_virtual_port

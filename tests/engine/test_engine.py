@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from edge.engine.buffer import KEPT_S, Buffer
 from edge.engine.engine import Engine
-from edge.engine.timeline import DRIFT_S
+from edge.inputs.buffer import KEPT_S, Buffer
+from edge.inputs.inputs import DRIFT_S
 from edge.model.learner import Learner
 from export.demo.rig import RATES
 from firmware_bridge.layout import Layout
@@ -46,7 +46,7 @@ def test_sensors_stay_in_step_when_a_stated_rate_is_a_little_wrong():
         due = {"fast": int(100 * now), "slow": int(7.8 * now)}
         engine.feed([x for name in due for x in counted(name, due[name] - sent[name])], now)
         sent = due
-    fast, slow = engine.timeline.sensors.values()
+    fast, slow = engine.inputs.sensors.values()
     assert abs(fast.end - slow.end) < 2 * DRIFT_S + 1 / 8  # unaided, it would be 15 s
     assert slow.gaps == 0
 
@@ -57,7 +57,7 @@ def test_a_replugged_sensor_resumes_after_a_gap_as_long_as_it_was_away():
     engine.feed([], 2.0, [])
     engine.feed(counted("a", 100), 31.0, ["a"])
     assert np.diff(engine.between(0, 99)["a"].times).max() == pytest.approx(30, abs=1)
-    assert engine.timeline.sensors["a"].gaps == 1
+    assert engine.inputs.sensors["a"].gaps == 1
 
 
 def test_the_buffer_keeps_the_last_two_minutes_and_little_more():

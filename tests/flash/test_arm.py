@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from edge.api.model import load
 from edge.engine.engine import classify_recording
-from edge.model.model import load
 from edge.recordings import read_recording
 from export.demo.data import NOVEL
 from export.demo.rig import RATES, tracks_of

@@ -10,9 +10,9 @@ from contextlib import suppress
 import pytest
 import yaml
 
+from edge.config import read_config
 from edge.fleet.broker import parse_broker
 from edge.progress import silent
-from edge.service.config import read_config
 from export.flash.card import Card, flash_card
 from export.flash.contents import Contents
 from export.flash.hooks import BOOT_COMMAND

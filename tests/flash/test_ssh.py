@@ -19,7 +19,7 @@ STORE_VERSION = "od -An -j63 -N1 -tu1 /var/lib/fieldelm/fieldelm.sqlite"
 NEW_VERSION = {"edge/device/store.py": "VERSION += 1"}
 LOSES_LESSONS = {"edge/device/store.py": "VERSION += 1; Store.entries = lambda _: []"}
 CANNOT_START = {  # its message shows whether people could have taught the doomed store
-    "edge/service/running.py": (
+    "edge/run.py": (
         "def follow(*_): raise FieldelmError(f'Mode {Path(\"/var/lib/fieldelm\").stat()[0]:o}')"
     )
 }

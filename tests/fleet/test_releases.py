@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from edge.device.device import Device
 from edge.fleet.release import Release, digest, sign, verify
 from edge.fleet.updater import Updater
-from edge.service.operations import answer
+from edge.handlers import answer
 from edge.service.protocol import last
 from export.fleet import keys
 from firmware_bridge.errors import FieldelmError, ModelRefusedError

@@ -9,7 +9,7 @@ from datetime import datetime
 import pytest
 
 from edge.history.clock import Dating
-from edge.history.log import Entry, Log, Query
+from edge.history.log import Log, LogRow, Query
 from edge.model.lesson import Lesson
 from edge.service.protocol import Dismiss, Erase, KeepClips, Review, Teach
 from fieldelm import connect
@@ -96,7 +96,7 @@ def test_the_oldest_entries_make_way(tmp_path):
     log = Log(tmp_path)
     for first in range(0, 20_000, 500):
         entries = [
-            Entry(n, "event", "x", n, n + 1, {"seconds": 1}) for n in range(first, first + 500)
+            LogRow(n, "event", "x", n, n + 1, {"seconds": 1}) for n in range(first, first + 500)
         ]
         log.write(entries, first + 500, Dating(NOON, True), 500_000)
     kept = [entry.number for _, entry in log.find(log.runs(), Query())]

@@ -13,7 +13,7 @@ from edge.model.archive import pack_model
 from edge.service.protocol import Review
 from edge.signals.signal import Signal
 from export.datasets import Dataset
-from export.training.settings import Settings
+from export.fitting.settings import Settings
 from export.training.trainer import train_model
 from firmware_bridge.simulator import Player, Track, open_virtual_port
 from tests.support.cli import fieldelm, fieldelm_json, wait_for

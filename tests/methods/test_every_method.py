@@ -16,8 +16,8 @@ from edge.signals.signal import Signal
 from edge.signals.windows import cut
 from export.datasets import Dataset
 from export.demo.data import THERMAL, simulate
+from export.fitting.settings import Settings
 from export.methods.registry import METHOD_NAMES
-from export.training.settings import Settings
 from export.training.trainer import train_model
 from tests.support.cli import fieldelm as command_line
 from tests.support.flames import KINDS, simulated_clip

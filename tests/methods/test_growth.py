@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 from sklearn.datasets import make_classification
 
-from export.estimators.growth import Network, Search
+from export.estimators.growth import GrowthPlan, Network
 from fieldelm import IIRVFLClassifier
 from tests.support.ridge import batch_ridge
 
@@ -25,7 +25,7 @@ class Recorded(np.random.RandomState):
 
 def network(variant, candidates=10):
     return Network(
-        ROWS, TARGETS, np.ones(200), Search(variant, candidates, 1.0, 0.01), most_nodes=30
+        ROWS, TARGETS, np.ones(200), GrowthPlan(variant, candidates, 1.0, 0.01), most_nodes=30
     )
 
 

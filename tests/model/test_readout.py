@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 from edge.model import cholesky
 from edge.model.manifest import ViewMixing
 from edge.model.readout import Readout, Statistics
-from edge.model.symmetric import times_symmetric
 from firmware_bridge.errors import FieldelmError
 from tests.support.ridge import batch_ridge, relative_error
 
@@ -83,10 +82,3 @@ def test_the_inverse_is_right_and_exactly_symmetric():
     inverse = cholesky.invert_in_place(cholesky.factor_in_place(np.triu(matrix)))
     assert np.array_equal(inverse, inverse.T)
     np.testing.assert_allclose(inverse @ matrix, np.eye(300), atol=1e-10)
-
-
-@pytest.mark.parametrize(("count", "size"), [(1, 1), (1, 37), (1, 300), (5, 37)])
-def test_a_symmetric_product_is_the_plain_one(count, size):
-    random = np.random.default_rng(size)
-    half, rows = random.normal(size=(size, size)), random.normal(size=(count, 2 * size))[:, ::2]
-    np.testing.assert_allclose(times_symmetric(rows, half + half.T), rows @ (half + half.T))

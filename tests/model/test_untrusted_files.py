@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from onnx import helper
 
 import fieldelm
+from edge.api.model import Model
 from edge.model.archive import MAX_FILE_BYTES, pack_model, unpack_model
-from edge.model.model import Model
 from firmware_bridge.errors import ModelRefusedError
 from tests.support import tampering as bad
 from tests.support.models import model_bytes
@@ -56,7 +56,7 @@ CASES = {
         "zip bomb",
     ),
     "deep manifest": (lambda data: _with(data, {"manifest.json": '{"a":' * 99_999}), "invalid"),
-    "newer": (lambda data: bad.resealed(data, format_version=3), "newer.*Upgrade"),
+    "newer": (lambda data: bad.resealed(data, format_version=99), "newer.*Upgrade"),
     "newer windows": (lambda data: bad.resealed(data, preprocessing_version=2), "newer.*Upgrade"),
     "huge readout": (lambda data: bad.resealed(data, hidden=10**6), "hidden"),
     "pickle": (

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.recordings.tables.mending import mend
+from edge.recordings.tables.row_times import mend
 from firmware_bridge.errors import FieldelmError
 from tests.support.files import MOTION, TIMES, frames, only_signal, read_text, table
 

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge.contract import SensorSpec
-from edge.engine.matching import match
-from edge.engine.naming import Offer
+from edge.inputs.matching import match
+from edge.inputs.naming import HeardStream
 from edge.recordings import ReadOptions, read_recording
 from firmware_bridge.layout import MOTION_CHANNELS, Layout, pixel_names
 from firmware_bridge.sources.settings import parse_sensor
@@ -54,7 +54,7 @@ def streamed(chunks, options="", spec=None):
     decoder = TextDecoder()
     runs = [run for chunk in [b"\n", *chunks] for run in decoder.feed(chunk)]
     setting = parse_sensor(f"one=port{options}")
-    offer = Offer.of(replace(runs[0], source="port"))
+    offer = HeardStream.of(replace(runs[0], source="port"))
     found = match([offer], [setting], [spec] if spec else [], {})["one"]
     if found.problem:
         return found.problem

@@ -5,7 +5,7 @@ import pytest
 
 from edge.recordings import ReadOptions, read_recordings
 from firmware_bridge.layout import MOTION_CHANNELS, Layout, pixel_names
-from firmware_bridge.wire.base import Stream
+from firmware_bridge.wire.base import EncodedSensor
 from firmware_bridge.wire.sketches import FORMATS
 from tests.support.files import GYRO, MOTION, frames, joined, only_signal, read_text, write_files
 
@@ -118,7 +118,7 @@ def test_what_stock_sketches_print(tmp_path, name):
         pixels = size[0] * size[1]
         layout, rows = Layout(pixel_names(pixels), size), frames(4, pixels).round(1)
     [wire] = [wire for wire in FORMATS if wire.name == name]
-    encoder = wire.encoder([Stream("sensor", layout, 10.0)])
+    encoder = wire.encoder([EncodedSensor("sensor", layout, 10.0)])
     log = encoder.greeting() + b"".join(encoder.encode(0, 0.0, row) for row in rows)
     signal = only_signal(read_text(tmp_path, log, "log.txt", rate=10.0))
     assert (signal.layout.channels, signal.layout.shape) == (layout.channels, layout.shape)

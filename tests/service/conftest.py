@@ -1,6 +1,6 @@
 import pytest
 
-from edge.service.client import LocalDevice
+from edge.client import LocalDevice
 from edge.service.protocol import Push
 from tests.support.models import model_bytes, saved_model, take
 from tests.support.service import RunningService, playing

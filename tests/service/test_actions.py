@@ -14,9 +14,9 @@ from gpiozero.pins.mock import MockFactory
 
 from edge.actions.dispatcher import Actions
 from edge.actions.settings import Action
+from edge.config import read_config
 from edge.engine.results import Event, Outage
 from edge.model.lesson import pack_signals
-from edge.service.config import read_config
 from edge.service.protocol import Teach
 from export.demo.rig import tracks_of
 from firmware_bridge.errors import UsageError

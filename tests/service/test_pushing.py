@@ -8,8 +8,8 @@ import pytest
 import fieldelm as package
 from edge.model.archive import unpack_model
 from edge.model.lesson import pack_signals
+from edge.protocol.frames import send
 from edge.service import control
-from edge.service.frames import send
 from edge.service.protocol import Envelope, Pull, Push, Teach
 from firmware_bridge.errors import ModelRefusedError
 from tests.support import tampering

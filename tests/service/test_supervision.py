@@ -5,8 +5,9 @@ import threading
 
 import pytest
 
+from edge import client
 from edge.device.folder import locked
-from edge.service import client, control
+from edge.service import control
 from edge.service.protocol import Status, last
 from edge.service.threads import supervised
 from firmware_bridge.errors import DeviceUnreachableError

@@ -14,7 +14,7 @@ from edge.model.learner import Learner
 from edge.model.lesson import Lesson
 from edge.recordings import Recording
 from export.datasets import Dataset
-from export.training.settings import Settings
+from export.fitting.settings import Settings
 from export.training.trainer import train_model
 from tests.support.cli import fieldelm, wait_for
 from tests.support.models import model_file, take

@@ -9,7 +9,7 @@ from firmware_bridge.errors import UsageError
 from firmware_bridge.layout import Layout
 from firmware_bridge.sources.port import open_port
 from firmware_bridge.sources.source import SourceError
-from firmware_bridge.wire.base import Stream
+from firmware_bridge.wire.base import EncodedSensor
 from firmware_bridge.wire.formats import FORMATS
 from tests.support.ports import MOTION, THERMAL, contract, lines, pieces, spec
 from tests.support.wires import ACCEL, CAMERA, GRID, IMU, some_values, speak
@@ -26,7 +26,9 @@ def hear(rig, line, options="", wanted=()):
 
 
 def both_sensors(board):
-    encoder = FORMATS["framed"].encoder([Stream("accel", ACCEL, 100), Stream("thermal", GRID, 10)])
+    encoder = FORMATS["framed"].encoder(
+        [EncodedSensor("accel", ACCEL, 100), EncodedSensor("thermal", GRID, 10)]
+    )
 
     def send(number):
         board.send(encoder.greeting() if number == 0 else b"")

@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 
 from edge.model.archive import unpack_model
-from edge.model.weights import lesson_weights
+from edge.model.features import lesson_weights
 from edge.signals.grid import Place
 from tests.support.ridge import relative_error
 from tests.support.tampering import members_of

@@ -7,7 +7,7 @@ from edge.model.archive import pack_model
 from edge.recordings import Recording, write_recording
 from export.datasets import Dataset
 from export.demo.data import simulate, training_recordings
-from export.training.settings import Settings
+from export.fitting.settings import Settings
 from export.training.trainer import train_model
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from edge.contract import Contract, Profile, SensorSpec, WindowSpec
 from edge.engine.engine import Engine
-from edge.engine.sensor import Sensor
+from edge.inputs.sensor import Sensor
 from edge.service.pump import Pump
 from firmware_bridge.sources.settings import parse_sensors
 from tests.support.service import wait_for

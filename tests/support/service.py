@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from edge.service.client import LocalDevice
+from edge.client import LocalDevice
 from edge.service.control import is_serving
 from edge.service.protocol import Status, last
 from export.demo.rig import RATES, tracks_of

@@ -3,7 +3,7 @@
 import numpy as np
 
 from firmware_bridge.layout import MOTION_CHANNELS, Layout, pixel_names
-from firmware_bridge.wire.base import Stream
+from firmware_bridge.wire.base import EncodedSensor
 from firmware_bridge.wire.formats import FORMATS
 
 ACCEL = Layout(MOTION_CHANNELS[:3])
@@ -40,7 +40,7 @@ def some_values(layout, count, seed=0):
 
 def speak(name, layout, values, rate_hz=100, sensor="accel"):
     """The greeting, then the bytes of each sample."""
-    encoder = FORMATS[name].encoder([Stream(sensor, layout, rate_hz)])
+    encoder = FORMATS[name].encoder([EncodedSensor(sensor, layout, rate_hz)])
     greeting = encoder.greeting()
     return [greeting] + [encoder.encode(0, at / rate_hz, row) for at, row in enumerate(values)]
 

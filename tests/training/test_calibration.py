@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
+from edge.api.model import Model
 from edge.engine.engine import classify_recording
+from edge.model.features import lesson_weights
 from edge.model.lesson import Lesson
-from edge.model.model import Model
 from edge.model.novelty import Embedding, Novelty
-from edge.model.weights import lesson_weights
 from edge.signals.grid import Place
 from export.datasets import Dataset
-from export.training.calibration import sharpness
-from export.training.settings import Settings
+from export.fitting.calibration import sharpness
+from export.fitting.settings import Settings
 from export.training.trainer import train_model
 from tests.support.tones import take, takes, tone
 

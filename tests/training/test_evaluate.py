@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from export.datasets import Dataset
-from export.training.folds import split
+from export.fitting.settings import Settings
+from export.scoring.folds import split
+from export.scoring.replay import Replay
+from export.scoring.stretches import stretches_of
 from export.training.job import prepare
-from export.training.replay import Replay
-from export.training.settings import Settings
-from export.training.stretches import stretches_of
 from export.training.trainer import evaluate_settings, train_model
 from tests.support.files import impulse_sample, write_files
 from tests.support.tones import SMALL, saved, take, takes, tone

@@ -19,8 +19,8 @@ from edge.signals.grid import Place
 from edge.signals.signal import Signal
 from edge.tuning import EventRule, EventRules
 from export.datasets import Dataset
-from export.training.rules import Runs, smoothed
-from export.training.settings import Settings
+from export.fitting.settings import Settings
+from export.scoring.rules import VoteRuns, smoothed
 from export.training.trainer import train_model
 from tests.support.models import model_file
 from tests.support.tones import RATE_HZ, saved, take, takes, tone
@@ -152,7 +152,7 @@ def test_the_search_counts_the_events_that_the_detector_gives(rows, smoothing, p
     given = [(manifest.classes.index(x.label), x.start) for x in events if x.phase == "start"]
     means = smoothed(scores, opens, smoothing)[:, 1:]
     votes = np.where(means.max(axis=1) >= 0.4, means.argmax(axis=1) + 1, -1)
-    counted = Runs(votes, opens.cumsum(), patience).events(least)
+    counted = VoteRuns(votes, opens.cumsum(), patience).events(least)
     assert list(zip(counted.labels, counted.first, strict=True)) == given
 
 

@@ -17,9 +17,9 @@ from edge.model.archive import pack_model
 from edge.model.lesson import Lesson
 from edge.recordings import Recording
 from edge.signals.signal import Signal
-from export.anomaly.scoring import _auc
 from export.datasets import Dataset
-from export.training.settings import Settings
+from export.fitting.settings import Settings
+from export.scoring.alarms import _auc
 from export.training.trainer import train_model
 from firmware_bridge.layout import Layout
 from tests.support.models import take as motor

@@ -8,8 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from firmware_bridge.wire.detection import Detector, distinct
-from firmware_bridge.wire.formats import FORMATS
+from firmware_bridge.wire.formats import FORMATS, Detector, distinct
 from firmware_bridge.wire.text import LONGEST_LINE
 from tests.support.wires import SPOKEN, SPOKEN_IDS, decode, rows, some_values, speak
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from firmware_bridge.layout import MOTION_CHANNELS, Layout
-from firmware_bridge.wire.names import channel_name
+from firmware_bridge.text.names import channel_name
 from tests.support.needs import need_data
 from tests.support.wires import ACCEL, GRID, IMU, decode, lost, rows, some_values, speak
 

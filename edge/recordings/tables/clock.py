@@ -7,11 +7,11 @@ from edge.recordings.options import ReadOptions
 from edge.recordings.tables.dates import looks_like_times, seconds_of
 from edge.recordings.tables.table import Table, number_in
 from firmware_bridge.errors import FieldelmError
+from firmware_bridge.text.clocks import guess_ticks_a_second
+from firmware_bridge.text.columns import columns_by_role, kind_of_sensor, meanings
+from firmware_bridge.text.names import Role
+from firmware_bridge.text.records import excerpt
 from firmware_bridge.units import TIME_UNITS
-from firmware_bridge.wire.clocks import guess_ticks_a_second
-from firmware_bridge.wire.columns import columns_by_role, kind_of_sensor, meanings
-from firmware_bridge.wire.names import Role
-from firmware_bridge.wire.records import excerpt
 
 _MOST_TIMELESS = 0.1  # of the rows
 

@@ -22,9 +22,9 @@ from edge.recordings.tables.table import (
     skipped_lines,
 )
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.wire.header import find_header, numbers_columns
-from firmware_bridge.wire.names import PART_ROLES, is_known, meaning_of
-from firmware_bridge.wire.records import excerpt
+from firmware_bridge.text.header import find_header, numbers_columns
+from firmware_bridge.text.names import PART_ROLES, is_known, meaning_of
+from firmware_bridge.text.records import excerpt
 
 _MOST_SKIPPED = 0.2  # of the numbers in a file
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from edge.recordings.tables.table import Table
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.wire.columns import columns_by_role, meanings
-from firmware_bridge.wire.names import PART_ROLES, Role
+from firmware_bridge.text.columns import columns_by_role, meanings
+from firmware_bridge.text.names import PART_ROLES, Role
 
 MAX_PARTS = 200_000
 _SHORTEST_CAPTURE = 16

@@ -10,13 +10,13 @@ from edge.recordings.options import ReadOptions
 from edge.recordings.sidecar import SavedSensor
 from edge.recordings.tables.clock import find_clock
 from edge.recordings.tables.dates import seconds_of
-from edge.recordings.tables.mending import Timeline, mend
 from edge.recordings.tables.parts import (
     Part,
     checked_segments,
     parts_by_columns,
     without_label_changes,
 )
+from edge.recordings.tables.row_times import RowTimes, mend
 from edge.recordings.tables.table import Table, number_in
 from edge.recordings.tables.unnamed import (
     as_frames,
@@ -28,15 +28,15 @@ from edge.recordings.tables.unnamed import (
 from edge.signals.signal import Signal
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import ACCEL_CHANNELS, MOTION_CHANNELS, UNSPECIFIED, Layout
-from firmware_bridge.units import quantity_of, unit_of_gravity
-from firmware_bridge.wire.columns import (
+from firmware_bridge.text.columns import (
     SensorColumns,
     columns_by_role,
     find_sensors,
     plain_name,
     rival_axes,
 )
-from firmware_bridge.wire.names import Role, channel_name
+from firmware_bridge.text.names import Role, channel_name
+from firmware_bridge.units import quantity_of, unit_of_gravity
 
 _RATE_TOLERANCE = 0.05
 
@@ -183,7 +183,7 @@ class _Reader:
         self.notes.append(f"the file states {stated}, so --unit {given} was not applied")
         return stated
 
-    def _timeline(self, sensor: str, values: Floats, piece: Piece) -> Timeline:
+    def _timeline(self, sensor: str, values: Floats, piece: Piece) -> RowTimes:
         part, rate_hz = piece.part, self.options.rate_of(sensor)
         rows = np.arange(len(values))
         if self.clock is not None:
@@ -191,11 +191,11 @@ class _Reader:
             if len(self.sensors) > 1 and not np.isnan(values).all():
                 rows = rows[~np.isnan(values).all(axis=1)]  # rows that only the other one fills
             if self.as_saved and np.isfinite(clock).all() and (np.diff(clock) > 0).all():
-                return Timeline(rows, clock)
+                return RowTimes(rows, clock)
             if len(rows) < len(values):
                 clock, values = clock[rows], values[rows]
             if line := mend(clock, values, self.arrivals):
-                return Timeline(rows[line.rows], line.times, line.notes + _overruled(line, rate_hz))
+                return RowTimes(rows[line.rows], line.times, line.notes + _overruled(line, rate_hz))
         if rate_hz is None and len(rows) > 1:
             if not self.options.allow_untimed:
                 why = "no clock" if self.clock is None else "a clock that hardly ticks"
@@ -207,7 +207,7 @@ class _Reader:
         before, self._counted = self._counted, part
         if before is None or (before.group, before.take) != (part.group, part.take):
             self._first_row = part.start  # a change of label alone does not restart the count
-        return Timeline(rows, (part.start - self._first_row + rows) / (rate_hz or 1.0))
+        return RowTimes(rows, (part.start - self._first_row + rows) / (rate_hz or 1.0))
 
 
 def _named(table: Table, options: ReadOptions) -> Table:
@@ -261,7 +261,7 @@ def _unlikely_unit(signal: Signal) -> list[str]:
     return [f"its gravity looks like {likely}, not {layout.unit}: mend its header, or give --unit"]
 
 
-def _overruled(line: Timeline, rate_hz: float | None) -> list[str]:
+def _overruled(line: RowTimes, rate_hz: float | None) -> list[str]:
     if rate_hz and line.tick and abs(line.tick * rate_hz - 1) > _RATE_TOLERANCE:
         return [f"the file has a clock, so --rate {rate_hz:g} was not applied"]
     return []

@@ -3,7 +3,7 @@
 import numpy as np
 
 from edge.recordings.tables.table import Table
-from firmware_bridge.wire.columns import SOURCE
+from firmware_bridge.text.columns import SOURCE
 
 _MOST_SOURCES = 16
 _FEWEST_TURNS = 0.05  # of the rows; a device that is swapped now and then is one sensor

@@ -9,7 +9,7 @@ import numpy as np
 
 from edge.arrays import Floats, Ints
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.wire.records import excerpt
+from firmware_bridge.text.records import excerpt
 
 MAX_COLUMNS = 100_000
 NO_ROWS = "it holds no rows of numbers. Save one sample a line, with commas between its numbers."

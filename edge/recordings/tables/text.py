@@ -16,11 +16,11 @@ from edge.recordings.tables.dialect import Dialect, find_dialect, sample_of
 from edge.recordings.tables.lines import Lines
 from edge.recordings.tables.table import MAX_COLUMNS, NO_ROWS, NoTableError, Table, skipped_lines
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.wire.columns import with_leading_clock
-from firmware_bridge.wire.header import split_header
-from firmware_bridge.wire.lines import Line, read_line, split_prefix
-from firmware_bridge.wire.names import PART_ROLES, meaning_of
-from firmware_bridge.wire.records import HEXADECIMAL, Assembler, Pattern, find_pattern
+from firmware_bridge.text.columns import with_leading_clock
+from firmware_bridge.text.header import split_header
+from firmware_bridge.text.lines import Line, read_line, split_prefix
+from firmware_bridge.text.names import PART_ROLES, meaning_of
+from firmware_bridge.text.records import HEXADECIMAL, Assembler, Pattern, find_pattern
 from firmware_bridge.wire.text import titles_of
 
 _LABELLED_NUMBER = re.compile(r"(?<![\w:])[A-Za-z_]\w*[)\]\"']? ?[:=]\s*[-+\[]?\.?\d")

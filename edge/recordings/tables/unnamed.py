@@ -11,10 +11,9 @@ from edge.recordings.options import ReadOptions
 from edge.recordings.tables.dates import is_time
 from edge.recordings.tables.table import Table, number_in
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.units import find_time_unit, find_unit
-from firmware_bridge.wire.clocks import is_date, rises
-from firmware_bridge.wire.columns import CLOCK, RISING, guess_titles, numbered_titles
-from firmware_bridge.wire.names import (
+from firmware_bridge.text.clocks import is_date, rises
+from firmware_bridge.text.columns import CLOCK, RISING, guess_titles, numbered_titles
+from firmware_bridge.text.names import (
     PIXELS,
     SKIPPED,
     given_names,
@@ -22,7 +21,8 @@ from firmware_bridge.wire.names import (
     unit_text_of,
     with_unit,
 )
-from firmware_bridge.wire.records import excerpt
+from firmware_bridge.text.records import excerpt
+from firmware_bridge.units import find_time_unit, find_unit
 
 _MLX90640_RAM_WORDS = (832, 834)
 _ROWS_TO_JUDGE = 10_000

@@ -1,7 +1,8 @@
 """Features of a clip of frames, or of a still, that describe shape rather than position."""
 
 import math
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -11,8 +12,14 @@ from export.estimators.pictures import averaging
 from export.estimators.scaling import usable_scale
 from export.graphs.builder import concatenate
 from export.methods.auto.blocks import FITTING_EXAMPLES, Block, BlockLayer
-from export.methods.auto.closeup import CloseUp
-from export.methods.auto.operations import absolute, image_max, image_mean
+from export.methods.auto.operations import (
+    absolute,
+    image_max,
+    image_mean,
+    interpolate,
+    positive_part,
+    shares,
+)
 from export.methods.auto.patterns import Patterns
 from firmware_bridge.errors import FieldelmError
 
@@ -111,3 +118,33 @@ class FrameFeatures(BlockLayer):
 def _shifted(length: int, count: int, random: np.random.RandomState) -> Any:
     reach = int(SHIFT * length)
     return (np.arange(length) + random.randint(-reach, reach + 1, (count, 1))).clip(0, length - 1)
+
+
+SIDE = 6
+REACH = 0.4  # from the centre, where the frame reaches 1
+
+
+@dataclass(frozen=True, eq=False)
+class CloseUp:
+    places: Array  # (slices * pixels, 2): x and y of each value, from -1 to 1
+    offsets: Array  # (rows, columns, 2): where to sample, from the centre
+
+    @classmethod
+    def of(cls, images: Array) -> Self:
+        _, slices, rows, columns = images.shape
+        places = np.tile(_lattice(rows, columns).reshape(-1, 2), (slices, 1))
+        offsets = REACH * _lattice(min(rows, SIDE), min(columns, SIDE))
+        return cls(places.astype(images.dtype), offsets.astype(images.dtype))
+
+    @property
+    def pixels(self) -> int:
+        return self.offsets[..., 0].size
+
+    def cut(self, images: Values) -> Values:
+        """Every slice of a clip is cut at the same place, so that movement shows."""
+        warmth = shares((positive_part(images) * images).reshape(-1, len(self.places)))
+        return interpolate(images, (warmth @ self.places).reshape(-1, 1, 1, 2) + self.offsets)
+
+
+def _lattice(rows: int, columns: int) -> Array:
+    return np.stack(np.meshgrid(np.linspace(-1, 1, columns), np.linspace(-1, 1, rows)), axis=2)

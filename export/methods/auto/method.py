@@ -13,8 +13,7 @@ from edge.arrays import Floats, Ints
 from edge.contract import Contract, SensorSpec
 from edge.progress import Progress
 from export.methods.auto.blocks import Block
-from export.methods.auto.directions import Directions
-from export.methods.auto.hidden import HiddenMap, draw_frequencies
+from export.methods.auto.hidden import Directions, HiddenMap, draw_frequencies
 from export.methods.auto.scatter import Scatter
 from export.methods.auto.sensors import SensorFeatures
 from export.methods.auto.symmetry import Symmetry, best_symmetry, with_copies

@@ -20,7 +20,7 @@ WILDEST = 100.0  # spreads; one corrupt window must not swamp the sums
 
 
 @dataclass(eq=False)
-class Fold:
+class FoldSums:
     """Sums over the standardised rows Z of some groups, and their centred targets T."""
 
     index: int
@@ -36,7 +36,7 @@ class Scatter:
     spread: Floats32
     jitter: Floats
     count: int
-    folds: list[Fold]
+    folds: list[FoldSums]
 
     @classmethod
     def gather(
@@ -67,7 +67,7 @@ class Scatter:
                 kept += [rows[: room - first]] if first < room else []
                 done += len(chunk)
             labels = examples.labels[members[:room]]
-            scatter.folds.append(Fold(index, gram, moments, np.concatenate(kept), labels))
+            scatter.folds.append(FoldSums(index, gram, moments, np.concatenate(kept), labels))
         return scatter
 
     @property

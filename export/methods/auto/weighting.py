@@ -7,7 +7,7 @@ from scipy import linalg, optimize, special
 
 from edge.arrays import Floats, Ints
 from export.methods.auto.blocks import Block
-from export.methods.auto.scatter import Fold, Scatter
+from export.methods.auto.scatter import FoldSums, Scatter
 
 RIDGE = 0.05  # for rows of unit energy
 STEPS = 4
@@ -67,7 +67,7 @@ class HeldOutLoss:
         pull = point * np.append(np.full(len(point) - 2, CAUTION), [1, 1])
         return self.share * sum(losses) + point @ pull / 2, self.share * sum(gradients) + pull
 
-    def _on(self, fold: Fold, point: Floats) -> tuple[float, Floats]:
+    def _on(self, fold: FoldSums, point: Floats) -> tuple[float, Floats]:
         penalties, sharpness = 1 / self.variances(point), SHARPNESS * np.exp(point[-1] / 4)
         factor = linalg.cho_factor(self.gram - fold.gram + np.diag(penalties), check_finite=False)
         beta = linalg.cho_solve(factor, self.moments - fold.moments, check_finite=False)

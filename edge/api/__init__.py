@@ -1,0 +1,1 @@
+"""The model and the stream as Python programs use them."""

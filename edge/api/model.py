@@ -1,0 +1,150 @@
+"""The model as Python programs use it."""
+
+import os
+from collections import deque
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from edge.api.stream import Stream
+from edge.arrays import Floats, Floats32, is_finite
+from edge.contract import ContractError
+from edge.engine.classifier import answers
+from edge.engine.results import Window
+from edge.model.archive import read_model_file, write_model_file
+from edge.model.file import ModelFile
+from edge.model.learner import Learner
+from edge.model.lesson import Lesson, checked_label
+from edge.model.manifest import Manifest
+from edge.model.screening import screen_graph
+from edge.model.sums import Sums
+from edge.signals.array_input import as_signal, checked_arrays, cut_of
+from edge.signals.windows import graph_input
+from edge.tuning import Tuning
+
+WINDOWS_PER_LESSON = 256
+
+
+class Model:
+    """A trained model that can keep learning.
+
+    ``windows`` maps each sensor's name to an array of (n, samples, channels) or
+    (n, frames, rows, columns), in the units of the training data; see ``window_shapes``.
+    """
+
+    def __init__(self, file: ModelFile) -> None:
+        for graph in file.graphs:
+            screen_graph(graph)
+        self.file, self.learner = file, Learner.of(file)
+        self.learner.check_known_answers(file)
+        self.lessons = list(file.lessons)
+        if self.lessons:
+            self.learner = Learner(Sums.of(file, self.learner.features, self.lessons))
+        self._contract = file.manifest.contract
+        self._snapshot = self.learner.snapshot()
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.learner.manifest
+
+    @property
+    def id(self) -> str:
+        """Names the trained model; lessons do not change it."""
+        return self.manifest.id
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.learner.classes)
+
+    @property
+    def beta(self) -> Floats:
+        """The readout, (hidden, classes), lessons included."""
+        return self.learner.beta
+
+    @property
+    def window_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {spec.name: spec.window_shape for spec in self.manifest.contract.sensors}
+
+    def hidden(self, windows: Mapping[str, ArrayLike]) -> Floats32:
+        """The fixed features, (n, hidden)."""
+        inputs = checked_arrays(windows, self._contract)
+        for spec in self._contract.sensors:
+            if not len(inputs[spec.name]):
+                return np.empty((0, self.manifest.hidden), dtype=np.float32)
+            inputs[spec.name] = graph_input(inputs[spec.name], spec)
+        return self.learner.graph.run("hidden", inputs)
+
+    def scores(self, windows: Mapping[str, ArrayLike]) -> Floats:
+        """(n, classes), in the order of ``classes``. They are not probabilities."""
+        scores: Floats = self.hidden(windows).dot(self.learner.beta)
+        if not is_finite(scores):
+            raise ContractError("The windows' values are too large for the model. Check the unit.")
+        return scores
+
+    def predict(self, windows: Mapping[str, ArrayLike]) -> NDArray[np.str_]:
+        """The top class of each window."""
+        labels: NDArray[np.str_] = _array_of(*self.learner.classes)[self.scores(windows).argmax(1)]
+        return labels
+
+    def classify(self, windows: Mapping[str, ArrayLike]) -> list[Window]:
+        """All that a stream would say of each window, taken by itself: see ``fieldelm.Window``."""
+        model, cut = self._snapshot, cut_of(windows, self._contract)
+        if not cut.places:
+            return []
+        levels = model.normal.levels(cut.inputs) if model.normal else None
+        return list(answers(model, cut, levels, deque()))
+
+    def stream(
+        self,
+        rate: float | Mapping[str, float] | None = None,
+        *,
+        unit: str | Mapping[str, str] | None = None,
+        sensitivity: float | dict[str, float] = 1.0,
+        cooldown: float | dict[str, float] = 0.0,
+        alarm_sensitivity: float = 1.0,
+    ) -> Stream:
+        """Start a stream to feed samples to. It follows what the model learns meanwhile.
+
+        ``rate`` and ``unit`` are each sensor's, and by default the training data's. The rest tune
+        the events, for all labels or by label, and the alarms.
+        """
+        tuning = Tuning(sensitivity, cooldown, alarm_sensitivity)
+        return Stream(lambda: self._snapshot, rate, unit, tuning)
+
+    def learn(self, windows: Mapping[str, ArrayLike], labels: Sequence[str] | ArrayLike) -> None:
+        """Learn labelled windows by OS-ELM, and keep them as lessons. A new label adds a class."""
+        checked, contract = checked_arrays(windows, self._contract), self._contract
+        names = np.array([checked_label(str(label)) for label in np.ravel(labels)])
+        count = len(checked[contract.sensors[0].name])
+        if len(names) != count:
+            raise ContractError(
+                f"There are {count} windows but {len(names)} labels. Give one each."
+            )
+        lessons = []
+        for label in dict.fromkeys(names.tolist()):
+            rows = np.flatnonzero(names == label)
+            for part in np.array_split(rows, -(-len(rows) // WINDOWS_PER_LESSON)):
+                signals = {
+                    s.name: as_signal(checked[s.name][part], s, contract) for s in contract.sensors
+                }
+                lessons.append(Lesson.of(label, signals))
+        for rows_of_lesson in [self.learner.rows_of(lesson) for lesson in lessons]:
+            self.learner.learn(rows_of_lesson)
+        self.lessons += lessons
+        self._snapshot = self.learner.snapshot()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a ``.felm`` file, with the lessons."""
+        write_model_file(path, self.file.with_lessons(self.lessons))
+
+
+@lru_cache(maxsize=16)
+def _array_of(*classes: str) -> NDArray[np.str_]:
+    return np.array(classes)
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a ``.felm`` file, and learn the lessons that it carries."""
+    return Model(read_model_file(path))

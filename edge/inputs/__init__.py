@@ -1,0 +1,1 @@
+"""The live sensors: their names, their clocks and their recent samples."""

@@ -1,0 +1,96 @@
+"""One named sensor: the stream that feeds it, its place on the timeline, and its recent samples."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from edge.inputs.buffer import Buffer
+from edge.inputs.clock import SampleClock
+from edge.inputs.matching import Match
+from edge.signals.signal import Signal, gap_at, silence_at
+from firmware_bridge.layout import Layout
+from firmware_bridge.wire.base import Samples
+
+LATE_S = 1.2  # past a silence, in which samples that were only delayed may still come
+
+
+class Sensor:
+    """Attributes that end in ``_at`` are on the caller's clock; other times are the stream's."""
+
+    def __init__(self, name: str, source: str | None = None, given_hz: float | None = None) -> None:
+        self.name, self.given_hz = name, given_hz
+        self.source = source  # where it was given, or last heard
+        self.match: Match | None = None
+        self.clock = SampleClock(given_hz)
+        self.buffer = Buffer(Layout(("",)))
+        self.rate_hz = 0.0  # until the first samples are kept
+        self.start = self.end = 0.0  # of the current unbroken run, with its last sample's period
+        self.offset = 0.0  # from its own clock to the stream's
+        self.started_at = self.heard_at = self.in_step_at = 0.0
+        self.samples = self.lost = self.gaps = self.connections = 0
+        self.notes: tuple[str, ...] = ()  # on what its stream leaves out
+        self._is_running = False
+
+    @property
+    def layout(self) -> Layout:
+        return self.buffer.layout
+
+    @property
+    def is_misfit(self) -> bool:
+        """True if its stream was heard, and refused."""
+        return bool(self.match and self.match.problem)
+
+    def is_live(self, now: float) -> bool:
+        return self._is_running and now - self.heard_at < silence_at(self.rate_hz) + LATE_S
+
+    def is_settling(self, now: float, seconds: float) -> bool:
+        """True while its stream is newer than this, or its rate is still to be measured."""
+        is_measuring = self.match is not None and not self.is_misfit and not self.clock.rate_hz
+        return is_measuring or (self._is_running and now - self.started_at < seconds)
+
+    def recent(self, seconds: float) -> Signal:
+        """The latest samples since the last break."""
+        return self.buffer.between(max(self.start, self.end - seconds), self.end)
+
+    def ending(self, match: Match | None) -> SampleClock | None:
+        """The clock of a stream that ``match`` would end, as it may still hold samples."""
+        is_same = match and self.match and match.offer == self.match.offer
+        return None if is_same else self.clock
+
+    def follow(self, match: Match | None, expected_hz: float | None) -> None:
+        """Take a new match. A stream that goes on under it is not broken."""
+        was_fed, is_fed = (bool(each and each.layout) for each in (self.match, match))
+        if was_fed and (self.ending(match) or not is_fed):
+            self.clock, self._is_running = SampleClock(self.given_hz), False
+        if match and is_fed:
+            self.source = match.offer.source
+            self.connections += not was_fed
+        self.match, self.clock.expected_hz = match, expected_hz
+
+    def hear(self, samples: Samples) -> None:
+        """Hand samples of its stream to its clock."""
+        if self.match and self.match.layout:
+            self.notes = samples.notes
+            if self.match.is_printed and samples.printed:
+                samples, self.notes = samples.printed, ()
+            if self.match.columns is not None:
+                samples = replace(samples, values=samples.values[:, self.match.columns])
+            self.samples += len(samples.values)
+            self.lost += samples.lost
+            self.clock.add(self.match.layout, samples)
+
+    def restart(self, start: float, now: float) -> None:
+        """Begin a new run after a break."""
+        self.gaps += self.rate_hz > 0
+        self.start = self.end = self.offset = start
+        self.started_at = self.in_step_at = now
+
+    def keep(self, signal: Signal, now: float) -> None:
+        """Keep samples that are on the stream's clock."""
+        if signal.layout is not self.layout and signal.layout != self.layout:
+            self.buffer = Buffer(signal.layout)
+        self.buffer.append(signal.times, signal.values)
+        end, gap_s = float(signal.times[-1]) + 1 / self.rate_hz, gap_at(self.rate_hz)
+        if end - self.end > len(signal) / self.rate_hz + gap_s / 2:
+            self.gaps += int(np.count_nonzero(np.diff(signal.times, prepend=self.end) > gap_s))
+        self.end, self.heard_at, self._is_running = end, now, True

@@ -1,0 +1,1 @@
+"""What can be asked of a device, what it replies, and how both travel."""

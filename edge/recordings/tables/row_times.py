@@ -1,0 +1,151 @@
+"""Turns a clock as loggers write it into strictly rising times, in which a gap is a jump."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from edge.arrays import Bools, Floats, Ints
+from firmware_bridge.errors import FieldelmError
+
+_GAP_STEPS = 4
+_RESTART_S = 10.0  # the least pause put where a clock ran backward, so that it reads as a gap
+_LONGEST_DELAY_S = 0.25  # for which USB or a serial monitor holds samples back
+_LARGEST_BURST = 64
+_TICKS_BETWEEN_ANCHORS = 64
+
+
+@dataclass
+class RowTimes:
+    rows: Ints  # the rows to keep, in order
+    times: Floats
+    notes: list[str] = field(default_factory=list)
+
+    def select(self, rows: Bools | Ints, note: str) -> None:
+        self.rows, self.times = self.rows[rows], self.times[rows]
+        self.notes.append(note)
+
+    def drop(self, unwanted: Bools, what: str) -> None:
+        if unwanted.any():
+            self.select(~unwanted, f"{what} were dropped: {unwanted.sum():,}")
+
+    @property
+    def steps(self) -> Floats:
+        return np.diff(self.times)
+
+    @property
+    def tick(self) -> float:
+        """The usual step of the clock when it moves on."""
+        steps = self.steps
+        return float(np.median(steps[steps > 0])) if (steps > 0).any() else 0.0
+
+
+def mend(clock: Floats, values: Floats, arrivals: bool = False) -> RowTimes | None:
+    """None if the clock ticks too seldom to time the rows.
+
+    ``arrivals`` says that it tells when a computer got each row, not when it was measured.
+    """
+    line = RowTimes(np.arange(len(clock)), clock)
+    if not arrivals and _is_steady(clock):
+        return line
+    line.drop(~np.isfinite(clock), "rows without a time")
+    if len(line.rows) < 2:
+        return line if len(line.rows) else None
+    if (line.steps <= 0).any():
+        _put_in_order(line)
+        _drop_copies(line, values)
+    return _spread(line, arrivals) if len(line.rows) > 1 else line
+
+
+def join(stretches: list[Floats], pause_s: float) -> Floats:
+    """One clock from several. A stretch that starts too early is moved to after a pause."""
+    joined, shift = [stretches[0]], 0.0
+    for stretch in stretches[1:]:
+        if stretch[0] + shift <= joined[-1][-1]:
+            shift = joined[-1][-1] + max(pause_s, _RESTART_S) - stretch[0]
+        joined.append(stretch + shift)
+    return np.concatenate(joined)
+
+
+def _is_steady(clock: Floats) -> bool:
+    if len(clock) < 2 or not np.isfinite(clock).all():
+        return False
+    steps = np.diff(clock)
+    return bool(steps.max() < _GAP_STEPS * steps.min())
+
+
+def _put_in_order(line: RowTimes) -> None:
+    if (line.steps < 0).sum() > 4 * (line.steps > 0).sum():
+        line.select(np.arange(len(line.rows))[::-1], "its rows run newest first, and were reversed")
+    steps, reach = line.steps, _GAP_STEPS * line.tick
+    there_and_back = steps[:-1] + steps[1:]
+    wild = (np.abs(steps[:-1]) > reach) & (there_and_back >= 0) & (there_and_back <= reach)
+    line.drop(np.pad(wild, 1), "rows whose time is far from both neighbours'")
+    steps = line.steps
+    restarts = steps < -line.tick * 2.5
+    if late := int(((steps < 0) & ~restarts).sum()):
+        order = np.lexsort((line.times, np.cumsum(np.append(0, restarts))))
+        line.select(order, f"rows whose time steps backward a little were put in order: {late:,}")
+
+
+def _drop_copies(line: RowTimes, values: Floats) -> None:
+    """Rows written twice. If other rows also share a time, it is the clock that is coarse."""
+    repeats = np.flatnonzero(line.steps == 0) + 1
+    if np.array_equal(values[line.rows[repeats]], values[line.rows[repeats - 1]], equal_nan=True):
+        line.drop(np.append(False, line.steps == 0), "repeated rows")
+
+
+def _bunched(steps: Floats) -> Bools:
+    """The steps inside a bunch of rows that were stamped together, or nearly."""
+    brief = steps[(steps >= 0) & (steps <= _LONGEST_DELAY_S)]
+    close = (steps >= 0) & (steps <= 0.5 * (brief.mean() if len(brief) else 0))
+    in_bursts = 0.3 < close.mean() < 1 - 1 / _LARGEST_BURST
+    return close if in_bursts else steps == 0
+
+
+def _spread(line: RowTimes, arrivals: bool) -> RowTimes | None:
+    steps = line.steps
+    bunched = _bunched(steps)
+    moves = steps[~bunched & (steps > 0)]
+    coarse = arrivals or bunched.mean() > 0.05
+    if len(moves) < (2 if bunched.mean() > 0.5 else 1):
+        return None
+    tick = float(np.median(moves))
+    period = tick / float(np.median(np.diff(np.flatnonzero(np.r_[True, ~bunched, True]))))
+    gap = tick + max(3 * period, _LONGEST_DELAY_S) if coarse else _GAP_STEPS * tick
+    breaks = np.flatnonzero((steps < 0) | (steps > gap)) + 1
+    line.notes += _describe(steps, int(bunched.sum()), gap)
+    stretches = np.split(line.times, breaks)
+    if coarse or bunched.any():
+        ticks = np.split(np.append(True, ~bunched), breaks)
+        stretches = [_evenly(*pair, period, coarse) for pair in zip(stretches, ticks, strict=True)]
+    line.times = join(stretches, 10 * gap)
+    if not (line.steps > 0).all():
+        raise FieldelmError("its times make no clock. Check which column holds the time.")
+    return line
+
+
+def _evenly(times: Floats, ticked: Bools, period: float, coarse: bool) -> Floats:
+    """Times between the rows at which the clock ticked, by their count."""
+    anchors = np.flatnonzero(ticked)
+    if coarse and len(anchors) > 2:
+        # The first tick may have begun before the file did, and neighbouring ticks jitter.
+        anchors = anchors[1:]
+        count = 2 + len(anchors) // _TICKS_BETWEEN_ANCHORS
+        anchors = anchors[np.linspace(0, len(anchors) - 1, count).astype(int)]
+    first, last = anchors[0], anchors[-1]
+    if last > first:
+        period = (times[last] - times[first]) / (last - first)
+    rows = np.arange(len(times))
+    inside = np.clip(rows, first, last)
+    return np.asarray(np.interp(inside, anchors, times[anchors]) + (rows - inside) * period)
+
+
+def _describe(steps: Floats, shared: int, gap: float) -> list[str]:
+    notes = []
+    if shared:
+        notes.append(f"rows with a bunched or repeated time were spread evenly: {shared:,}")
+    if restarts := int((steps < 0).sum()):
+        notes.append(f"backward jumps of the clock were treated as gaps: {restarts:,}")
+    if gaps := int((steps > gap).sum()):
+        notes.append(f"the clock jumps over gaps: {gaps:,}, the longest {steps.max():.3g} s")
+    return notes

@@ -1,0 +1,1 @@
+"""Training and exporting as Python programs use them."""

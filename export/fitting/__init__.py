@@ -1,0 +1,1 @@
+"""From labelled recordings to a fitted feature map and its readout's statistics."""

@@ -1,0 +1,288 @@
+"""What one line of text says, whether it comes from a port or from a saved log.
+
+A line is numbers and the words between them. The words make its form, and lines of different
+forms are never taken for the same numbers.
+"""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from firmware_bridge.layout import frame_shape, pixel_names
+from firmware_bridge.text.names import Role, meaning_of, sensor_of, with_unit
+from firmware_bridge.units import find_unit, quantity_of
+
+SMALLEST_FRAME = 64  # fewer numbers than this are more likely to be channels than pixels
+
+_TIME = r"\d{1,2}:\d\d:\d\d(?:[.,:]\d+)?+"
+_DATED = rf"(?:\d[\d./-]{{7,9}}[ T])?{_TIME}"
+_STAMP = re.compile(
+    rf"({_DATED}) *-?> ?"  # Arduino and PlatformIO
+    rf"|\[({_DATED})(?:,\d+)?\] ?"  # minicom, Tera Term and Zephyr
+    rf"|({_TIME}) +(?![AaPp][Mm]\b)(?=\S*[,:=])"  # phone terminals
+    rf"|({_DATED})[-\s,:|]++(?=[A-Za-z_ -]+[:=] ?-?\d)"  # users' scripts
+)
+_LOG_PREFIX = re.compile(
+    rf"[EWIDV] \((\d+|{_TIME})\) ([^\s:]+): "  # ESP-IDF
+    r"|(?:\[ *(\d+)\])?\[[EWIDV]\]\[[^\]]*\](?: (\w+)\(\))?: "  # Arduino on an ESP32
+    r"|()<[a-z]{3,7}> ([^\s:]+): "  # Zephyr and Nordic
+    r"|[\[ -]*(?:INFO|DEBUG|[ID](?=\]))\b(?::root)?[\] :|-]+()()"
+)
+_CLOCK_CELL = re.compile(rf"({_DATED})(?:Z|[-+]\d\d:\d\d)?[,;\t |]+")
+_NOISE = re.compile(r"\x1b\[[\d;]*[A-Za-z]|^(?:AT\+\w+|AT)$")  # colours, and a modem's probe
+_PRINTED_BYTES = re.compile(r"\bb'([^'\\]*)(?:\\[rn])*'")  # print(port.readline())
+_RUNNING_NUMBER = re.compile(r"^((?:sample|frame|reading|packet)?[ #]*[\d.]+ ?(?:ms)?):", re.I)
+
+_SEPARATORS = " \t,;|[](){}\"'"
+_TO_SPACES = str.maketrans(_SEPARATORS + "_\u2212", " " * len(_SEPARATORS) + "?-")
+_FAILED_READ = "-99.00"  # how SparkFun's Grid-EYE library reports a pixel that it cannot read
+_json_numbers = msgspec.json.Decoder(list[float]).decode
+_CONTINENTAL = r"[-+]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+)(?:,\d+)?"  # 1.234,5
+_DECIMAL_COMMAS = re.compile(rf" *{_CONTINENTAL}(?:(?: *[;\t] *| +){_CONTINENTAL})++[;\s]*")
+# Not the 2 of "m/s^2" or "x2", nor the 0 of "Pixel 0:"
+_NUMBER = re.compile(
+    r"(?<![\w.^/])(?<!s-)([-+]?(?>\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?+"
+    r"|-?(?:nan|NaN|inf|ovf|null|None)(?![a-z]))(?! ?[:=])"
+)
+_WORD = re.compile(rf"[^{re.escape(_SEPARATORS)}:=<>#$]+")
+_HEXADECIMAL = re.compile(r"(?:0x)?[0-9a-f]+", re.I)
+_BINARY = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\ufffd]")
+# A port's lines are UTF-8, in which the ° or ² of another encoding is lost, but no number is.
+_UNREADABLE_SIGN = re.compile(r"\ufffd(?=[CF]\b|/s)|(?<=/s)\ufffd")
+_AXIS_LETTER = re.compile(r"[xyz](?:\d|-?axis)?", re.I)
+_BRACKETED_UNIT = re.compile(r"(?<=\w) ?[(\[](?![xyzXYZ][)\]])([^()\[\],\"']+)[)\]]")
+_OTHER_UNIT = re.compile(r"[mu\u00b5n]?s|[u\u00b5m]T|hPa|m?V|Hz|deg|.*[/^%\u00b0].*")
+_SAYS_NOTHING = re.compile(r"|data|values?|raw|imu|sensor|sample|reading|xyz|[a-z]+-?\d{3,}\w*")
+# Adafruit's MPU-6050 plotter sketch prints no units, but nothing else spaces its labels so.
+_ADAFRUIT_PLOTTER = ("AccelX:", ",AccelY:", ",AccelZ:", ", GyroX:", ",GyroY:", ",GyroZ:", "")
+
+
+class Form(NamedTuple):
+    """What lines of one kind have in common."""
+
+    width: int  # how many numbers
+    titles: tuple[str, ...] = ()  # one for each number, or none if they are bare
+    tags: tuple[str, ...] = ()  # for each number, words that only tell it from a namesake
+    unit: str | None = None  # of bare numbers
+    # labels: marked with : or =. list: one label before all. words: unmarked labels.
+    style: Literal["bare", "labels", "list", "words", "prose", "garbled", "hexadecimal"] = "bare"
+
+
+class Line(NamedTuple):
+    form: Form
+    values: list[float]
+    text: str  # without its prefix
+    heading: str = ""  # words that may say whose numbers follow, as "Gyroscope:" does
+    stamp: str = ""  # from its prefix: a written time, or a board's milliseconds
+
+
+def is_frame(width: int) -> bool:
+    return width >= SMALLEST_FRAME and frame_shape(width) is not None
+
+
+def read_line(text: str) -> Line:
+    """Parse a line that has no line end."""
+    if (values := _bare_numbers(text)) is not None:
+        return Line(Form(len(values)), values, text)
+    stamp, tag, text = split_prefix(text)
+    if cell := _CLOCK_CELL.match(text):
+        stamp, text = cell[1], text[cell.end() :]
+    text = _RUNNING_NUMBER.sub(r"\1,", text)
+    if (values := _bare_numbers(text)) is not None:
+        return Line(Form(len(values), tags=(tag,) if tag else ()), values, text, stamp=stamp)
+    parts = _NUMBER.split(text.replace("\u2212", "-").strip())
+    values = [math.nan if word[-1] in "fle" else float(word) for word in parts[1::2]]
+    form, heading = _form_of(tuple(parts[::2]), tag)
+    if form.style not in ("bare", "garbled") and (width := _hexadecimal_width(text)):
+        return Line(Form(width, style="hexadecimal"), [math.nan] * width, text)
+    return Line(form, values, text, heading, stamp)
+
+
+def split_prefix(text: str) -> tuple[str, str, str]:
+    """The time and the module's name that a monitor or a logger put first, and the rest."""
+    text, stamp, tag = _NOISE.sub("", text), "", ""
+    if "b'" in text:
+        text = _PRINTED_BYTES.sub(r"\1", text.replace("\\t", "\t"))
+    if found := _STAMP.match(text):
+        stamp, text = found[found.lastindex or 0], text[found.end() :]
+    if found := _LOG_PREFIX.match(text):
+        stamp = "".join(filter(None, found.groups()[::2])) or stamp
+        tag, text = "".join(filter(None, found.groups()[1::2])), text[found.end() :]
+    return stamp, tag, text
+
+
+def _bare_numbers(text: str) -> list[float] | None:
+    if _FAILED_READ not in text:
+        try:  # several times as fast as float()
+            return _json_numbers(f"[{text.rstrip(', ')}]")
+        except msgspec.DecodeError:
+            pass
+    if "," in text and _DECIMAL_COMMAS.fullmatch(text):
+        text = text.replace(".", "").replace(",", ".")
+    words = text.replace("ovf", "nan").translate(_TO_SPACES).split()
+    if _FAILED_READ in text and (len(words) in (8, 32) or len(words) >= SMALLEST_FRAME):
+        words = ["nan" if word == _FAILED_READ else word for word in words]
+    try:
+        return list(map(float, words))
+    except ValueError:
+        return None
+
+
+def _hexadecimal_width(text: str) -> int:
+    """How many numbers a line has, if they are all hexadecimal and not all decimal too."""
+    if "." in text:
+        return 0
+    words = _WORD.findall(re.sub(r"\w+ ?[:=]", "", text))
+    is_proof = any(re.search(r"0[xX]|\d[A-Fa-f]|[A-Fa-f]\d\d|FF|ff", word) for word in words)
+    return len(words) if is_proof and all(map(_HEXADECIMAL.fullmatch, words)) else 0
+
+
+@dataclass
+class _Group:
+    """A label and the numbers that follow it."""
+
+    words: list[str]
+    unit: str | None
+    is_marked: bool  # by a colon, an equals sign or a bracket
+    count: int = 1
+
+
+@lru_cache(maxsize=64)
+def _form_of(between: tuple[str, ...], tag: str) -> tuple[Form, str]:
+    """The form and the heading of a line that has this text around its numbers."""
+    width = len(between) - 1
+    run_together = any(not text or text[0] in ".-+" for text in between[1:-1])
+    words = _UNREADABLE_SIGN.sub("?", "".join(between))
+    if run_together or between[-1][:1] == "." or _BINARY.search(words):
+        return Form(width, style="garbled"), ""
+    if not width:
+        return Form(0, style="prose"), between[0].strip(" \t:=-*#[]")
+    groups, remark = _groups(between)
+    if re.search(r"[\d.]{2}|\d[^\x00-\x7f]|[^\x00-\x7f]\d", remark):
+        return Form(width, style="garbled"), ""
+    if between == _ADAFRUIT_PLOTTER:
+        for group in groups:
+            group.unit = "m/s2" if group.words[0].startswith("A") else "rad/s"
+    if len(groups) == 1 and not groups[0].words and sensor_of(remark):
+        groups[0].words, remark = [remark], ""
+    if len(groups) == 1 and _is_unnamed(groups[0]):
+        tags = tuple(filter(None, [" ".join([tag, *groups[0].words]).strip()]))
+        return Form(
+            width, (), tags, groups[0].unit, "list" if groups[0].is_marked else "bare"
+        ), remark
+    titles, tags = zip(*_fields(groups, tag), strict=True)
+    *stem, last = groups[0].words or [""]
+    heading = " ".join(stem) if width == 1 and last.lower() == "x" else remark
+    return Form(width, titles, tags, None, _style(groups, titles)), heading
+
+
+def _groups(between: tuple[str, ...]) -> tuple[list[_Group], str]:
+    """The labelled groups of numbers, and the remark that ends the line."""
+    groups: list[_Group] = []
+    ending = _WORD.findall(between[-1])
+    for text in between[:-1]:
+        bracketed = _BRACKETED_UNIT.search(text)
+        words = _WORD.findall(_BRACKETED_UNIT.sub(" ", text))
+        is_marked = bool(re.search(r"\w.*[:=\[(]", text))
+        if groups and words:
+            repeats = words[:1] == ending[:1] and len(words) > is_marked
+            if repeats or (len(words) > 1 and _is_unit(words[0])):
+                _give_unit(groups, words.pop(0))
+        unit = bracketed[1] if bracketed else None
+        if len(words) > 1 and not unit and _is_unit(words[-1]) and "/" not in words[-1][::2]:
+            unit = words.pop()
+        if words or not groups:
+            groups.append(_Group(words, unit, is_marked))
+        else:
+            groups[-1].count += 1
+    if ending and _is_unit(ending[0]):
+        _give_unit(groups, ending.pop(0))
+    return groups, " ".join(ending)
+
+
+def _is_unit(word: str) -> bool:
+    return bool(find_unit(word) or _OTHER_UNIT.fullmatch(word))
+
+
+def _give_unit(groups: list[_Group], unit: str) -> None:
+    """A unit after ``Z`` covers ``X`` and ``Y`` too."""
+    axes = [re.findall("[xyz]", "".join(group.words).lower())[-1:] for group in groups[-3:]]
+    for group in groups[-3:] if axes == [["x"], ["y"], ["z"]] else groups[-1:]:
+        group.unit = group.unit or unit
+
+
+def _is_unnamed(group: _Group) -> bool:
+    """Whether the one label on a line leaves open what its numbers are."""
+    label = " ".join(group.words).lower()
+    if group.count == 1:
+        return not label
+    if group.count == 3 and quantity_of(find_unit(group.unit or "") or "") not in (
+        None,
+        "raw counts",
+    ):
+        return False
+    if is_frame(group.count) or _SAYS_NOTHING.fullmatch(label):
+        return True
+    if sensor_of(label) == "other" or _listed(group):
+        return False
+    return group.count == 6 or not (group.is_marked or sensor_of(label) or len(group.words) > 2)
+
+
+def _listed(group: _Group) -> list[str]:
+    """The titles in a label that names each of its numbers, as ``accel x,y,z:`` does."""
+    words = re.split(r"[ /]", " ".join(group.words))
+    stem, names = words[: -group.count], words[-group.count :]
+    is_list = len(names) == group.count > 2 and (group.is_marked or _is_axis(names[-1]))
+    if not is_list or (stem and not (_is_axis(names[-1]) or sensor_of(names[-1]))):
+        return []
+    if sensor_of(names[0]) in ("a", "g") and not _is_axis(names[0]):
+        return []
+    return [" ".join([*stem, name]) for name in names]
+
+
+def _is_axis(title: str) -> bool:
+    return meaning_of(title).role is Role.AXIS
+
+
+def _fields(groups: list[_Group], tag: str) -> list[tuple[str, str]]:
+    """A title and a tag for each number."""
+    fields: list[tuple[str, str]] = []
+    stem: list[str] = []
+    for group in groups:
+        *before, last = group.words or [""]
+        titles = [" ".join(group.words) or "value"]
+        if group.count > 1:
+            titles = _titles_in(group)
+        elif _AXIS_LETTER.fullmatch(last):  # "Rotation X: 1, Y: 2"
+            stem = before if before or last[0] in "xX" else stem
+            titles = [" ".join([*stem, last])]
+        elif before and _is_axis(last):  # "left ax: 1, ay: 2"
+            tag, titles = " ".join(before), [last]
+        fields += [(with_unit(title, group.unit), tag) for title in titles]
+    return fields
+
+
+def _titles_in(group: _Group) -> list[str]:
+    label = " ".join(group.words)
+    if is_frame(group.count):
+        return list(pixel_names(group.count))
+    if listed := _listed(group):
+        return listed
+    if group.count == 3 and (not label or _is_axis(with_unit(f"{label} x", group.unit))):
+        return [f"{label} {axis}".strip() for axis in "xyz"]
+    return [f"{label or 'value'}_{index}" for index in range(group.count)]
+
+
+def _style(
+    groups: list[_Group], titles: tuple[str, ...]
+) -> Literal["labels", "list", "words", "prose"]:
+    labelled = [group for group in groups if group.words]
+    if len(groups) == 1 and len(titles) > 1 and groups[0].is_marked:
+        return "list"
+    if all(group.is_marked for group in labelled) or any(map(_is_axis, titles)):
+        return "labels"
+    return "words" if len(titles) > 2 and all(len(g.words) < 3 for g in labelled) else "prose"
