@@ -15,6 +15,7 @@ from firmware_bridge.errors import FieldelmError
 
 
 def main(action: str, payload: Path) -> int:
+    """Carry out ``install``, ``first-boot`` or ``uninstall``, and return the exit code."""
     os.umask(0o022)
     try:
         _say(SUCCESS + "\n".join(_carry_out(action, payload)))

@@ -1,11 +1,11 @@
 """How each sensor is doing, from what its source and the engine know, with the fix for a fault."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Mapping
 
 from edge.contract import Contract, ContractError, SensorSpec
 from edge.engine.engine import Engine
+from edge.inputs.health import Health as Health
+from edge.inputs.health import State
 from edge.inputs.sensor import Sensor
 from edge.signals.conform import check_fit
 from edge.signals.windows import STRETCH_S, faults_in
@@ -15,33 +15,7 @@ from firmware_bridge.sources.source import SourceState
 RATE_SLACK = 0.1
 RESTING_S = 10.0  # of a stream, to tell its unit from
 
-State = Literal["searching", "listening", "streaming", "silent", "offline", "mismatch"]
 Sources = Mapping[str, SourceState]
-
-
-@dataclass
-class Health:
-    """One sensor, as ``status`` shows it."""
-
-    name: str
-    state: State
-    problem: str | None = None  # the cause and the fix
-    port: str | None = None
-    format: str | None = None
-    baud: int | None = None
-    rate_hz: float | None = None
-    declared_rate_hz: float | None = None
-    measured_rate_hz: float | None = None
-    samples: int = 0
-    lost: int = 0
-    reconnects: int = 0
-    channels: int | None = None
-    unit: str | None = None
-    gaps: int = 0
-    faults: dict[str, str] = field(default_factory=dict)  # kind -> the cause and the fix
-    faulty_windows: dict[str, int] = field(default_factory=dict)
-    stderr: Sequence[str] = ()  # a program's latest lines
-    notes: Sequence[str] = ()  # on numbers that its stream holds, and that are left out
 
 
 def health_of(engine: Engine, sources: Sources) -> list[Health]:
@@ -80,7 +54,7 @@ def check_sensors(engine: Engine, contract: Contract) -> None:
 
 
 def _health(engine: Engine, sensor: Sensor, sources: Sources) -> Health:
-    port = sensor.match.offer.source if sensor.match else sensor.source
+    port = sensor.match.heard.source if sensor.match else sensor.source
     source, clock = sources.get(port or "", SourceState("")), sensor.clock
     spec = next((spec for spec in engine.inputs.specs if spec.name == sensor.name), None)
     if sensor.name in engine.misfits and sensor.match:
@@ -125,7 +99,7 @@ def _condition(sensor: Sensor, source: SourceState) -> tuple[State, str | None]:
         return "offline", source.problem
     if sensor.match and sensor.match.problem:
         return "mismatch", sensor.match.problem
-    reported = source.reported.get(sensor.match.offer.stream if sensor.match else sensor.name)
+    reported = source.reported.get(sensor.match.heard.stream if sensor.match else sensor.name)
     if sensor.match and not sensor.clock.is_silent:
         if sensor.clock.rate_hz is None:
             return "listening", None

@@ -1,7 +1,5 @@
 """One sensor's recent raw samples."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from edge.arrays import Floats
@@ -16,9 +14,9 @@ LOOK_BACK = 8  # rows before those needed: a still is checked against the frames
 
 
 class Buffer:
-    """``latest`` is the latest seconds in one piece; ``between`` reaches further back.
+    """Keeps a sensor's last two minutes, with the latest seconds in one piece.
 
-    Rows are never overwritten, so what either gives stays valid in any thread.
+    Rows are never overwritten, so what it gives stays valid in any thread.
     """
 
     def __init__(self, layout: Layout) -> None:
@@ -30,19 +28,23 @@ class Buffer:
 
     @property
     def latest(self) -> Signal:
+        """The latest seconds, and all that coming windows need."""
         return self._pieces[-1]
 
     @property
     def oldest_s(self) -> float:
+        """The time of the oldest sample that is still kept."""
         return float(self._pieces[0].times[0])
 
     def between(self, start_s: float, end_s: float) -> Signal:
+        """The samples from ``start_s`` up to ``end_s``."""
         pieces = [x for x in self._pieces[:-1] if x.times[-1] >= start_s - 1] + [self.latest]
         parts = [piece.between(start_s, end_s) for piece in pieces]
         times = np.concatenate([part.times for part in parts])
         return Signal(self.layout, times, np.concatenate([part.values for part in parts]))
 
     def append(self, times: Floats, values: Floats) -> None:
+        """Add later samples, and drop those that are too old."""
         if len(self.latest) + len(times) > len(self._times):
             self._make_room(len(times))
         start, stop = len(self.latest), len(self.latest) + len(times)
@@ -56,11 +58,10 @@ class Buffer:
         capacity = len(kept) + arriving + max(32, len(kept) // 4)
         self._times, self._values = np.empty(capacity), np.empty((capacity, kept.values.shape[1]))
         self._times[: len(kept)], self._values[: len(kept)] = kept.times, kept.values
-        pieces = [
-            *self._pieces[:-1],
-            *([replace(old, times=old.times.copy(), values=old.values.copy())] if first else []),
-            Signal(self.layout, self._times[: len(kept)], self._values[: len(kept)]),
-        ]
+        pieces = list(self._pieces[:-1])
+        if len(old):
+            pieces.append(Signal(self.layout, old.times.copy(), old.values.copy()))
+        pieces.append(Signal(self.layout, self._times[: len(kept)], self._values[: len(kept)]))
         while len(pieces) > 1 and self._is_enough(pieces[1:]):
             del pieces[0]
         self._pieces = tuple(pieces)

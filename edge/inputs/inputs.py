@@ -31,12 +31,13 @@ class Inputs:
         self.contract: Contract | None = None
         self.sensors = {one.name: Sensor(one.name, one.port, one.rate_hz) for one in settings}
         self.now = 0.0  # of the latest call, on the caller's clock
-        self._offers: dict[tuple[str, str], HeardStream] = {}  # by source and stream
+        self._streams: dict[tuple[str, str], HeardStream] = {}  # by source and stream
         self._matches: dict[str, Match] = {}
         self._routes: dict[tuple[str, str], Sensor] = {}
 
     @property
     def specs(self) -> tuple[SensorSpec, ...]:
+        """What the contract wants of each sensor."""
         return self.contract.sensors if self.contract else ()
 
     def live(self) -> dict[str, Sensor]:
@@ -65,34 +66,34 @@ class Inputs:
 
     def matches_for(self, specs: Sequence[SensorSpec]) -> dict[str, Match]:
         """The stream that each sensor would get, under a contract with these."""
-        return match(list(self._offers.values()), self.settings, specs, self._matches)
+        return match(list(self._streams.values()), self.settings, specs, self._matches)
 
     def add(self, arrived: Sequence[Samples], now: float, sources: Collection[str] | None) -> None:
         """Take what one poll brought. Streams from other than the open ``sources`` end here."""
         self.now = now
         for samples in arrived:
             self._route(samples)
-        if sources is not None and (gone := [x for x in self._offers if x[0] not in sources]):
+        if sources is not None and (gone := [x for x in self._streams if x[0] not in sources]):
             for key in gone:
-                del self._offers[key]
+                del self._streams[key]
             self._rematch()
         for sensor in self.sensors.values():
             self._place(sensor, sensor.clock.release(now))
 
     def _route(self, samples: Samples) -> None:
-        key, offer = (samples.source, samples.stream), HeardStream.of(samples)
-        if self._offers.get(key) != offer:
-            self._add_offer(offer)
+        key, heard = (samples.source, samples.stream), HeardStream.of(samples)
+        if self._streams.get(key) != heard:
+            self._add_stream(heard)
         if sensor := self._routes.get(key):
             sensor.hear(samples)
 
-    def _add_offer(self, offer: HeardStream) -> None:
-        others = [key for key in self._offers if key[0] == offer.source and key[1] != offer.stream]
+    def _add_stream(self, heard: HeardStream) -> None:
+        others = [key for key in self._streams if key[0] == heard.source and key[1] != heard.stream]
         for key in others:
-            if not (key[1] and offer.stream):  # a board of another format has taken the port
-                del self._offers[key]
-        if len(others) < MOST_STREAMS or not offer.stream:
-            self._offers[offer.source, offer.stream] = offer
+            if not (key[1] and heard.stream):  # a board of another format has taken the port
+                del self._streams[key]
+        if len(others) < MOST_STREAMS or not heard.stream:
+            self._streams[heard.source, heard.stream] = heard
             self._rematch()
 
     def _rematch(self) -> None:
@@ -107,7 +108,7 @@ class Inputs:
                 self._place(sensor, ended.flush(self.now))
             sensor.follow(found, rates.get(name))
             if found and found.layout:
-                self._routes[found.offer.source, found.offer.stream] = sensor
+                self._routes[found.heard.source, found.heard.stream] = sensor
 
     def _place(self, sensor: Sensor, runs: list[tuple[Signal, bool]]) -> None:
         """Move runs of samples from the sensor's own clock to the common one."""

@@ -14,7 +14,7 @@ from firmware_bridge.text.columns import numbered_titles
 class Match:
     """The stream that a sensor gets."""
 
-    offer: HeardStream
+    heard: HeardStream
     layout: Layout | None = None  # None if it does not fit
     columns: list[int] | None = None  # the ones to keep, if not all
     problem: str | None = None  # why it does not fit
@@ -25,71 +25,74 @@ Matches = dict[str, Match]
 
 
 def match(
-    offers: Sequence[HeardStream],
+    streams: Sequence[HeardStream],
     settings: Sequence[SensorSetting],
     specs: Sequence[SensorSpec],
     earlier: Mapping[str, Match],
 ) -> Matches:
-    """The user's settings come first; the model's other inputs take any stream left that fits."""
+    """Give each sensor a stream: the user's settings first, then the model's other inputs."""
     inputs = {spec.name: spec for spec in specs}
     matches: Matches = {}
     for setting in settings:
-        if found := _match_setting(setting, inputs.get(setting.name), offers, matches):
+        if found := _match_setting(setting, inputs.get(setting.name), streams, matches):
             matches[setting.name] = found
-    taken = [found.offer for found in matches.values()]
-    free = [offer for offer in offers if offer not in taken]
+    taken = [found.heard for found in matches.values()]
+    free = [heard for heard in streams if heard not in taken]
     named = {setting.name for setting in settings}
     if settings or specs:
         return matches | _match_inputs([spec for spec in specs if spec.name not in named], free)
     return _name_all(free, earlier)
 
 
-def _try(offer: HeardStream, setting: SensorSetting | None, spec: SensorSpec | None) -> Match:
+def _try(heard: HeardStream, setting: SensorSetting | None, spec: SensorSpec | None) -> Match:
     """A user's names, and a model that only numbers its channels, count every printed number."""
-    setting = setting or SensorSetting("", offer.source)
-    readings = [offer, *filter(None, [offer.printed])]
+    setting = setting or SensorSetting("", heard.source)
+    readings = [heard, heard.printed] if heard.printed else [heard]
     if setting.channels or (spec and spec.recorded_channels[:1] == numbered_titles(1)):
         readings.reverse()
     problems = []
     for reading in readings:
         try:
             layout, columns = name_numbers(reading, setting, spec)
-            return Match(offer, layout, columns, is_printed=reading is not offer)
+            return Match(heard, layout, columns, is_printed=reading is not heard)
         except ContractError as error:
             problems.append(str(error))
         if not (spec or setting.channels or setting.frame):
             break
-    return Match(offer, problem=problems[0])
+    return Match(heard, problem=problems[0])
 
 
 def _match_setting(
-    setting: SensorSetting, spec: SensorSpec | None, offers: Sequence[HeardStream], matches: Matches
+    setting: SensorSetting,
+    spec: SensorSpec | None,
+    streams: Sequence[HeardStream],
+    matches: Matches,
 ) -> Match | None:
-    here = [offer for offer in offers if offer.source == setting.port]
-    if own := next((offer for offer in here if offer.stream in ("", setting.name)), None):
-        rival = next((name for name in matches if matches[name].offer == own), None)
+    here = [heard for heard in streams if heard.source == setting.port]
+    if own := next((heard for heard in here if heard.stream in ("", setting.name)), None):
+        rival = next((name for name in matches if matches[name].heard == own), None)
         if rival and matches[rival].layout:
             problem = f"{setting.port} carries only {rival}. Give {setting.name} its own port."
             return Match(own, problem=problem)
         return _try(own, setting, spec)
     # The board calls its sensors something else, so go by what they send.
     wants_frames = bool(spec.layout.shape if spec else setting.frame or "therm" in setting.name)
-    taken = [found.offer for found in matches.values()]
-    alike = (offer for offer in here if offer.is_frames == wants_frames and offer not in taken)
-    return next((_try(offer, setting, spec) for offer in alike), None)
+    taken = [found.heard for found in matches.values()]
+    alike = (heard for heard in here if heard.is_frames == wants_frames and heard not in taken)
+    return next((_try(heard, setting, spec) for heard in alike), None)
 
 
-def _match_inputs(specs: Sequence[SensorSpec], offers: Sequence[HeardStream]) -> Matches:
-    tried = {spec.name: [_try(offer, None, spec) for offer in offers] for spec in specs}
+def _match_inputs(specs: Sequence[SensorSpec], streams: Sequence[HeardStream]) -> Matches:
+    tried = {spec.name: [_try(heard, None, spec) for heard in streams] for spec in specs}
     best = {name: _best(name, found) for name, found in tried.items()}
-    claimed = [found.offer for fits in best.values() for found in fits]
+    claimed = [found.heard for fits in best.values() for found in fits]
     matches = {}
     for name, fits in best.items():
-        if len(fits) == 1 and claimed.count(fits[0].offer) == 1:
+        if len(fits) == 1 and claimed.count(fits[0].heard) == 1:
             matches[name] = fits[0]
         elif fits:
             matches[name] = _ambiguous(name, fits)
-        elif misfits := [found for found in tried[name] if found.offer not in claimed]:
+        elif misfits := [found for found in tried[name] if found.heard not in claimed]:
             matches[name] = misfits[0]
     return matches
 
@@ -97,29 +100,29 @@ def _match_inputs(specs: Sequence[SensorSpec], offers: Sequence[HeardStream]) ->
 def _best(name: str, tried: list[Match]) -> list[Match]:
     """A stream of that name, or else one that names its channels, beats bare numbers."""
     fits = [found for found in tried if found.layout]
-    same_name = [found for found in fits if found.offer.stream == name]
-    return same_name or [found for found in fits if found.offer.layout] or fits
+    same_name = [found for found in fits if found.heard.stream == name]
+    return same_name or [found for found in fits if found.heard.layout] or fits
 
 
 def _ambiguous(name: str, fits: list[Match]) -> Match:
-    ports = " and ".join(found.offer.source for found in fits)
-    cause = f"{ports} could each be {name}" if fits[1:] else f"{ports} fits several inputs"
-    return Match(fits[0].offer, problem=f"{cause}. Choose with --sensor {name}=PORT.")
+    ports = " and ".join(found.heard.source for found in fits)
+    cause = f"{ports} could each be {name}" if len(fits) > 1 else f"{ports} fits several inputs"
+    return Match(fits[0].heard, problem=f"{cause}. Choose with --sensor {name}=PORT.")
 
 
-def _name_all(offers: Sequence[HeardStream], earlier: Mapping[str, Match]) -> Matches:
+def _name_all(streams: Sequence[HeardStream], earlier: Mapping[str, Match]) -> Matches:
     """With no model, a stream keeps the name that it was first given."""
     matches = {
-        name: _try(found.offer, None, None)
+        name: _try(found.heard, None, None)
         for name, found in earlier.items()
-        if found.layout and found.offer in offers
+        if found.layout and found.heard in streams
     }
-    named = [found.offer for found in matches.values()]
-    for offer in offers:
-        if offer not in named:
-            found = _try(offer, None, None)
-            stem = offer.stream or _usual_name(found)
-            names = (stem, *(f"{stem}{number}" for number in range(2, len(offers) + 1)))
+    named = [found.heard for found in matches.values()]
+    for heard in streams:
+        if heard not in named:
+            found = _try(heard, None, None)
+            stem = heard.stream or _usual_name(found)
+            names = (stem, *(f"{stem}{number}" for number in range(2, len(streams) + 1)))
             matches[next(name for name in names if name not in matches)] = found
     return matches
 

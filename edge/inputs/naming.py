@@ -35,81 +35,84 @@ class HeardStream:
 
     @classmethod
     def of(cls, samples: Samples) -> "HeardStream":
+        """The stream that these samples belong to."""
         whole = samples.printed
         printed = cls(samples.source, "", whole.layout, whole.values.shape[1]) if whole else None
         return cls(samples.source, samples.stream, samples.layout, samples.values.shape[1], printed)
 
     @property
     def is_frames(self) -> bool:
+        """Whether it looks like a camera's."""
         return bool(self.layout.shape) if self.layout else is_frame(self.width)
 
     def describe(self) -> str:
+        """What it sends, for a message."""
         numbers = f"{self.width} number{'s' * (self.width != 1)} a sample"
         return f"{self.source} sends {self.layout.describe() if self.layout else numbers}"
 
 
 def name_numbers(
-    offer: HeardStream, setting: SensorSetting, spec: SensorSpec | None
+    heard: HeardStream, setting: SensorSetting, spec: SensorSpec | None
 ) -> tuple[Layout, list[int] | None]:
     """A stream's layout, and the columns to keep if not all. Raises ContractError."""
-    layout = _with_units(_named(offer, setting, spec), offer, setting)
+    layout = _with_units(_named(heard, setting, spec), heard, setting)
     columns = [index for index, name in enumerate(layout.channels) if is_measurement(name)]
     channels = tuple(layout.channels[index] for index in columns)
     layout = replace(layout, channels=channels, shape=layout.shape or shape_of(channels))
     if spec is None:
-        _check_name(offer, layout, setting.name)
+        _check_name(heard, layout, setting.name)
     elif not spec.is_in(layout):
-        raise _misfit(offer, spec, layout)
-    return layout, None if len(columns) == offer.width else columns
+        raise _misfit(heard, spec, layout)
+    return layout, None if len(columns) == heard.width else columns
 
 
-def _named(offer: HeardStream, setting: SensorSetting, spec: SensorSpec | None) -> Layout:
+def _named(heard: HeardStream, setting: SensorSetting, spec: SensorSpec | None) -> Layout:
     if setting.channels or setting.frame:
-        return _as_given(offer, setting)
-    if offer.layout:
-        return offer.layout
-    return _as_trained(offer, spec) if spec else layout_by_width(offer.width)
+        return _as_given(heard, setting)
+    if heard.layout:
+        return heard.layout
+    return _as_trained(heard, spec) if spec else layout_by_width(heard.width)
 
 
-def _as_given(offer: HeardStream, setting: SensorSetting) -> Layout:
+def _as_given(heard: HeardStream, setting: SensorSetting) -> Layout:
     pixels = frame_layout(*setting.frame).channels if setting.frame else ()
-    names = given_names(setting.channels or pixels, offer.width)
+    names = given_names(setting.channels or pixels, heard.width)
     kept = tuple(filter(is_measurement, names))
-    if len(names) != offer.width or (pixels and kept != pixels):
-        raise _miscounted(offer, setting, len(pixels) or len(names))
+    if len(names) != heard.width or (pixels and kept != pixels):
+        raise _miscounted(heard, setting, len(pixels) or len(names))
     if PIXELS in (setting.channels or ()) and not (setting.frame or shape_of(kept)):
         raise ContractError(
-            f"{offer.describe()}, and the shape of {len(kept)} pixels is open. "
+            f"{heard.describe()}, and the shape of {len(kept)} pixels is open. "
             "Give frame=ROWSxCOLUMNS."
         )
-    return replace(offer.layout or Layout(names), channels=names, shape=setting.frame)
+    return replace(heard.layout or Layout(names), channels=names, shape=setting.frame)
 
 
-def _miscounted(offer: HeardStream, setting: SensorSetting, count: int) -> ContractError:
+def _miscounted(heard: HeardStream, setting: SensorSetting, count: int) -> ContractError:
     option = "frame=" if setting.frame else "channels="
     fix = f"Correct {option}, or what the sensor prints."
-    if setting.frame and not setting.channels and 0 < offer.width - count <= 12:
-        fix = _place_pixels(offer.width - count)
-    elif setting.frame and offer.width == setting.frame[1]:
+    if setting.frame and not setting.channels and 0 < heard.width - count <= 12:
+        fix = _place_pixels(heard.width - count)
+    elif setting.frame and heard.width == setting.frame[1]:
         fix = "If each line is a row of pixels, make the sketch print an empty line after a frame."
-    return ContractError(f"{offer.describe()}, but {option} gives {count}. {fix}")
+    return ContractError(f"{heard.describe()}, but {option} gives {count}. {fix}")
 
 
-def _as_trained(offer: HeardStream, spec: SensorSpec) -> Layout:
+def _as_trained(heard: HeardStream, spec: SensorSpec) -> Layout:
     for channels in (spec.recorded_channels, spec.layout.channels):
-        if len(channels) == offer.width:
+        if len(channels) == heard.width:
             is_input = channels == spec.layout.channels
             return Layout(channels, spec.layout.shape if is_input else shape_of(channels))
-    raise _misfit(offer, spec)
+    raise _misfit(heard, spec)
 
 
-def _with_units(layout: Layout, offer: HeardStream, setting: SensorSetting) -> Layout:
+def _with_units(layout: Layout, heard: HeardStream, setting: SensorSetting) -> Layout:
     units = {}
     for option in ("unit", "gyro_unit"):
         sent, given = getattr(layout, option), getattr(setting, option)
         if given and sent not in (given, UNSPECIFIED):
             raise ContractError(
-                f"{offer.source} sends {sent}, but {option}={given} was given. "
+                f"{heard.source} sends {sent}, but {option}={given} was given. "
                 f"Leave {option}= out: "
                 "the values are converted for the model."
             )
@@ -117,36 +120,36 @@ def _with_units(layout: Layout, offer: HeardStream, setting: SensorSetting) -> L
     return replace(layout, **units)
 
 
-def _check_name(offer: HeardStream, layout: Layout, name: str) -> None:
+def _check_name(heard: HeardStream, layout: Layout, name: str) -> None:
     if (name == "accel" and layout.shape) or (name == "thermal" and "ax" in layout.channels):
-        raise ContractError(f"{offer.describe()}, which cannot be {name}. {_SWAPPED}")
+        raise ContractError(f"{heard.describe()}, which cannot be {name}. {_SWAPPED}")
 
 
-def _misfit(offer: HeardStream, spec: SensorSpec, taken_as: Layout | None = None) -> ContractError:
+def _misfit(heard: HeardStream, spec: SensorSpec, taken_as: Layout | None = None) -> ContractError:
     needs = spec.layout
-    sent = offer.describe()
-    if taken_as and (not offer.layout or offer.layout.channels != taken_as.channels):
+    sent = heard.describe()
+    if taken_as and (not heard.layout or heard.layout.channels != taken_as.channels):
         sent += f", taken as {taken_as.describe()}"
     recorded = len(spec.recorded_channels)
     also = f", or the {recorded} it was recorded with" if recorded > len(needs.channels) else ""
     return ContractError(
-        f"{sent}, but the model's {spec.name} needs {needs.describe()}{also}. {_fix(offer, needs)}"
+        f"{sent}, but the model's {spec.name} needs {needs.describe()}{also}. {_fix(heard, needs)}"
     )
 
 
-def _fix(offer: HeardStream, needs: Layout) -> str:
-    if offer.is_frames != bool(needs.shape) and not (needs.shape and offer.width not in (3, 6)):
+def _fix(heard: HeardStream, needs: Layout) -> str:
+    if heard.is_frames != bool(needs.shape) and not (needs.shape and heard.width not in (3, 6)):
         return f"That is another kind of sensor. {_SWAPPED}"
-    if needs.shape and offer.is_frames:
+    if needs.shape and heard.is_frames:
         return "Use the kind of sensor that the model was trained on, or train one for this sensor."
-    if needs.shape and 0 < (spare := offer.width - len(needs.channels)) <= 12:
+    if needs.shape and 0 < (spare := heard.width - len(needs.channels)) <= 12:
         return _place_pixels(spare)
     if needs.shape:
         return (
             "Make the sketch print every pixel as a number (Adafruit's MLX90640 sketch does with "
             "PRINT_TEMPERATURES defined)."
         )
-    if (spare := offer.width - len(needs.channels)) < 0:
+    if (spare := heard.width - len(needs.channels)) < 0:
         return "Make the sensor send them all, or train with --channels on those that it has."
     skipped = [SKIPPED] * min(spare, 12)
     # One spare number is most often the sketch's clock, which comes first.

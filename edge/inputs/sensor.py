@@ -1,4 +1,4 @@
-"""One named sensor: the stream that feeds it, its place on the timeline, and its recent samples."""
+"""One named sensor: the stream that feeds it, its place in time, and its recent samples."""
 
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ LATE_S = 1.2  # past a silence, in which samples that were only delayed may stil
 
 
 class Sensor:
-    """Attributes that end in ``_at`` are on the caller's clock; other times are the stream's."""
+    """One sensor's state. Times named ``_at`` are the caller's, and the rest the stream's."""
 
     def __init__(self, name: str, source: str | None = None, given_hz: float | None = None) -> None:
         self.name, self.given_hz = name, given_hz
@@ -33,6 +33,7 @@ class Sensor:
 
     @property
     def layout(self) -> Layout:
+        """What the kept samples' values mean."""
         return self.buffer.layout
 
     @property
@@ -41,6 +42,7 @@ class Sensor:
         return bool(self.match and self.match.problem)
 
     def is_live(self, now: float) -> bool:
+        """Whether its samples are still coming."""
         return self._is_running and now - self.heard_at < silence_at(self.rate_hz) + LATE_S
 
     def is_settling(self, now: float, seconds: float) -> bool:
@@ -54,17 +56,18 @@ class Sensor:
 
     def ending(self, match: Match | None) -> SampleClock | None:
         """The clock of a stream that ``match`` would end, as it may still hold samples."""
-        is_same = match and self.match and match.offer == self.match.offer
+        is_same = match and self.match and match.heard == self.match.heard
         return None if is_same else self.clock
 
     def follow(self, match: Match | None, expected_hz: float | None) -> None:
         """Take a new match. A stream that goes on under it is not broken."""
-        was_fed, is_fed = (bool(each and each.layout) for each in (self.match, match))
+        was_fed, is_fed = bool(self.match and self.match.layout), bool(match and match.layout)
         if was_fed and (self.ending(match) or not is_fed):
             self.clock, self._is_running = SampleClock(self.given_hz), False
         if match and is_fed:
-            self.source = match.offer.source
-            self.connections += not was_fed
+            self.source = match.heard.source
+        if is_fed and not was_fed:
+            self.connections += 1
         self.match, self.clock.expected_hz = match, expected_hz
 
     def hear(self, samples: Samples) -> None:
@@ -81,7 +84,8 @@ class Sensor:
 
     def restart(self, start: float, now: float) -> None:
         """Begin a new run after a break."""
-        self.gaps += self.rate_hz > 0
+        if self.rate_hz:
+            self.gaps += 1
         self.start = self.end = self.offset = start
         self.started_at = self.in_step_at = now
 

@@ -35,10 +35,12 @@ class Card:
         self._kernel_words = self.text("cmdline.txt").split()
 
     def text(self, name: str) -> str:
+        """A file's text, which is empty if there is no such file."""
         data = self._volume.read(name) if name in self._names else b""
         return data.decode(errors="surrogateescape")
 
     def check_system(self) -> None:
+        """Refuse anything but a 64-bit Raspberry Pi OS, Bookworm or later."""
         path = self._volume.path
         if self._names & _KERNELS_32 or re.search(r"(?m)^arm_64bit=0", self.text("config.txt")):
             raise FieldelmError(f"{path} holds a 32-bit system. {NEEDS_64_BITS}")
@@ -55,6 +57,7 @@ class Card:
             )
 
     def check_unbooted(self) -> None:
+        """Refuse a card whose first boot is over, as it would never run the hook."""
         if result := self.text(RESULT_NAME):
             will_install = SUCCESS not in result  # a failed setup stays armed
         else:
@@ -87,6 +90,7 @@ class Card:
         return {name: text for name, text in edits.items() if text != self.text(name)}
 
     def write(self, payload: dict[str, bytes], edits: dict[str, str], progress: Progress) -> None:
+        """Replace the payload, then make the edits that call it."""
         if PAYLOAD_FOLDER in self._names:
             self._volume.remove_folder(PAYLOAD_FOLDER)
         self._volume.make_folder(PAYLOAD_FOLDER)

@@ -35,11 +35,13 @@ def hooked_script(script: str) -> str:
 
 
 def runs_script(cmdline: str) -> bool:
+    """Whether this kernel command line runs firstrun.sh."""
     words = cmdline.split()
     return any(word.startswith("systemd.run=") and word.endswith("/firstrun.sh") for word in words)
 
 
 def hooked_cmdline(cmdline: str) -> str:
+    """The kernel command line, made to run firstrun.sh once."""
     return cmdline if runs_script(cmdline) else f"{cmdline.rstrip()} {_RUN_ONCE}\n"
 
 

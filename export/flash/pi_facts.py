@@ -28,6 +28,8 @@ exit 0
 
 @dataclass(frozen=True)
 class PiFacts:
+    """What an install must know of a running Pi."""
+
     platform: Platform
     free_bytes: int
     installed: bool
@@ -35,6 +37,7 @@ class PiFacts:
 
 
 def examine(host: str) -> PiFacts:
+    """Ask the Pi over SSH, and raise if it cannot take the runtime."""
     answers = _ask(host)
     if answers.get("bits") == "32" or answers.get("machine", "").startswith("armv"):
         raise FieldelmError(f"{host} runs a 32-bit system. {NEEDS_64_BITS}")

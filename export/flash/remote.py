@@ -55,6 +55,7 @@ def is_login(target: str) -> bool:
 
 
 def flash_remote(host: str, contents: Contents, dialogue: Dialogue, *, dry_run: bool) -> Flashed:
+    """Install or upgrade the runtime on a running Pi."""
     found = examine(host)
     size = payload_size(contents, [found.platform])
     check_room(host, size, found.free_bytes)
@@ -69,6 +70,7 @@ def flash_remote(host: str, contents: Contents, dialogue: Dialogue, *, dry_run: 
 
 
 def uninstall_remote(host: str, dialogue: Dialogue, *, dry_run: bool) -> Flashed:
+    """Remove the runtime from a running Pi, and keep its state."""
     found = examine(host)
     if not found.installed:
         return Flashed("ssh", [], 0, [], [f"fieldelm is not installed on {host}."])

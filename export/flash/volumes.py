@@ -17,6 +17,8 @@ _FAT_TYPES = {0x04, 0x06, 0x0B, 0x0C, 0x0E}
 
 
 class Volume(Protocol):
+    """The files of a boot partition, by their paths within it."""
+
     kind: str
     path: Path
 
@@ -26,13 +28,17 @@ class Volume(Protocol):
     def room(self, replacing: str) -> int:
         """The bytes that would be free without the folder ``replacing``."""
 
-    def read(self, name: str) -> bytes: ...
+    def read(self, name: str) -> bytes:
+        """A file's bytes."""
 
-    def write(self, name: str, data: bytes) -> None: ...
+    def write(self, name: str, data: bytes) -> None:
+        """Make or replace a file."""
 
-    def make_folder(self, name: str) -> None: ...
+    def make_folder(self, name: str) -> None:
+        """Make a folder, whose parent exists."""
 
-    def remove_folder(self, name: str) -> None: ...
+    def remove_folder(self, name: str) -> None:
+        """Remove a folder with all that it holds."""
 
 
 def open_volume(target: str) -> Volume:
@@ -54,6 +60,8 @@ def open_volume(target: str) -> Volume:
 
 
 class Folder:
+    """A boot partition that the system has mounted."""
+
     kind = "card"
 
     def __init__(self, path: Path) -> None:

@@ -38,10 +38,12 @@ class Platform:
 
     @property
     def python_version(self) -> str:
+        """Such as ``3.11``."""
         return "{}.{}".format(*self.python)
 
     @property
     def manylinux(self) -> list[str]:
+        """The names of the platforms whose wheels it runs, newest first."""
         minors = range(self.glibc[1], _OLDEST_GLIBC - 1, -1)
         names = [*(f"manylinux_2_{minor}" for minor in minors), "manylinux2014"]
         return [f"{name}_{self.machine}" for name in names]

@@ -30,9 +30,7 @@ def command(out: Path, board: str, port: str | None, vibration: bool, as_json: b
     It reads an MPU-6050 or ADXL345 at 100 Hz and an AMG8833 at 10 frames a second. Building needs
     arduino-cli, or Debian's arduino-builder; without them, open the sketch in the Arduino IDE.
     """
-    from firmware_bridge.board.boards import find_board
-    from firmware_bridge.board.install import install_firmware
-    from firmware_bridge.board.tools import INSTALL_HINT
+    from firmware_bridge.board.arduino import INSTALL_HINT, find_board, install_firmware
 
     chosen = find_board(board)
     if chosen.warning:

@@ -11,7 +11,7 @@ from fieldelm.output import counted, json_option, notice, print_json, say, warn
 from fieldelm.reading_options import reading_options
 from firmware_bridge.errors import UsageError
 from firmware_bridge.simulator import Player, Track, VirtualPort
-from firmware_bridge.simulator.replay import Replayer, captured_sources
+from firmware_bridge.simulator.player import Replayer, captured_sources
 from firmware_bridge.simulator.virtual_port import linked_ports, plan_links
 from firmware_bridge.sources.capture import is_capture
 from firmware_bridge.wire.formats import FORMATS, find_format

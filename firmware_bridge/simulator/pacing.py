@@ -17,7 +17,9 @@ _DRAIN_S = 30.0
 _LINGER_S = 1.2
 
 
-class Burst(NamedTuple):
+class TimedBytes(NamedTuple):
+    """Bytes for one port, and when they are due."""
+
     time_s: float
     port: VirtualPort
     data: bytes
@@ -25,53 +27,57 @@ class Burst(NamedTuple):
 
 
 class Pacer:
+    """Sends bytes as they fall due, at some multiple of real speed."""
+
     def __init__(self, greetings: Mapping[VirtualPort, bytes], speed: float, stop: Event) -> None:
         self._greetings, self._speed, self._stop = greetings, speed, stop
         self._greeted: set[VirtualPort] = set()
         self._batches = {port: bytearray() for port in greetings}
-        self._start = 0.0  # when the bursts' clock read zero
+        self._start = 0.0  # when the schedule's clock read zero
         self._sent_at = -math.inf
 
-    def play(self, bursts: Iterable[Burst]) -> None:
+    def play(self, schedule: Iterable[TimedBytes]) -> None:
         """Start once every port has a reader, and pause whenever none has."""
         self._await_readers()
         self._start = time.monotonic()
-        for burst in bursts:
+        for piece in schedule:
             if self._stop.is_set():
                 return
-            self._wait_until_due(burst)
-            self._batches[burst.port] += burst.data
-            if len(self._batches[burst.port]) > _BATCH_BYTES:
+            self._wait_until_due(piece)
+            self._batches[piece.port] += piece.data
+            if len(self._batches[piece.port]) > _BATCH_BYTES:
                 self._send_batches()
         self._send_batches()
         self._drain()
 
     def _await_readers(self) -> None:
-        while not all([self._greet(port) for port in self._greetings]):  # noqa: C419
+        while self._greet_readers() < len(self._greetings):
             if self._stop.wait(_WAIT_S):
                 return
 
-    def _greet(self, port: VirtualPort) -> bool:
-        if not port.has_reader():
-            self._greeted.discard(port)
-        elif port not in self._greeted:
-            self._greeted.add(port)
-            self._send(port, self._greetings[port])
-        return port in self._greeted
+    def _greet_readers(self) -> int:
+        """Greet each new reader, and return how many ports have one."""
+        for port, greeting in self._greetings.items():
+            if not port.has_reader():
+                self._greeted.discard(port)
+            elif port not in self._greeted:
+                self._greeted.add(port)
+                self._send(port, greeting)
+        return len(self._greeted)
 
-    def _wait_until_due(self, burst: Burst) -> None:
-        if burst.after_gap:
+    def _wait_until_due(self, piece: TimedBytes) -> None:
+        if piece.after_gap:
             self._send_batches()
             self._drain_until(time.monotonic() + _DRAIN_S)
-            self._start = max(self._start, time.monotonic() + _GAP_S - burst.time_s / self._speed)
-        if self._start + burst.time_s / self._speed > time.monotonic():
+            self._start = max(self._start, time.monotonic() + _GAP_S - piece.time_s / self._speed)
+        if self._start + piece.time_s / self._speed > time.monotonic():
             self._send_batches()
             # Waking for each sample of a fast stream would cost more than sending it.
-            due = max(self._start + burst.time_s / self._speed, self._sent_at + _TICK_S)
+            due = max(self._start + piece.time_s / self._speed, self._sent_at + _TICK_S)
             self._stop.wait(due - time.monotonic())
 
     def _send_batches(self) -> None:
-        if not any([self._greet(port) for port in self._greetings]):  # noqa: C419
+        if not self._greet_readers():
             paused_at = time.monotonic()
             self._await_readers()
             self._start += time.monotonic() - paused_at

@@ -1,24 +1,27 @@
-"""Speaks arrays of samples in a wire format, as boards would."""
+"""Plays samples in a wire format as boards would, or captured bytes as they came."""
 
 import heapq
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import repeat
+from pathlib import Path
 from threading import Event, Thread
 from typing import Self
 
 import numpy as np
 
-from firmware_bridge.errors import UsageError
+from firmware_bridge.errors import FieldelmError, UsageError
 from firmware_bridge.layout import Floats, Layout
-from firmware_bridge.simulator.pacing import Burst, Pacer
+from firmware_bridge.simulator.pacing import Pacer, TimedBytes
 from firmware_bridge.simulator.virtual_port import VirtualPort
+from firmware_bridge.sources.capture import read_capture
 from firmware_bridge.wire.base import EncodedSensor
 from firmware_bridge.wire.formats import find_format
 
 LONG_PAUSE_S = 0.8  # a longer one in a recording stays noticeable at any speed
 STILL_RATE_HZ = 4.0  # for a lone frame, which has no rate
+_BETWEEN_LOOPS_S = 0.04  # of a capture
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,7 @@ class Track:
 
     @property
     def period_s(self) -> float:
+        """The usual time between its samples."""
         if self.rate_hz or len(self.times) == 1:
             return 1 / (self.rate_hz or STILL_RATE_HZ)
         return float(np.median(np.diff(self.times)))
@@ -69,13 +73,14 @@ class Player:
 
     def run(self) -> None:
         """Wait for readers, play, and return once they have read it all, or at ``stop``."""
-        self._pacer.play(self._bursts())
+        self._pacer.play(self._schedule())
 
     def change(self, tracks: Sequence[Track]) -> None:
         """Go straight on to other samples of the same sensors."""
         self._coming.append(tracks)
 
     def stop(self) -> None:
+        """End the playing, from any thread."""
         self._stop.set()
 
     def wait(self, timeout_s: float | None = None) -> bool:
@@ -91,7 +96,7 @@ class Player:
         self.stop()
         self.wait()
 
-    def _bursts(self) -> Iterator[Burst]:
+    def _schedule(self) -> Iterator[TimedBytes]:
         tracks = self._coming.pop()
         due = dict.fromkeys(self._places, 0.0)  # when each sensor's next sample would come
         while True:
@@ -100,22 +105,57 @@ class Player:
                 return
             tracks = self._coming.pop() if self._coming else tracks
 
-    def _pass(self, tracks: Sequence[Track], due: dict[str, float]) -> Iterator[Burst]:
+    def _pass(self, tracks: Sequence[Track], due: dict[str, float]) -> Iterator[TimedBytes]:
         """Once through the tracks, or until others are asked for."""
         shift = max(due.values()) - min(float(track.times[0]) for track in tracks)
         periods = [track.period_s for track in tracks]
-        timelines = [
+        rows_in_order = [
             zip((track.times + shift).tolist(), repeat(number), range(len(track.times)))
             for number, track in enumerate(tracks)
         ]
         silence_s = max(LONG_PAUSE_S, 4 * min(periods))
         last_s = max(due.values())
-        for time_s, number, row in heapq.merge(*timelines):
+        for time_s, number, row in heapq.merge(*rows_in_order):
             if self._coming:
                 return
             track = tracks[number]
             port, stream = self._places[track.name]
             data = self._encoders[port].encode(stream, time_s, track.values[row])
-            yield Burst(time_s, port, data, after_gap=time_s - last_s > silence_s)
+            yield TimedBytes(time_s, port, data, after_gap=time_s - last_s > silence_s)
             self.samples[track.name] += 1
             last_s, due[track.name] = time_s, time_s + periods[number]
+
+
+def captured_sources(path: Path) -> list[str]:
+    """The names of the sources whose bytes a capture holds."""
+    sources = list(dict.fromkeys(chunk.source for chunk in read_capture(path)))
+    if not sources:
+        raise FieldelmError(f"{path} holds no bytes. Capture again while the sensor is sending.")
+    return sources
+
+
+class Replayer:
+    """Plays captured bytes again, at the pace at which they came."""
+
+    def __init__(
+        self, ports: Mapping[str, VirtualPort], path: Path, speed: float = 1.0, loop: bool = False
+    ) -> None:
+        self._ports, self._path, self._loop = ports, path, loop
+        self._pacer = Pacer(dict.fromkeys(ports.values(), b""), speed, Event())
+        self.bytes = dict.fromkeys(ports, 0)  # played so far
+
+    def run(self) -> None:
+        """Wait for readers, play, and return once they have read it all."""
+        self._pacer.play(self._schedule())
+
+    def _schedule(self) -> Iterator[TimedBytes]:
+        start_s = time_s = 0.0
+        while True:
+            for chunk in read_capture(self._path):
+                if chunk.source in self._ports:
+                    time_s = start_s + chunk.time
+                    yield TimedBytes(time_s, self._ports[chunk.source], chunk.data)
+                    self.bytes[chunk.source] += len(chunk.data)
+            if not self._loop:
+                return
+            start_s = time_s + _BETWEEN_LOOPS_S

@@ -21,6 +21,8 @@ _AFTER_OPEN_S = 1.0
 
 
 class TerminalPort(VirtualPort):
+    """A pseudo-terminal, behind a symbolic link if one is given."""
+
     def __init__(self, link: Path | None) -> None:
         if link:
             _clear_stale(link)  # first, as the new terminal may get the stale link's number

@@ -17,6 +17,8 @@ _SOCKET_SETTLE_S = 0.3
 
 
 class VirtualPort(ABC):
+    """Something that a reader can open as it would a serial port."""
+
     address: str  # what a reader opens: the PORT of NAME=PORT
 
     @abstractmethod
@@ -55,6 +57,8 @@ def open_virtual_port(link: Path | None = None) -> VirtualPort:
 
 
 class SocketPort(VirtualPort):
+    """A loopback socket, which pyserial opens by its URL."""
+
     def __init__(self) -> None:
         self._server = socket.create_server(("127.0.0.1", 0))
         self.address = f"socket://127.0.0.1:{self._server.getsockname()[1]}"
@@ -123,6 +127,7 @@ def plan_links(
 
 @contextmanager
 def linked_ports(plan: Mapping[str, Path]) -> Iterator[dict[str, VirtualPort]]:
+    """Open a port at each path of the plan, and give them by sensor."""
     with ExitStack() as stack:
         paths = dict.fromkeys(plan.values())
         ports = {path: stack.enter_context(open_virtual_port(path.expanduser())) for path in paths}

@@ -17,6 +17,8 @@ _HEADER = _MARK + b"1}\n"
 
 
 class Chunk(msgspec.Struct):
+    """What one read of a source gave."""
+
     time: float  # seconds from the first chunk
     source: str  # the sensor's name if the user gave one, else the port's
     baud: int
@@ -24,6 +26,8 @@ class Chunk(msgspec.Struct):
 
 
 class CaptureWriter:
+    """Writes a capture to a new file."""
+
     def __init__(self, path: Path) -> None:
         if path.exists():
             raise FieldelmError(f"{path} already exists. Capture to a new file.")
@@ -32,6 +36,7 @@ class CaptureWriter:
         self._start: float | None = None
 
     def write(self, now: float, source: str, baud: int, data: bytes) -> None:
+        """Add one read, while there is room."""
         self._start = now if self._start is None else self._start
         if self._room > 0:
             chunk = Chunk(round(now - self._start, 4), source, baud, data)
@@ -40,10 +45,12 @@ class CaptureWriter:
                 self._room = room - self._file.write(msgspec.json.encode(chunk) + b"\n")
 
     def close(self) -> None:
+        """Close the file."""
         self._file.close()
 
 
 def is_capture(path: Path) -> bool:
+    """Whether this file is a capture, of any version."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -51,6 +58,7 @@ def is_capture(path: Path) -> bool:
 
 
 def read_capture(path: Path) -> Iterator[Chunk]:
+    """The chunks of a capture, in order."""
     with path.open("rb") as file:
         if file.readline().strip() != _HEADER.strip():
             raise FieldelmError(f"{path} was captured by a newer fieldelm. Upgrade to replay it.")

@@ -21,6 +21,7 @@ _PRINTABLE = bytes(range(32, 127)) + b"\t\r\n"
 
 
 def bauds_to_try(setting: SensorSetting) -> list[int]:
+    """The bauds at which this sensor may speak, the likeliest first."""
     wire = FORMATS.get(setting.format or "")
     if setting.baud is None:
         wires = [wire] if wire else FORMATS.values()
@@ -32,7 +33,10 @@ def bauds_to_try(setting: SensorSetting) -> list[int]:
 
 
 class Handshake:
-    """``send`` sets a port's baud and writes a command. A program's output has neither."""
+    """Turns one connection's bytes into samples.
+
+    ``send`` sets a port's baud and writes a command. A program's output has neither.
+    """
 
     def __init__(
         self,
@@ -42,7 +46,7 @@ class Handshake:
     ) -> None:
         self._setting, self._send = setting, send
         self._wires = [FORMATS[setting.format]] if setting.format else distinct(FORMATS.values())
-        self._bauds = deque(bauds_to_try(setting)[: None if send else 1])
+        self._bauds = deque(bauds_to_try(setting) if send else bauds_to_try(setting)[:1])
         self.baud = self._bauds[0]
         self._may_wake = may_wake  # even if the format is unknown
         self.detector = Detector(self._wires)

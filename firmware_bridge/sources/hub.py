@@ -19,7 +19,7 @@ _SETTLE_S = 4.0  # with all sensors found, before the other ports are let go
 
 
 class Hub:
-    """``drain`` may run on a thread of its own. Use the rest from one thread at a time."""
+    """Reads every source. ``drain`` may have a thread of its own, and the rest share one."""
 
     def __init__(self, settings: Sequence[SensorSetting], capture: Path | None = None) -> None:
         self._sources = _sources_for(settings)
@@ -29,7 +29,7 @@ class Hub:
         self._scan_at, self._found_at = -math.inf, math.inf
 
     def open(self, wait: bool, may_wake: bool = True) -> None:
-        """With ``wait``, a source that will not open shows in ``states``, and is tried again."""
+        """Open the sources. With ``wait``, one that will not open is tried again later."""
         try:
             self.search(0.0, None, may_wake)
             failures = [error for source in self._sources.values() if (error := _open(source))]
@@ -68,12 +68,15 @@ class Hub:
         return [samples for source in sources for samples in source.poll(now, self._capture)]
 
     def open_sources(self) -> list[str]:
+        """The names of the sources that are open now."""
         return [name for name, source in self._sources.items() if source.is_open]
 
     def states(self) -> dict[str, SourceState]:
+        """How each source is doing, by its name."""
         return {name: source.state() for name, source in self._sources.items()}
 
     def close(self) -> None:
+        """Close every source, and the capture."""
         for source in self._sources.values():
             source.close()
         if self._capture:
@@ -105,6 +108,6 @@ def _sources_for(settings: Sequence[SensorSetting]) -> dict[str, Source]:
             first, baud=first.baud or setting.baud, format=first.format or setting.format
         )
     return {
-        name: ProgramSource(one) if one.is_program else PortSource(one, one.name != "accel")
-        for name, one in merged.items()
+        port: ProgramSource(x) if x.is_program else PortSource(x, may_wake=x.name != "accel")
+        for port, x in merged.items()
     }

@@ -42,7 +42,7 @@ _HINTS = {
 
 
 class PortSource(Source):
-    """With ``may_wake``, a port that stays silent is sent the commands that start a sensor."""
+    """Reads a serial port. With ``may_wake``, a silent one is sent a sensor's start commands."""
 
     def __init__(self, setting: SensorSetting, may_wake: bool) -> None:
         super().__init__(setting)

@@ -19,7 +19,7 @@ _STOP_S = 1.0  # for a program to end by itself, before it is killed
 
 
 class ProgramSource(Source):
-    """The program runs without a shell, and is started again whenever it ends."""
+    """Runs a program without a shell, and starts it again whenever it ends."""
 
     first_retry_s, longest_retry_s = 0.5, 10.0
 

@@ -21,7 +21,7 @@ _HIGHEST_BAUD = 12_000_000
 
 @dataclass(frozen=True)
 class SensorSetting:
-    """Whatever is None is found by listening."""
+    """One sensor as the user named it. Whatever is None is found by listening."""
 
     name: str
     port: str  # a device, a pyserial URL, or exec: and a command
@@ -35,10 +35,12 @@ class SensorSetting:
 
     @property
     def is_program(self) -> bool:
+        """Whether ``port`` names a program."""
         return self.port.startswith(PROGRAM_PREFIX)
 
 
 def parse_sensors(texts: Iterable[str]) -> list[SensorSetting]:
+    """Read several sensors' settings, and check that they go together."""
     settings = [parse_sensor(text) for text in texts]
     for index, setting in enumerate(settings):
         for earlier in settings[:index]:
@@ -47,6 +49,7 @@ def parse_sensors(texts: Iterable[str]) -> list[SensorSetting]:
 
 
 def parse_sensor(text: str) -> SensorSetting:
+    """Read one sensor's setting. Raises UsageError."""
     head, *options = _PART.findall(text.strip().rstrip(",")) or [""]
     name, _, port = (part.strip() for part in head.partition("="))
     has_stray_comma = "," in port and not port.startswith(PROGRAM_PREFIX)

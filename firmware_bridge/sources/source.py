@@ -73,9 +73,11 @@ class Source(ABC):
 
     @property
     def is_open(self) -> bool:
+        """Whether it is connected, be it silent."""
         return self._handshake is not None
 
     def open(self) -> None:
+        """Connect, or raise SourceError."""
         try:
             self._handshake, self._problem = self._connect(), None
             self._bytes_per_s = _FIRST_BYTES_PER_S
@@ -84,6 +86,7 @@ class Source(ABC):
             raise
 
     def close(self) -> None:
+        """Disconnect, and drop what was not yet decoded."""
         with self._lock:
             if self._handshake:
                 self._handshake = self._failure = None
@@ -126,6 +129,7 @@ class Source(ABC):
         return [replace(each, source=self.setting.port) for each in samples]
 
     def state(self) -> SourceState:
+        """How it is doing now."""
         if (handshake := self._handshake) is None:
             return SourceState(self.setting.name, problem=self._problem)
         return SourceState(

@@ -24,6 +24,7 @@ class Samples:
     rate_hz: float | None = None  # the rate that the board declares
     lost: int = 0  # samples that went missing just before these
     after_break: bool = False  # the board restarted, or an unknown number went missing
+    is_counted: bool = False  # the board numbers its samples, so ``lost`` misses none
     source: str = ""  # the port or program that they came from
     notes: tuple[str, ...] = ()  # on what the stream holds that these samples leave out
     # The same samples with every number of their lines, in order, if that differs: a clock is no
@@ -32,6 +33,8 @@ class Samples:
 
 
 class Decoder(ABC):
+    """Turns one connection's bytes into samples."""
+
     def __init__(self) -> None:
         # Stream ("" for the whole port) -> why it gives no samples now, and the fix
         self.problems: dict[str, str] = {}
@@ -67,6 +70,8 @@ class Encoder(ABC):
 
 @dataclass(frozen=True)
 class WireFormat:
+    """How to read and speak a format, and how to start a sensor that speaks it."""
+
     name: str
     decoder: Callable[[], Decoder]
     encoder: Callable[[Sequence[EncodedSensor]], Encoder]

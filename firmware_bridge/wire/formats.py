@@ -13,21 +13,26 @@ FORMATS: dict[str, WireFormat] = {
 
 
 def find_format(name: str) -> WireFormat:
+    """The format of this name. Raises UsageError."""
     if name.lower() not in FORMATS:
         raise UsageError(f"Unknown format {name!r}. Use one of: {', '.join(FORMATS)}.")
     return FORMATS[name.lower()]
 
 
 class Detector:
+    """Feeds every decoder, until one makes sense of the bytes."""
+
     def __init__(self, wires: Iterable[WireFormat]) -> None:
         self.wire: WireFormat | None = None
         self._candidates = [(wire, wire.decoder()) for wire in distinct(wires)]
 
     @property
     def problems(self) -> dict[str, str]:
+        """Those of the decoder that was chosen."""
         return self._candidates[0][1].problems if self.wire else {}
 
     def feed(self, data: bytes) -> list[Samples]:
+        """The samples that these bytes complete."""
         for wire, decoder in self._candidates:
             samples = decoder.feed(data)
             if samples or decoder.problems:

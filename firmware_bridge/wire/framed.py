@@ -23,6 +23,8 @@ DESCRIBE_EVERY_S = 0.5
 
 
 class FramedEncoder(Encoder):
+    """Speaks for up to eight sensors, in floats."""
+
     def __init__(self, streams: Sequence[EncodedSensor]) -> None:
         super().__init__(streams)
         if len(streams) > MAX_SENSORS:

@@ -100,6 +100,8 @@ class _Sensor:
 
 
 class FramedDecoder(Decoder):
+    """Reads the packets of all the sensors on one board."""
+
     def __init__(self) -> None:
         super().__init__()
         self._splitter = PacketSplitter()

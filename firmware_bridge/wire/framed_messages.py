@@ -43,15 +43,18 @@ class Description(Struct, kw_only=True, omit_defaults=True, dict=True):
 
     @cached_property
     def width(self) -> int:
+        """The number of values in a sample."""
         return self.shape[0] * self.shape[1] if self.shape else len(self.channels)
 
     @cached_property
     def layout(self) -> Layout:
+        """What the values mean."""
         channels = self.channels or pixel_names(self.width)
         return Layout(channels, self.shape, self.unit, self.gyro_unit)
 
     @cached_property
     def sample_bytes(self) -> int:
+        """The size of one sample in a packet."""
         return self.width * np.dtype(_DTYPES[self.encoding]).itemsize
 
     @cached_property

@@ -21,6 +21,8 @@ MAX_ESCAPED_BYTES = 2 * (_HEADER.size + MAX_BODY_BYTES + _CHECKSUM.size)
 
 
 class Kind(IntEnum):
+    """What a packet's body holds."""
+
     DESCRIPTION = 1
     SAMPLE = 2
     CONDITION = 3
@@ -28,6 +30,8 @@ class Kind(IntEnum):
 
 
 class Packet(NamedTuple):
+    """One packet, without its checksum and escapes."""
+
     version: int
     kind: int
     sensor: int
@@ -37,6 +41,7 @@ class Packet(NamedTuple):
 
 
 def pack(packet: Packet) -> bytes:
+    """The bytes of a packet on the wire."""
     content = _HEADER.pack(*packet[:-1]) + packet.body
     content += _CHECKSUM.pack(zlib.crc32(content))
     return _END + content.replace(_ESCAPE, _ESCAPED_ESCAPE).replace(_END, _ESCAPED_END) + _END
@@ -49,6 +54,7 @@ class PacketSplitter:
         self._unfinished = bytearray()
 
     def feed(self, data: bytes) -> list[Packet]:
+        """The intact packets that these bytes complete."""
         *pieces, rest = data.split(_END)
         if pieces:
             pieces[0] = bytes(self._unfinished) + pieces[0]

@@ -29,6 +29,8 @@ _BAUD_CODES = {115200: 2, 460800: 3, 9600: 1}
 
 
 class GyDecoder(Decoder):
+    """Reads the module's frames, and counts the damaged ones as lost."""
+
     def __init__(self) -> None:
         super().__init__()
         self._buffer = b""
@@ -55,6 +57,8 @@ class GyDecoder(Decoder):
 
 
 class GyEncoder(Encoder):
+    """Speaks as the module does."""
+
     def __init__(self, streams: Sequence[EncodedSensor]) -> None:
         super().__init__(streams)
         self._reading = Reading(streams[0], _LAYOUT)

@@ -59,16 +59,20 @@ class _Run:
 
 
 class RowCollector:
+    """Gathers a decoder's rows into unbroken runs."""
+
     def __init__(self) -> None:
         self._runs: list[_Run] = []
         self._lost = 0
         self._started = False
 
     def lose(self, count: int = 1) -> None:
-        """Whatever precedes the first sample is not a loss: the stream was joined midway."""
-        self._lost += count * self._started
+        """Count lost rows. Before the first there are none: the stream was joined midway."""
+        if self._started:
+            self._lost += count
 
     def add(self, row: Row, layout: Layout | None) -> None:
+        """Add one sample."""
         last = self._runs[-1] if self._runs and not self._lost else None
         if last and last.layout is layout and len(last.rows[0]) == len(row):
             last.rows.append(row)
@@ -77,6 +81,7 @@ class RowCollector:
         self._lost, self._started = 0, True
 
     def take(self) -> list[Samples]:
+        """The runs since the last call."""
         runs, self._runs = self._runs, []
         return [Samples(_finite_or_nan(run.rows), run.layout, lost=run.lost) for run in runs]
 

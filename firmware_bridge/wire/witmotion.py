@@ -39,7 +39,7 @@ Counts = tuple[int, ...]
 
 
 class WitDecoder(Decoder):
-    """Acceleration is the sample clock; a rotation frame, if there are any, completes it."""
+    """Reads 11-byte frames. Acceleration starts a sample, and rotation, if sent, completes it."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -103,6 +103,8 @@ class WitDecoder(Decoder):
 
 
 class WitEncoder(Encoder):
+    """Speaks as a WT901 does when it leaves the factory."""
+
     def __init__(self, streams: Sequence[EncodedSensor]) -> None:
         super().__init__(streams)
         self._reading = Reading(streams[0], _IMU if "gx" in streams[0].layout.channels else _ACCEL)
@@ -122,7 +124,7 @@ def _frame(kind: int, payload: bytes) -> bytes:
 
 
 class BleDecoder(Decoder):
-    """With no checksum, a frame counts only once the next header is seen in its place."""
+    """Reads 20-byte frames. With no checksum, one counts only once the next header is seen."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -157,7 +159,7 @@ class BleDecoder(Decoder):
 
 
 class BleEncoder(Encoder):
-    """Sends each header with the frame before it, so that the last frame is confirmed too."""
+    """Speaks 20-byte frames, each with the next header, so that the last is confirmed too."""
 
     def __init__(self, streams: Sequence[EncodedSensor]) -> None:
         super().__init__(streams)

@@ -7,9 +7,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from firmware_bridge.board.boards import BOARDS
-from firmware_bridge.board.install import write_sketch
-from firmware_bridge.board.tools import DebianTools
+from firmware_bridge.board.arduino import BOARDS, DebianTools, write_sketch
 from firmware_bridge.layout import MOTION_CHANNELS, Layout, pixel_names
 from firmware_bridge.wire.framed import FramedDecoder
 from tests.support.needs import need_program

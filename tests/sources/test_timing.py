@@ -148,11 +148,11 @@ def test_the_boards_clock_beats_arrival(rig):
 
 
 @pytest.mark.parametrize("rate_hz", [2, 8, 100])
-def test_slower_polling_changes_no_rate_and_makes_no_break(rig, monkeypatch, rate_hz):
+def test_slower_polling_changes_no_rate_and_makes_no_break(rig, rate_hz):
     board = rig.board()
     rig.open(f"accel={board}", wanted=[spec("accel", ACCEL, rate_hz)])
     rig.stream(6, lines(board, rate_hz))
-    monkeypatch.setattr("tests.support.ports.POLL_S", 0.08)
+    rig.poll_s = 0.08
     rig.stream(20, lines(board, rate_hz))
     assert {block.rate_hz for block in rig.of()} == {rate_hz}
     assert rig.segments() == [26 * rate_hz]

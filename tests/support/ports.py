@@ -8,14 +8,14 @@ import time
 import tty
 from collections import namedtuple
 from contextlib import closing, suppress
-from unittest.mock import patch
+from itertools import pairwise
 
 import numpy as np
 
 from edge.contract import Contract, Profile, SensorSpec, WindowSpec
 from edge.engine.engine import Engine
-from edge.inputs.sensor import Sensor
 from edge.service.pump import Pump
+from edge.signals.signal import gap_at
 from firmware_bridge.sources.settings import parse_sensors
 from tests.support.service import wait_for
 from tests.support.wires import ACCEL, CAMERA
@@ -105,6 +105,8 @@ class Rig:
     def __init__(self, folder):
         self._folder, self._boards = folder, []
         self.pump, self.blocks, self.now = None, [], 0.0
+        self.poll_s = POLL_S
+        self._runs = {}  # by sensor: the first and last time of its latest run
 
     def board(self, name="ttyUSB0"):
         self._boards.append(Board(self._folder / name))
@@ -117,18 +119,26 @@ class Rig:
         self.pump.open(wait)
 
     def poll(self, now=None):
-        """Notes each run of samples that a sensor keeps, timed from its last break."""
-
-        def noted(sensor, signal, now, keep=Sensor.keep):
-            facts = signal.layout, signal.times - sensor.start, signal.values, sensor.rate_hz
-            self.blocks.append(Block(sensor.name, *facts, sensor.start == sensor.end))
-            keep(sensor, signal, now)
-
         for board in self._boards:
             board.settle()
-        self.now = now or self.now + POLL_S
-        with patch.object(Sensor, "keep", noted):
-            self.pump.poll(self.now)
+        self.now = now or self.now + self.poll_s
+        self.pump.poll(self.now)
+        for sensor in self.engine.inputs.sensors.values():
+            self._note_new_samples(sensor)
+
+    def _note_new_samples(self, sensor):
+        """Splits them at each gap, and times them from the last one."""
+        start, last = self._runs.get(sensor.name, (0.0, -np.inf))
+        new = sensor.buffer.between(last + 1e-7, np.inf)
+        if not len(new):
+            return
+        follows_gap = np.diff(new.times, prepend=last) > gap_at(sensor.rate_hz)
+        for first, stop in pairwise(sorted({0, *np.flatnonzero(follows_gap), len(new)})):
+            run = new.rows(first, stop)
+            start = run.times[0] if follows_gap[first] else start
+            facts = run.layout, run.times - start, run.values, sensor.rate_hz
+            self.blocks.append(Block(sensor.name, *facts, bool(follows_gap[first])))
+        self._runs[sensor.name] = start, new.times[-1]
 
     def wait(self, seconds):
         self.stream(seconds)
@@ -136,9 +146,9 @@ class Rig:
     def stream(self, seconds, *senders):
         """Each sender is a rate, and a function to call with the number of each sample."""
         sent = [0] * len(senders)
-        for step in range(1, round(seconds / POLL_S) + 1):
+        for step in range(1, round(seconds / self.poll_s) + 1):
             for index, (rate_hz, send) in enumerate(senders):
-                while sent[index] < step * POLL_S * rate_hz - 1e-9:
+                while sent[index] < step * self.poll_s * rate_hz - 1e-9:
                     send(sent[index])
                     sent[index] += 1
             self.poll()

@@ -42,6 +42,7 @@ class Plan:
 
 
 def read_plan(payload: Path) -> Plan:
+    """Read the plan that came with a payload."""
     return Plan(**json.loads((payload / PLAN_NAME).read_bytes()))
 
 

@@ -56,10 +56,12 @@ def spare_runtime() -> Path:
 
 
 def discard_spare_runtime() -> None:
+    """Delete the runtime that is not in use."""
     shutil.rmtree(spare_runtime(), ignore_errors=True)
 
 
 def build_runtime(folder: Path, wheels: list[Path], progress: Progress) -> None:
+    """Install the wheels in a new environment, and prove that it loads."""
     python = folder / "bin/python"
     progress("Installing the libraries", 1, 5)
     run("make a virtual environment", sys.executable, "-m", "venv", "--without-pip", folder)

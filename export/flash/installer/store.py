@@ -28,10 +28,12 @@ def spare_state() -> Path:
 
 
 def discard_spare_state() -> None:
+    """Delete the copy of the state that is not in use."""
     shutil.rmtree(spare_state(), ignore_errors=True)
 
 
 def state_bytes() -> int:
+    """The size of all the state's files."""
     return sum(path.lstat().st_size for path in STATE.rglob("*"))
 
 

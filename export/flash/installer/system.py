@@ -68,6 +68,7 @@ def _cause(done: subprocess.CompletedProcess[str]) -> str:
 
 
 def check_room(place: str, needed_bytes: int, free_bytes: int) -> None:
+    """Refuse a place with too little free space."""
     if free_bytes < needed_bytes:
         raise FieldelmError(
             f"Too little space on {place}: {needed_bytes / 1e6:,.0f} MB are needed and "
@@ -81,6 +82,7 @@ def everyone() -> list[str]:
 
 
 def whoever_logged_in() -> list[str]:
+    """The person who ran sudo, if it was one."""
     return [name for name in everyone() if name == os.environ.get("SUDO_USER")]
 
 
@@ -106,6 +108,7 @@ def write_file(undo: ExitStack, path: Path, data: bytes, group: str | None = Non
 
 
 def point_link(undo: ExitStack, link: Path, target: Path) -> None:
+    """Make a symbolic link, or move it in one step."""
     before = link.readlink() if link.is_symlink() else None
     _put_link(link, target)
     undo.callback(_put_link, link, before)
