@@ -17,7 +17,7 @@ from pathlib import Path
 
 from edge.fleet.broker import parse_broker
 from edge.model.lesson import pack_signals
-from edge.service.protocol import Lessons, Teach
+from edge.protocol.lessons import Given, Lessons, Teach
 from export.fleet.keys import public_key
 from export.fleet.session import list_devices
 from tests.support.cli import FIELDELM, fieldelm, wait_for
@@ -37,7 +37,7 @@ class Device:
         self._options = ["--wait", "--model", seed, "--name", name, *options]
         self.start()
         samples = pack_signals(take("bad_bearing", 5))
-        self._lesson = self.service.call(Teach(f"{name} rattles", new=True, samples=samples))
+        self._lesson = self.service.call(Teach(f"{name} rattles", Given(samples), new=True))
 
     def start(self) -> None:
         self.service = self._stack.enter_context(RunningService(self._state, self._options))

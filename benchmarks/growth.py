@@ -27,7 +27,7 @@ from edge.model.lesson import (
     Lesson,
     pack_signals,
 )
-from edge.service.protocol import Teach
+from edge.protocol.lessons import Given, Teach
 from edge.signals.signal import Signal
 from tests.support.cli import FIELDELM
 from tests.support.models import model_file, take
@@ -128,7 +128,7 @@ def peaks(name, file, other, lessons, folder):
         command("pull", "pull", "--out", folder / "pulled")
         command("undo", "undo", first_lesson(state))
         if name == "largest":
-            request = Teach("idle", samples=pack_signals(longest_signals(9)))
+            request = Teach("idle", Given(pack_signals(longest_signals(9))))
             results["teach"] = f"{peak_mb(pid, lambda: service.call(request)):.0f}"
     pid = 0
     (state / "sums").unlink()

@@ -21,8 +21,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.service_load import peak_megabytes
 from edge.model.archive import pack_model
 from edge.model.lesson import pack_signals
+from edge.protocol.lessons import Given, Push, Teach, Undo
 from edge.recordings import Recording
-from edge.service.protocol import Push, Teach, Undo
 from edge.signals.windows import cut
 from export.datasets import Dataset, load_dataset
 from export.fitting.settings import Settings
@@ -52,7 +52,7 @@ def teach(service: RunningService, dataset: Dataset) -> dict[str, Recording]:
     for piece in pieces(dataset):
         if windows >= LESSON_WINDOWS:
             break
-        reply = service.call(Teach(piece.label, samples=pack_signals(piece.signals)))
+        reply = service.call(Teach(piece.label, Given(pack_signals(piece.signals))))
         lessons[reply["id"]], windows = piece, windows + reply["windows"]
     print(f"{len(lessons)} lessons, {windows:,} windows")
     return lessons

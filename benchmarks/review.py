@@ -16,7 +16,8 @@ from threadpoolctl import threadpool_limits
 from edge.model.archive import pack_model
 from edge.model.learner import Learner
 from edge.model.lesson import Lesson
-from edge.service.protocol import Review, Teach
+from edge.protocol.history import Review
+from edge.protocol.lessons import FromClip, Teach
 from edge.signals.windows import cut
 from export.datasets import Dataset, load_dataset
 from export.fitting.settings import Settings
@@ -61,7 +62,7 @@ def trial(file, takes, random):
                     datetime.fromisoformat(clip["start"]).timestamp() - NOON + clip["seconds"] / 2
                 )
                 label = takes[bisect_right(starts, middle) - 1].label
-                run.call(Teach(label, new=True, clip=clip["id"]))
+                run.call(Teach(label, FromClip(clip["id"]), new=True))
                 lengths.append(clip["seconds"])
         chosen = right(run.device.view.model, scored)
     drawn = [

@@ -7,22 +7,22 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 from edge.device.folder import StateBusyError, default_state, locked
-from edge.protocol.frames import answers_to, finishing, receive_request, send
-from edge.service import control
-from edge.service.protocol import (
+from edge.protocol.base import R, Request, Target, Working, not_running
+from edge.protocol.delivery import Doctor
+from edge.protocol.frames import (
     Answer,
+    Asked,
     CutOffError,
-    Doctor,
-    Envelope,
-    Push,
-    Reply,
-    Request,
-    needs_service,
-    not_running,
+    answers_to,
+    finishing,
+    receive_request,
+    send,
 )
+from edge.protocol.lessons import Push
+from edge.service import control
 from firmware_bridge.errors import DeviceUnreachableError, FieldelmError, UsageError
 
 BUSY_WAIT_S = 120.0
@@ -31,7 +31,9 @@ RELAY_GREETING = b"fieldelm relay 1\n"
 
 
 @dataclass(frozen=True)
-class LocalDevice:
+class LocalDevice(Target):
+    """A device whose state folder is on this machine."""
+
     folder: Path
 
     @classmethod
@@ -39,11 +41,11 @@ class LocalDevice:
         """The device in this state folder, or else in the default one."""
         return cls(Path(state).expanduser() if state else default_state())
 
-    def ask(self, request: Request) -> Iterator[Reply]:
+    def ask(self, request: Request[R]) -> Iterator[R | Working]:
         if isinstance(request, Doctor):
             from edge.doctor import diagnosis
 
-            yield diagnosis.answer(self.folder, request)
+            yield cast(R, diagnosis.answer(self.folder, request))
             return
         started = time.monotonic()
         while (connection := control.connect(self.folder)) is None:
@@ -61,9 +63,9 @@ class LocalDevice:
                     raise
         yield from control.ask(connection, request)
 
-    def _without_service(self, request: Request) -> Iterator[Reply]:
+    def _without_service(self, request: Request[R]) -> Iterator[R | Working]:
         from edge.device.device import Device  # onnxruntime loads only if there is work for it
-        from edge.handlers import answer
+        from edge.handlers import stored_router
         from edge.model.archive import open_model
 
         if not self.folder.is_dir() and not isinstance(request, Push):
@@ -73,11 +75,11 @@ class LocalDevice:
             )
         if isinstance(request, Push) and not self.folder.is_dir():
             open_model(request.model)  # a refused file leaves no folder behind
-        if needs_service(request):
+        if request.needs_service:
             with locked(self.folder, 0.2):
                 raise not_running(self.folder)
         with closing(Device(self.folder, wait_s=0.2)) as device:
-            yield from answer(device, request)
+            yield from stored_router(device).ask(request)
 
 
 def relay(incoming: IO[bytes], outgoing: IO[bytes]) -> None:
@@ -87,9 +89,9 @@ def relay(incoming: IO[bytes], outgoing: IO[bytes]) -> None:
     """
     turn = threading.Lock()
 
-    def answer(envelope: Envelope) -> None:
-        with suppress(OSError), finishing(envelope.request):  # the host may have gone
-            for each in answers_to(envelope.number, _ask_for_host(envelope)):
+    def answer(asked: Asked) -> None:
+        with suppress(OSError), finishing(asked.request):  # the host may have gone
+            for each in answers_to(asked.number, _ask_for_host(asked)):
                 with turn:
                     send(outgoing, each)
 
@@ -102,17 +104,17 @@ def relay(incoming: IO[bytes], outgoing: IO[bytes]) -> None:
         pass
     except FieldelmError as error:
         with turn:
-            send(outgoing, Answer.of(error))
+            send(outgoing, Answer.failed(error))
 
 
-def _ask_for_host(envelope: Envelope) -> Iterator[Reply]:
-    request = envelope.request
+def _ask_for_host(asked: Asked) -> Iterator[object]:
+    request = asked.request
     if isinstance(request, Doctor) and _names_a_program(request):
         raise UsageError(
             "Only the device's own configuration or command line can name a program. Leave "
             "--sensor out, or log in and run 'fieldelm doctor' there."
         )
-    yield from LocalDevice.at(envelope.state).ask(request)
+    yield from LocalDevice.at(asked.state).ask(request)
 
 
 def _names_a_program(request: Doctor) -> bool:

@@ -15,6 +15,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     version: int = 1
     sensors: tuple[str, ...] = ()  # as --sensor takes them; none means "find them"
     listen: str | None = None
+    page_token: str | None = None  # the first one; 'open --new-link' replaces it
     mqtt: str | None = None
     name: str | None = None
     group: str | None = None

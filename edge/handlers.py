@@ -1,126 +1,61 @@
-"""Answers requests on a state folder. The service adds those that need the live stream."""
+"""Says which part answers each request. A part that is turned on adds or replaces its own."""
 
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from typing import Any
 
-from msgspec import structs, to_builtins
-
-from edge.device.device import Device, SensorCheck, View, no_model
-from edge.engine.health import Health
-from edge.model.archive import pack_model, unpack_model
-from edge.model.lesson import MAX_TAUGHT_BYTES, Lesson, unpack_signals
-from edge.service.protocol import (
-    Lessons,
-    Pull,
-    Push,
-    Reply,
-    Request,
-    Rollback,
-    Status,
-    Teach,
-    Undo,
-    is_about_history,
-    not_running,
-)
+from edge.device import requests
+from edge.device.device import Device
+from edge.protocol import history, lessons, live
+from edge.protocol.base import Request, Router
+from edge.protocol.delivery import TryAction
+from edge.service.service import Service
+from firmware_bridge.errors import FieldelmError, UsageError
 
 
-def answer(device: Device, request: Request) -> Iterator[Reply]:
-    match request:
-        case Status():
-            yield stored_status(device.view)
-        case Lessons():
-            yield {"lessons": lesson_list(device.view)}
-        case Teach(samples=bytes(samples)):
-            lesson_id = None if request.lesson_id in device.undone else request.lesson_id
-            signals = unpack_signals(samples, MAX_TAUGHT_BYTES)
-            lesson = Lesson.of(request.label, signals, lesson_id, packed=samples)
-            del signals
-            yield device.teach(lesson, request.new, request.replaces)
-        case Undo():
-            entry = device.undo(request.id)
-            remaining = {"lessons": lesson_list(device.view)}
-            yield ({"id": entry.id, "label": entry.label} | remaining | model_summary(device.view))
-        case Push():
-            yield push(device, request)
-        case Rollback():
-            yield carried(device.rollback(request.active, request.to))
-        case Pull():
-            yield from _pull(device, request.in_parts)
-        case _ if is_about_history(request):
-            from edge.history import requests
-
-            yield from requests.answer(device, request)
-        case _:
-            raise not_running(device.folder)
+def stored_router(device: Device) -> Router:
+    """Route the requests that a state folder answers by itself."""
+    router = Router()
+    requests.add_handlers(router, device)
+    for route in history.ROUTES:
+        router.add(route, partial(_ask_history, device))
+    return router
 
 
-def push(device: Device, request: Push, check: SensorCheck | None = None) -> Reply:
-    view, gained = device.push(request.model, check, request.force, request.name, request.date)
-    return carried(view) | {"lessons_gained": gained}
+def add_live_handlers(service: Service) -> None:
+    """Route the requests that need the stream, and refuse those of parts that are off."""
+    add, teacher = service.router.add, service.teacher
+    add(live.Status, lambda _: service.status())
+    add(live.Watch, lambda _: service.watch())
+    add(live.Live, lambda _: service.live_view())
+    add(live.RecordTake, service.record)
+    add(live.Hold, teacher.hold)
+    add(live.Cancel, teacher.cancel)
+    add(lessons.Push, partial(requests.push, service.device, check=service.check_sensors))
+    for source in (lessons.Last, lessons.Next, lessons.Between):
+        add(source, teacher.teach)
+    no_page = (
+        "This device serves no page of its own. Run or flash it with --listen 0.0.0.0:8080, or "
+        "use plain 'fieldelm open'."
+    )
+    add(live.PageLinks, _refusal(FieldelmError, no_page))
+    no_actions = "This service has no actions. Define them in its --config file."
+    add(TryAction, _refusal(UsageError, no_actions))
 
 
-def model_summary(view: View) -> Reply:
-    return {
-        "model": view.model.manifest.id if view.model else None,
-        "classes": list(view.model.classes) if view.model else [],
-    }
+def _ask_history(device: Device, request: Request[Any]) -> Iterator[object]:
+    """Answer from the history's files alone."""
+    from edge.history.archive import Archive
+
+    router = Router()
+    with closing(Archive(device)) as archive:
+        archive.add_handlers(router)
+        yield from router.ask(request)
 
 
-def stored_status(view: View) -> Reply:
-    manifest = view.model.manifest if view.model else None
-    sensors = manifest.contract.sensors if manifest else ()
-    return model_summary(view) | {
-        "method": manifest.method if manifest else None,
-        "window_s": manifest.contract.window.seconds if manifest else None,
-        "lessons": len(view.lessons),
-        "lessons_unusable": len(view.unusable),
-        "model_name": view.models[0].name if view.model else None,
-        "model_date": view.models[0].date if view.model else None,
-        "previous": [stored.id for stored in view.models[1:]],
-        "previous_names": [stored.name for stored in view.models[1:]],
-        "card": to_builtins(view.card),
-        "rolled_back": view.rolled_back,
-        "running": False,
-        "latest": None,
-        "under_way": [],
-        "fleet": None,
-        "history": None,
-        "actions": [],
-        "sensors": [asdict(Health(spec.name, "offline")) for spec in sensors],
-    }
+def _refusal(kind: type[FieldelmError], message: str) -> Callable[[object], None]:
+    def refuse(request: object) -> None:
+        raise kind(message)
 
-
-def lesson_list(view: View) -> list[Reply]:
-    return [
-        {
-            "id": entry.id,
-            "label": entry.label,
-            "seconds": entry.seconds,
-            "created": entry.created,
-            "unusable": view.unusable.get(entry.id),
-        }
-        for entry in view.lessons
-    ]
-
-
-def carried(view: View) -> Reply:
-    """The reply to a push or a rollback."""
-    return model_summary(view) | {
-        "lessons_carried": len(view.lessons) - len(view.unusable),
-        "lessons_unusable": [lesson for lesson in lesson_list(view) if lesson["unusable"]],
-    }
-
-
-def _pull(device: Device, in_parts: bool) -> Iterator[Reply]:
-    """The model, then each lesson, then the ids that were undone; or all in one model file."""
-    model, lessons = device.pull()
-    if in_parts:
-        yield {"model": model}
-        for lesson in lessons:
-            yield {"lesson": structs.asdict(lesson)}
-        yield {"undone": device.undone, "warning": device.view.card.warning}
-    elif model is None:
-        raise no_model()
-    else:
-        file = unpack_model(model).with_lessons(list(lessons))
-        yield {"file": pack_model(file), "undone": device.undone}
+    return refuse

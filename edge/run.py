@@ -14,12 +14,12 @@ from edge.device.device import Device
 from edge.device.folder import StateBusyError
 from edge.engine.health import Health
 from edge.engine.results import Notice, Result
+from edge.handlers import add_live_handlers, stored_router
 from edge.memory import map_large_blocks
 from edge.model.archive import name_and_date, open_model
 from edge.service import control
-from edge.service.feed import Listener
+from edge.service.feed import Subscription, supervised
 from edge.service.service import Service
-from edge.service.threads import supervised
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.sources.settings import SensorSetting
 
@@ -37,8 +37,8 @@ def running(
     wait: bool = False,
     capture_to: Path | None = None,
     config: Config | None = None,
-) -> Iterator[tuple[Service, Listener]]:
-    """A started service, and a listener that has missed none of its results."""
+) -> Iterator[tuple[Service, Subscription]]:
+    """A started service, and a subscription that has missed none of its results."""
     map_large_blocks()
     config = config or Config()
     seed_id = _id_of(seed) if seed else None
@@ -52,26 +52,27 @@ def running(
         device = stack.enter_context(closing(Device(folder, COMMAND_WAIT_S, is_service=True)))
         if seed and device.view.model is None:
             stack.enter_context(_seeded(device, seed))
-        service = Service(device, settings, capture_to, config.tuning)
-        listener = stack.enter_context(service.feed.listen())
+        service = Service(device, stored_router(device), settings, capture_to, config.tuning)
+        add_live_handlers(service)
+        subscription = stack.enter_context(service.feed.subscribe())
         _add_parts(stack, service, config)
         stack.callback(service.stop)
         service.pump.start(wait)
         service.feed.publish([Notice(text) for text in _remarks(device, seed_id, config)])
-        stack.enter_context(control.serving(folder, service.answer))
+        stack.enter_context(control.serving(folder, service.router))
         supervised("card", lambda: _keep_checking_card(service), service.pump.stopped)
-        yield service, listener
+        yield service, subscription
 
 
 def follow(
-    service: Service, listener: Listener, wait: bool, stopped: Callable[[], bool]
+    service: Service, subscription: Subscription, wait: bool, stopped: Callable[[], bool]
 ) -> Iterator[Result]:
     """The service's results until ``stopped``. Without ``wait``, a wrong stream is an error."""
     _tell_systemd("READY=1")
     checked_at, problems = 0.0, set[str]()
     is_patient = wait
     while not stopped():
-        if result := listener.get(CHECK_S / 2):
+        if result := subscription.get(CHECK_S / 2):
             is_patient |= result.type == "window"
             yield result
         if (now := time.monotonic()) - checked_at < CHECK_S:
@@ -85,7 +86,7 @@ def follow(
         yield from map(Notice, sorted(found - problems))
         problems = found
     service.stop()
-    yield from listener.drain()
+    yield from subscription.drain()
 
 
 def _keep_checking_card(service: Service) -> None:
@@ -119,15 +120,17 @@ def _add_parts(stack: ExitStack, service: Service, config: Config) -> None:
     if config.listen:
         from edge.page.server import page_of
 
-        stack.enter_context(page_of(service, config.listen))
+        stack.enter_context(page_of(service, config.listen, config.page_token))
     if config.mqtt:
         from edge.fleet.reporter import reporting
 
-        stack.enter_context(reporting(service, config))
+        stack.enter_context(
+            reporting(service, config.mqtt, config.name, config.group, config.fleet_key)
+        )
     if config.actions:
         from edge.actions.dispatcher import acting
 
-        stack.enter_context(acting(service, config))
+        stack.enter_context(acting(service, config.actions, config.name))
 
 
 def _id_of(model: Path) -> str:

@@ -14,18 +14,23 @@ from fieldelm.output import plain
 from firmware_bridge.errors import FieldelmError
 
 INTERRUPTED = 130
+# Each module of ``commands`` has the ``command`` of its name. These live in another's module.
+LODGERS = {"undo": "lessons", "rollback": "push", "relay": "run", "watch": "status"}
 
 
 class LazyCommands(click.Group):
     """Imports only the command that is run, which keeps the service small."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+        return sorted(
+            [*LODGERS, *(module.name for module in pkgutil.iter_modules(commands.__path__))]
+        )
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        module = importlib.import_module(f"{commands.__name__}.{LODGERS.get(cmd_name, cmd_name)}")
+        command: click.Command = getattr(module, cmd_name if cmd_name in LODGERS else "command")
         return command
 
 
@@ -39,6 +44,7 @@ def program() -> None:
 
 
 def main() -> NoReturn:
+    """Run the command that was typed, and exit with its code."""
     try:
         with host_libraries():
             sys.exit(program(prog_name="fieldelm", standalone_mode=False) or 0)

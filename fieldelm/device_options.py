@@ -9,8 +9,6 @@ from typing import Any, TypeVar
 import click
 
 from edge.client import LocalDevice
-from edge.service.protocol import Reply, Request, last
-from export.remote.connection import Target as Target
 from export.remote.connection import find_target as find_target
 
 T = TypeVar("T")
@@ -55,8 +53,5 @@ def device_options(command: Callable[..., T]) -> Callable[..., T]:
 
 
 def state_folder(state: str | None) -> Path:
+    """Give the folder that --state names, or else the default one."""
     return LocalDevice.at(state).folder
-
-
-def call(target: Target, request: Request) -> Reply:
-    return last(target.ask(request))

@@ -2,9 +2,9 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any
 
-from edge.engine.results import Result
+from edge.engine.results import Alarm, Event, Outage, Result, Window
+from edge.protocol.lessons import Swapped
 from fieldelm.output import counted, notice, print_json, say
 
 _ENDINGS = {"gap": ", at a gap", "fault": ", as a sensor failed", "stop": ", as the stream stopped"}
@@ -17,57 +17,63 @@ def print_result(result: Result, as_json: bool, **more: str) -> None:
     elif as_json:
         print_json(result.as_dict() | more)
     else:
-        say(describe_line(result.as_dict()))
+        say(describe_line(result))
 
 
-def describe_line(line: dict[str, Any]) -> str:
+def describe_line(line: Result) -> str:
     """A window, an event, an alarm or an outage in words, after its time."""
-    describe = describe_window if line["type"] == "window" else describe_change
-    return f"{line['time']:9.2f} s  {describe(line)}"
+    if line.type == "notice":
+        return line.message
+    text = describe_window(line) if line.type == "window" else describe_change(line)
+    return f"{line.time:9.2f} s  {text}"
 
 
-def describe_change(line: dict[str, Any]) -> str:
+def describe_change(line: Event | Alarm | Outage) -> str:
     """The start or the end of an event, an alarm or an outage in words."""
-    when = f"began at {line['start']:.2f} s"
-    if line["phase"] == "end":
-        when = f"ended after {line['end'] - line['start']:.2f} s"
-        when += _ENDINGS.get(line.get("reason", ""), "")
-    if line["type"] == "event":
-        return f"event: {line['label']} {when}"
-    if line["type"] == "outage":
-        return f"outage of {line['sensor']} ({line['cause']}) {when}"
-    name = f" ({line['label']})" if line["label"] else ""
-    return f"ALARM{name} {when}: {line['change']}; peak {line['peak']:.1f}"
+    when = f"began at {line.start:.2f} s"
+    if line.end is not None:
+        when = f"ended after {line.end - line.start:.2f} s"
+        when += "" if line.type == "outage" else _ENDINGS.get(line.reason or "", "")
+    if line.type == "event":
+        return f"event: {line.label} {when}"
+    if line.type == "outage":
+        return f"outage of {line.sensor} ({line.cause}) {when}"
+    name = f" ({line.label})" if line.label else ""
+    return f"ALARM{name} {when}: {line.change}; peak {line.peak:.1f}"
 
 
-def describe_window(line: dict[str, Any]) -> str:
-    anomaly = "" if line.get("anomaly") is None else f"  anomaly {line['anomaly']:.2f}"
-    if line["faults"]:
-        return f"unknown (sensor fault: {', '.join(line['faults'])}){anomaly}"
-    if line["unknown"]:
-        return f"unknown (nearest: {line['label']}){anomaly}"
-    return f"{line['label']}  {line['confidence']:.0%}{anomaly}"
+def describe_window(line: Window) -> str:
+    """A window's answer in words."""
+    anomaly = "" if line.anomaly is None else f"  anomaly {line.anomaly:.2f}"
+    if line.faults:
+        return f"unknown (sensor fault: {', '.join(line.faults)}){anomaly}"
+    if line.unknown:
+        return f"unknown (nearest: {line.label}){anomaly}"
+    return f"{line.label}  {line.confidence:.0%}{anomaly}"
 
 
-def describe_swap(reply: dict[str, Any], where: str = "") -> None:
-    gained = reply.get("lessons_gained")
+def describe_swap(reply: Swapped, where: str = "") -> None:
+    """Print the outcome of a push or a rollback."""
+    gained = reply.lessons_gained
     from_file = f", {gained} of them from the file" if gained else ""
-    carried = counted(reply["lessons_carried"], "lesson")
-    say(f"{where}Model {reply['model']} is active. It carried {carried}{from_file}.")
-    for lesson in reply["lessons_unusable"]:
+    carried = counted(reply.lessons_carried, "lesson")
+    say(f"{where}Model {reply.model} is active. It carried {carried}{from_file}.")
+    for lesson in reply.lessons_unusable:
         say(
-            f"{where}Lesson {lesson['id'][:8]} ({lesson['label']}) is kept, but this model "
-            f"cannot use it: {lesson['unusable']}"
+            f"{where}Lesson {lesson.id[:8]} ({lesson.label}) is kept, but this model "
+            f"cannot use it: {lesson.unusable}"
         )
 
 
 def print_links(links: Sequence[str]) -> None:
+    """Print the page's links, and a QR code of the first."""
     for link in links:
         notice(f"Live page: {link}")
     print_qr_code(links[0])
 
 
 def print_qr_code(link: str) -> None:
+    """Draw a link as a QR code, if the terminal can show one."""
     import segno
 
     if "utf" in sys.stderr.encoding.lower():  # it is drawn with block characters

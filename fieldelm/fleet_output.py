@@ -1,14 +1,12 @@
 """The fleet's side of ``push`` and ``status``: options, and tables."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from edge.protocol.delivery import FleetStatus
 from fieldelm.output import print_json, print_table, say, show_progress, warn
 from firmware_bridge.errors import DeviceUnreachableError, ModelRefusedError, UsageError
-
-if TYPE_CHECKING:
-    pass
 
 fleet_option = click.option("--fleet", metavar="URL", help="An MQTT broker, as in mqtt://HOST.")
 _EXIT_CODES = {"refused": ModelRefusedError.exit_code, "silent": DeviceUnreachableError.exit_code}
@@ -56,11 +54,11 @@ def show_fleet(url: str, group: str | None, as_json: bool) -> None:
     say(f"\nThis computer's key, for 'run --fleet-key': {public_key()}")
 
 
-def describe_membership(fleet: dict[str, Any]) -> None:
+def describe_membership(fleet: FleetStatus) -> None:
     """A device's own view, as a line of its status."""
-    state = "connected" if fleet["connected"] else "not connected"
-    say(f"Broker:   {fleet['broker']}, {state}, as {fleet['name']} in the group {fleet['group']}")
-    for remark in filter(None, (fleet["problem"], fleet["release"] and fleet["release"]["error"])):
+    state = "connected" if fleet.connected else "not connected"
+    say(f"Broker:   {fleet.broker}, {state}, as {fleet.name} in the group {fleet.group}")
+    for remark in filter(None, (fleet.problem, fleet.release and fleet.release["error"])):
         say(f"          {remark}")
 
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import click
+import msgspec
 
 from edge.progress import Progress
 
@@ -20,22 +21,27 @@ def plain(text: str) -> str:
 
 
 def print_json(result: Any) -> None:
-    click.echo(json.dumps(result))
+    """Print a result as one line of JSON."""
+    click.echo(json.dumps(result, default=msgspec.to_builtins))
 
 
 def say(text: str = "") -> None:
+    """Print a line of the result."""
     click.echo(plain(text))
 
 
 def notice(text: str) -> None:
+    """Print a line that is no part of the result."""
     click.echo(plain(text), err=True)
 
 
 def warn(text: str) -> None:
+    """Print a warning."""
     notice(f"Warning: {text}")
 
 
 def counted(count: int, noun: str) -> str:
+    """Give a number with its noun, as in "1 class" and "2 classes"."""
     plural = "es" if noun.endswith("s") else "s"
     return f"{count:,} {noun}{'' if count == 1 else plural}"
 

@@ -1,22 +1,20 @@
 """Hands the service's results to its actions, and answers for them in ``status`` and trials."""
 
 import socket
-import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 from msgspec.structs import replace
 
 from edge.actions.runner import Change, Runner
 from edge.actions.settings import Action
-from edge.config import Config
-from edge.engine.results import Alarm, Event, Outage
+from edge.engine.results import Alarm, Event, Outage, Result
 from edge.model.learner import Snapshot
-from edge.service.protocol import Reply, TryAction
+from edge.protocol.base import Working
+from edge.protocol.delivery import ActionStatus, TryAction
 from edge.service.service import Service
-from edge.service.threads import supervised
 from firmware_bridge.errors import FieldelmError, UsageError
 
 FAREWELL_S = 3.0  # for the actions to tell of the ends that a stop causes
@@ -24,28 +22,13 @@ POLL_S = 0.5
 
 
 @contextmanager
-def acting(service: Service, config: Config) -> Iterator[None]:
-    """Enter this before the service starts, and leave it after it stops, to miss nothing."""
-    stop = threading.Event()
-    with (
-        service.feed.listen() as listener,
-        closing(Actions(config.actions, config.name)) as actions,
-    ):
-
-        def dispatch() -> None:
-            while not stop.is_set():
-                actions.offer(listener.get(POLL_S))
-
-        service.reporters["actions"] = lambda: actions.status(service.device.view.model)
-        service.handlers[TryAction] = actions.trial
-        thread = supervised("actions", dispatch, stop)
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join(FAREWELL_S)
-            for result in listener.drain():
-                actions.offer(result)
+def acting(service: Service, settings: Mapping[str, Action], name: str | None) -> Iterator[None]:
+    """Act on a service's results, for as long as the block lasts."""
+    actions = Actions(settings, name)
+    service.reporters["actions"] = lambda: actions.status(service.device.view.model)
+    service.router.add(TryAction, actions.trial)
+    with service.feed.attach("actions", actions):
+        yield
 
 
 class Actions:
@@ -55,20 +38,24 @@ class Actions:
         device_name = device_name or socket.gethostname().partition(".")[0]
         self._runners = {name: Runner(name, each, device_name) for name, each in actions.items()}
 
-    def offer(self, result: object) -> None:
-        if isinstance(result, Change):
-            for runner in self._runners.values():
-                runner.offer(result)
+    def hear(self, results: Sequence[Result]) -> None:
+        """Offer each start and end to every action."""
+        for result in results:
+            if isinstance(result, Change):
+                for runner in self._runners.values():
+                    runner.offer(result)
 
-    def status(self, model: Snapshot | None) -> list[Reply]:
-        """To wait for what the model can never give is a problem too."""
-        statuses = [runner.status() for runner in self._runners.values()]
-        for status, runner in zip(statuses, self._runners.values(), strict=True):
-            if model and not status["problem"]:
-                status["problem"] = _why_never(runner.action, model)
+    def status(self, model: Snapshot | None) -> list[ActionStatus]:
+        """Report on each action. To wait for what the model can never give is a problem too."""
+        statuses = []
+        for runner in self._runners.values():
+            status = runner.status()
+            if model and not status.problem:
+                status = replace(status, problem=_why_never(runner.action, model))
+            statuses.append(status)
         return statuses
 
-    def trial(self, request: TryAction) -> Iterator[Reply]:
+    def trial(self, request: TryAction) -> Iterator[ActionStatus | Working]:
         """Put a made-up start and end through one action. The last reply is its status."""
         if (runner := self._runners.get(request.name)) is None:
             names = ", ".join(self._runners) or "none"
@@ -77,7 +64,7 @@ class Actions:
         try:
             yield from _awaited(runner.offer(start, is_trial=True), runner)
             if runner.action.pin is not None or runner.action.phase == "both":
-                yield from _pause(request.seconds, runner)
+                yield from _pause(request.seconds)
         finally:  # also if whoever asked has gone, or a pin would stay held
             end = runner.offer(replace(start, phase="end", end=request.seconds), is_trial=True)
         yield from _awaited(end, runner)
@@ -115,21 +102,21 @@ def _made_up_start(action: Action, label: str | None) -> Change:
             return Outage("start", 0.0, sensor="trial", start=0.0, end=None, cause="silent")
 
 
-def _awaited(outcome: Future[None] | None, runner: Runner) -> Iterator[Reply]:
+def _awaited(outcome: Future[None] | None, runner: Runner) -> Iterator[Working]:
     """Replies show that the service lives. The action's timeout bounds the wait."""
     while outcome is not None:
         try:
             error = outcome.exception(POLL_S)
         except TimeoutError:
-            yield runner.status()
+            yield Working()
             continue
         if error:
             raise FieldelmError(f"The action {runner.name} failed. {error}")
         return
 
 
-def _pause(seconds: float, runner: Runner) -> Iterator[Reply]:
+def _pause(seconds: float) -> Iterator[Working]:
     deadline = time.monotonic() + seconds
     while (left_s := deadline - time.monotonic()) > 0:
-        yield runner.status()
+        yield Working()
         time.sleep(min(left_s, POLL_S))

@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 from edge.actions.effects import Message, effect_of
 from edge.actions.settings import Action
 from edge.engine.results import Alarm, Event, Outage
-from edge.service.protocol import Reply
-from edge.service.threads import supervised
+from edge.protocol.delivery import ActionStatus
+from edge.service.feed import supervised
 from firmware_bridge.errors import FieldelmError
 
 Change = Event | Alarm | Outage  # the start or the end of one of them
@@ -58,21 +58,21 @@ class Runner:
                 return self._queue(self._message(change, is_trial))
         return None
 
-    def status(self) -> Reply:
+    def status(self) -> ActionStatus:
         since = self._busy_since
-        return {
-            "name": self.name,
-            "on": list(self.action.causes),
-            "labels": list(self.action.labels),
-            "does": self.action.target,
-            "fired": self._fired,
-            "failed": self._failed,
-            "dropped": self._dropped,
-            "waiting": len(self._waiting),
-            "busy_s": None if since is None else round(time.monotonic() - since, 1),
-            "held": self._effect.is_held,
-            "problem": self._problem,
-        }
+        return ActionStatus(
+            name=self.name,
+            on=list(self.action.causes),
+            labels=list(self.action.labels),
+            does=self.action.target,
+            fired=self._fired,
+            failed=self._failed,
+            dropped=self._dropped,
+            waiting=len(self._waiting),
+            busy_s=None if since is None else round(time.monotonic() - since, 1),
+            held=self._effect.is_held,
+            problem=self._problem,
+        )
 
     def close(self, deadline: float) -> None:
         """Finish what waits, until ``deadline``; then end the program or let go of the pin."""

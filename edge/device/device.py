@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
+
+from msgspec import structs
 
 from edge.device import checkpoint, recovery, teaching
 from edge.device.blackbox import Blackbox
@@ -20,6 +22,7 @@ from edge.model.features import Features
 from edge.model.file import ModelFile, damaged
 from edge.model.learner import Learner, Snapshot
 from edge.model.lesson import MAX_TAUGHT_LESSONS, Lesson, check_room
+from edge.protocol.lessons import CardHealth, Taught
 from firmware_bridge.errors import FieldelmError, ModelRefusedError
 
 SensorCheck = Callable[[Snapshot], None]  # raises if the running sensors do not fit
@@ -34,7 +37,17 @@ class View:
     lessons: Sequence[LessonEntry]
     unusable: dict[str, str]  # lesson id -> why the active model cannot learn it
     rolled_back: str | None  # why the device last left a model by itself
-    card: recovery.CardHealth
+    card: CardHealth
+
+    @property
+    def model_id(self) -> str | None:
+        """The active model's id."""
+        return self.model.manifest.id if self.model else None
+
+    @property
+    def classes(self) -> list[str]:
+        """The active model's classes, with the taught ones."""
+        return list(self.model.classes) if self.model else []
 
 
 class Device:
@@ -62,7 +75,7 @@ class Device:
         with self._turn:
             self._resources.close()
 
-    def teach(self, lesson: Lesson, new: bool, replaces: str | None = None) -> dict[str, Any]:
+    def teach(self, lesson: Lesson, new: bool, replaces: str | None = None) -> Taught:
         """Learn a lesson. With ``replaces``, that lesson is undone in the same change."""
         with self._changing():
             learner, before = self._active(), self.view.model
@@ -87,15 +100,14 @@ class Device:
             self._use(learner)
             self._uncounted += len(rows.weights)
             after = self.view.model or before
-            outcome = teaching.outcome(rows, before, after)
+            outcome = teaching.outcome(lesson, rows, before, after)
             del rows
             probed = self._store.lessons(teaching.lessons_to_probe(self.view.lessons, lesson.label))
-            outcome["others"] = teaching.effect_on_others(
+            others = teaching.effect_on_others(
                 lesson.label, learner.features, probed, before, after
             )
             self._keep_sums(learner.features)
-            taught = {"id": lesson.id, "label": lesson.label, "seconds": lesson.seconds}
-            return taught | outcome | {"replaced": replaced}
+            return structs.replace(outcome, others=others, replaced=replaced)
 
     def undo(self, prefix: str) -> LessonEntry:
         with self._changing():

@@ -4,26 +4,16 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from msgspec import Struct
-
 from edge.device.blackbox import LastRun
 from edge.device.folder import StoreError, read_only_error
 from edge.device.store import Store
 from edge.model.file import ModelFile
+from edge.protocol.lessons import CardHealth
 from firmware_bridge.errors import ModelRefusedError
 
 ROLLED_BACK, SUSPECT = "rolled_back", "suspect"
 MEMORY_FOR_MODEL = 32  # a push needs a machine with this many times the model's size
 LOST_NAMED = 20
-
-
-class CardHealth(Struct, frozen=True):
-    """The health of the storage, as the status has it."""
-
-    read_only: bool
-    repairs: int
-    lost: list[dict[str, str]]  # each lesson's id and label
-    warning: str | None
 
 
 def card_of(store: Store) -> CardHealth:

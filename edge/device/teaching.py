@@ -4,7 +4,6 @@ import difflib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from edge.device.packs import LessonEntry
 from edge.model.features import Features, Rows, refuse_faults
 from edge.model.learner import Snapshot
 from edge.model.lesson import Lesson
+from edge.protocol.lessons import Recall, Tally, Taught
 from firmware_bridge.errors import FieldelmError
 
 # The share of a lesson's windows that may show each fault
@@ -37,17 +37,22 @@ def check_sensors(rows: Rows) -> None:
     refuse_faults(rows.faults, TOLERATED)
 
 
-def outcome(rows: Rows, before: Snapshot, after: Snapshot) -> dict[str, Any]:
-    """Whether the answers for the lesson's own windows changed."""
+def outcome(lesson: Lesson, rows: Rows, before: Snapshot, after: Snapshot) -> Taught:
+    """Say whether the answers for the lesson's own windows changed."""
     old, new = _answers(rows, before), _answers(rows, after)
-    return {
-        "windows": len(old),
-        "new_class": rows.trace.label not in before.classes,
-        "changed": old != new,
-        "before": _tally(old, rows.trace.label),
-        "after": _tally(new, rows.trace.label),
-        "classes": list(after.classes),
-    }
+    return Taught(
+        id=lesson.id,
+        label=lesson.label,
+        seconds=lesson.seconds,
+        windows=len(old),
+        new_class=lesson.label not in before.classes,
+        changed=old != new,
+        before=_tally(old, lesson.label),
+        after=_tally(new, lesson.label),
+        classes=list(after.classes),
+        others=[],
+        replaced=None,
+    )
 
 
 def lessons_to_probe(lessons: Sequence[LessonEntry], label: str) -> list[str]:
@@ -66,7 +71,7 @@ def lessons_to_probe(lessons: Sequence[LessonEntry], label: str) -> list[str]:
 
 def effect_on_others(
     label: str, features: Features, lessons: Iterable[Lesson], before: Snapshot, after: Snapshot
-) -> list[dict[str, Any]]:
+) -> list[Recall]:
     """For each other class, the share of its training windows and lessons that still read as it."""
     rows: dict[str, list[Floats32]] = defaultdict(list)
     if features.probes:
@@ -78,8 +83,7 @@ def effect_on_others(
             rows[lesson.label].append(next(features.rows_of(lesson).parts())[0][:PROBED_ROWS])
     probes = {name: np.concatenate(own) for name, own in rows.items() if name != label}
     return [
-        {"label": name, "windows": len(own)}
-        | {"before": _recall(own, name, before), "after": _recall(own, name, after)}
+        Recall(name, len(own), _recall(own, name, before), _recall(own, name, after))
         for name, own in probes.items()
         if len(own)
     ]
@@ -95,5 +99,5 @@ def _answers(rows: Rows, model: Snapshot) -> list[str]:
     return [model.classes[top] for part in tops for top in part]
 
 
-def _tally(answers: list[str], label: str) -> dict[str, Any]:
-    return {"label": max(dict.fromkeys(answers), key=answers.count), "right": answers.count(label)}
+def _tally(answers: list[str], label: str) -> Tally:
+    return Tally(max(dict.fromkeys(answers), key=answers.count), answers.count(label))

@@ -6,7 +6,6 @@ Nothing here loads onnxruntime or a model: either may be what kills the service.
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 
 from edge.config import read_config
@@ -14,15 +13,16 @@ from edge.device.folder import SYSTEM_STATE, locked
 from edge.device.migration import holds_state, opened
 from edge.device.recovery import card_of
 from edge.doctor import system_checks
-from edge.doctor.finding import Finding
 from edge.doctor.runtime import probe_onnxruntime
 from edge.doctor.stream_checks import check_streams, listen, overhear
 from edge.doctor.system import System
 from edge.engine.health import Health
 from edge.model.archive import unpack_model
 from edge.model.manifest import Manifest
+from edge.protocol.base import Working
+from edge.protocol.delivery import Diagnosis, Doctor, Finding
+from edge.protocol.live import Status, StatusReport
 from edge.service import control
-from edge.service.protocol import Doctor, Reply, Status, last
 from firmware_bridge.errors import FieldelmError, ModelRefusedError, UsageError
 from firmware_bridge.sources.listing import system_ports
 from firmware_bridge.sources.settings import PROGRAM_PREFIX, SensorSetting, parse_sensors
@@ -31,14 +31,14 @@ _FLASHED_CONFIG = "etc/fieldelm/config.toml"
 _LOCK_WAIT_S = 5.0
 
 
-def answer(folder: Path, request: Doctor) -> Reply:
+def answer(folder: Path, request: Doctor) -> Diagnosis:
     """A capture travels in the reply, so that it reaches a user who is on another machine."""
     settings = parse_sensors(request.sensors)
     with tempfile.TemporaryDirectory() as scratch:
         capture = Path(scratch, "capture") if request.capture else None
         findings = diagnose(folder, settings, capture=capture, at_least_s=request.seconds)
         captured = capture.read_bytes() if capture and capture.exists() else None
-    return {"findings": [asdict(finding) for finding in findings], "capture": captured}
+    return Diagnosis(findings, captured)
 
 
 def diagnose(
@@ -58,7 +58,7 @@ def diagnose(
             findings += _check_stopped_service(folder)
             manifest, warning = _stored_state(folder)
         else:
-            warning = status.get("card", {}).get("warning")
+            warning = status.card.warning
         if warning:
             findings.append(Finding("card", "warning", warning))
     except FieldelmError as error:
@@ -75,13 +75,13 @@ def diagnose(
     return [*findings, *_directly(system, settings, manifest, capture, at_least_s)]
 
 
-def _through_service(system: System, folder: Path, status: Reply) -> Iterator[Finding]:
-    model = f"model {status['model']}" if status["model"] else "no model"
+def _through_service(system: System, folder: Path, status: StatusReport) -> Iterator[Finding]:
+    model = f"model {status.model}" if status.model else "no model"
     yield Finding("service", "ok", f"Running, with {model}. The sensors are shown as it sees them.")
-    if status["rolled_back"]:
-        yield Finding("service", "warning", status["rolled_back"])
+    if status.rolled_back:
+        yield Finding("service", "warning", status.rolled_back)
     heard = overhear(lambda: _service_status(folder) or status)
-    yield from _check_sensors(system, heard, expected=bool(status["model"]))
+    yield from _check_sensors(system, heard, expected=bool(status.model))
 
 
 def _directly(
@@ -112,14 +112,15 @@ def _check_sensors(system: System, heard: Sequence[Health], expected: bool) -> I
     yield from check_streams(system, heard, expected)
 
 
-def _service_status(folder: Path) -> Reply | None:
+def _service_status(folder: Path) -> StatusReport | None:
     if (connection := control.connect(folder)) is None:
         return None
-    return last(control.ask(connection, Status()))
+    [status] = control.ask(connection, Status())
+    return None if isinstance(status, Working) else status
 
 
-def _holds_ports(system: System, status: Reply, settings: Sequence[SensorSetting]) -> bool:
-    held = {system.device(sensor["port"]) for sensor in status["sensors"] if sensor["port"]}
+def _holds_ports(system: System, status: StatusReport, settings: Sequence[SensorSetting]) -> bool:
+    held = {system.device(sensor.port) for sensor in status.sensors if sensor.port}
     return not settings or any(system.device(setting.port) in held for setting in settings)
 
 

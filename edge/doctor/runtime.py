@@ -8,7 +8,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from edge.doctor.finding import Finding
+from edge.protocol.delivery import Finding
 
 _FLASHED = "/opt/fieldelm"
 _TIMEOUT_S = 120

@@ -5,14 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
-import msgspec
-
 from edge.contract import Contract
-from edge.doctor.finding import Finding
 from edge.doctor.system import System
 from edge.engine.engine import FIRST_SAMPLE_S, Engine
 from edge.engine.health import Health
-from edge.service.protocol import Reply
+from edge.protocol.delivery import Finding
+from edge.protocol.live import StatusReport
 from edge.service.pump import Pump
 from edge.signals.faults import REPAIRED_KINDS
 from edge.signals.windows import STRETCH_S
@@ -80,9 +78,9 @@ def listen(
         return _until_clear(pump.health, sample_s, at_least_s)
 
 
-def overhear(status: Callable[[], Reply]) -> list[Health]:
+def overhear(status: Callable[[], StatusReport]) -> list[Health]:
     """Take the word of the service, which holds the ports. It may have only just started."""
-    return _until_clear(lambda: msgspec.convert(status()["sensors"], list[Health]), 0.0, 0.0)
+    return _until_clear(lambda: status().sensors, 0.0, 0.0)
 
 
 def _until_clear(ask: Callable[[], list[Health]], sample_s: float, waited_s: float) -> list[Health]:

@@ -5,9 +5,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from edge.doctor.finding import Finding
 from edge.doctor.system import System
 from edge.doctor.udev import UDEV_RULE_PATH, udev_rule
+from edge.protocol.delivery import Finding
 from firmware_bridge.sources.listing import PI_5_DEBUG_UART, PI_5_PINS_UART
 
 _BOOT_COMMAND_LINES = ("boot/firmware/cmdline.txt", "boot/cmdline.txt")

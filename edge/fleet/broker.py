@@ -15,7 +15,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from edge.fleet.topics import OFFLINE, ONLINE, Topics
-from edge.service.threads import supervised
+from edge.service.feed import supervised
 from firmware_bridge.errors import DeviceUnreachableError, UsageError
 
 PORTS = {"mqtt": 1883, "mqtts": 8883}

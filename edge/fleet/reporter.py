@@ -11,7 +11,6 @@ from typing import Any
 import msgspec
 from paho.mqtt.client import MQTTMessage
 
-from edge.config import Config
 from edge.engine.alarms import SCORED_FAULTS
 from edge.engine.health import Health
 from edge.engine.results import Alarm, Event, Notice, Outage, Window
@@ -32,10 +31,9 @@ from edge.fleet.topics import (
     checked_name,
 )
 from edge.fleet.updater import Fetcher, Updater
-from edge.service.feed import Feed, Listener
-from edge.service.protocol import Reply
+from edge.protocol.delivery import FleetStatus
+from edge.service.feed import Feed, Subscription, supervised
 from edge.service.service import Service
-from edge.service.threads import supervised
 
 STATUS_S = 0.5  # between looks for a change
 READINGS_S = 5.0
@@ -44,9 +42,14 @@ FINDING_SENSORS_S = 10.0
 
 
 @contextmanager
-def reporting(service: Service, config: Config) -> Iterator[None]:
+def reporting(
+    service: Service, url: str, name: str | None, group: str | None, key: str | None
+) -> Iterator[None]:
     """Enter this before the service starts, and leave it after it stops, to miss nothing."""
-    with service.feed.listen() as results, closing(Reporter(service, config, results)) as reporter:
+    with (
+        service.feed.subscribe() as results,
+        closing(Reporter(service, results, url, name, group, key)) as reporter,
+    ):
         service.reporters["fleet"] = reporter.summary
         yield
 
@@ -54,12 +57,20 @@ def reporting(service: Service, config: Config) -> Iterator[None]:
 class Reporter:
     """Publishes the device's status, readings and events, and starts what takes releases."""
 
-    def __init__(self, service: Service, config: Config, listener: Listener) -> None:
+    def __init__(
+        self,
+        service: Service,
+        listener: Subscription,
+        url: str,
+        name: str | None,
+        group: str | None,
+        fleet_key: str | None,
+    ) -> None:
         self._service, self._listener, self._began_at = service, listener, time.monotonic()
-        self._broker = broker = parse_broker(config.mqtt or "")
-        self._name = name = checked_name(config.name or _host_name(), "--name")
-        self._group = group = checked_name(config.group or DEFAULT_GROUP, "--group")
-        key = parse_key(config.fleet_key) if config.fleet_key else None
+        self._broker = broker = parse_broker(url)
+        self._name = name = checked_name(name or _host_name(), "--name")
+        self._group = group = checked_name(group or DEFAULT_GROUP, "--group")
+        key = parse_key(fleet_key) if fleet_key else None
         device, topics = service.device, broker.topics
         # It lasts, so that after a power cut the new connection replaces the dead one.
         self._instance = device.lasting("fleet_instance", lambda: secrets.token_hex(4))
@@ -67,7 +78,7 @@ class Reporter:
         availability = topics.device(name, "availability")
         self._connection = BrokerLink(broker, f"{name}-{self._instance}", availability, self._tell)
         self._client = client = self._connection.client
-        self._updater = Updater(device, service.call, group, key, self._tell)
+        self._updater = Updater(device, service.router.call, group, key, self._tell)
         self._fetcher = Fetcher(client, topics, group, self._updater, self._has_found_sensors)
         self._events = EventPublisher(client, topics, name, device.folder, self._tell)
         self._windows: list[Window] = []  # since the last readings
@@ -81,16 +92,16 @@ class Reporter:
         self._connection.open(self._greet)
         self._thread = supervised("fleet", self._run, self._stop)
 
-    def summary(self) -> Reply:
+    def summary(self) -> FleetStatus:
         """The fleet's part of the service's own status."""
-        return {
-            "broker": str(self._broker),
-            "name": self._name,
-            "group": self._group,
-            "connected": self._connection.is_up,
-            "problem": self._connection.problem,
-            "release": msgspec.to_builtins(self._updater.outcome),
-        }
+        return FleetStatus(
+            broker=str(self._broker),
+            name=self._name,
+            group=self._group,
+            connected=self._connection.is_up,
+            problem=self._connection.problem,
+            release=msgspec.to_builtins(self._updater.outcome),
+        )
 
     def close(self) -> None:
         self._fetcher.close()
@@ -156,9 +167,9 @@ class Reporter:
         problems = [f"{sensor.name}: {sensor.problem}" for sensor in sensors if sensor.problem]
         actions: Any = self._service.reporters.get("actions", list)()
         problems += [  # not their words, which may repeat what a program printed
-            f"The action {each['name']} has a problem; see 'fieldelm status' on the device."
+            f"The action {each.name} has a problem; see 'fieldelm status' on the device."
             for each in actions
-            if each["problem"]
+            if each.problem
         ]
         alarm = next((each for each in under_way if isinstance(each, Alarm)), None)
         return DeviceStatus(

@@ -19,8 +19,8 @@ from edge.device.folder import StoreError
 from edge.fleet.pieces import Download, Part
 from edge.fleet.release import Release, digest, verify
 from edge.fleet.topics import Outcome, Topics
-from edge.service.protocol import Call, Push
-from edge.service.threads import supervised
+from edge.protocol.lessons import Push, Swapped
+from edge.service.feed import supervised
 from firmware_bridge.errors import FieldelmError, ModelRefusedError
 
 RELEASE_FACT = "fleet_release"
@@ -41,7 +41,7 @@ class Updater:
     def __init__(
         self,
         device: Device,
-        call: Call,
+        call: Callable[[Push], Swapped],
         group: str,
         key: Ed25519PublicKey | None,
         tell: Callable[[str], None],
@@ -106,8 +106,8 @@ class Updater:
             outcome = replace(
                 refusal,
                 state="applied",
-                lessons_carried=reply["lessons_carried"],
-                lessons_unusable=len(reply["lessons_unusable"]),
+                lessons_carried=reply.lessons_carried,
+                lessons_unusable=len(reply.lessons_unusable),
             )
         self._handled = _Handled(self._signed.decode(), outcome)
         with suppress(StoreError):  # after a restart it is pushed again, which does no harm

@@ -6,10 +6,11 @@ import numpy as np
 
 from edge.arrays import Floats, Floats32
 from edge.device.teaching import TOLERATED
-from edge.history.moments import Reason, doubt
+from edge.history.moments import doubt
 from edge.model.anomaly import NearestReferences
 from edge.model.features import UNLEARNABLE, refuse_faults
 from edge.model.learner import Snapshot
+from edge.protocol.history import Reason
 from edge.signals.long_takes import lesson_places
 from edge.signals.signal import Signals
 from edge.signals.windows import Cutter

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from edge.history.appraisal import ClipWindows
 from edge.history.database import Database
-from edge.history.moments import Reason
+from edge.protocol.history import Reason
 
 FILE_NAME = "clips.sqlite"
 

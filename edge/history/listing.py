@@ -3,15 +3,16 @@
 import csv
 import re
 import time
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import IO, Any
 
+import msgspec
+from msgspec import Struct
+
+from edge.protocol.history import Entries, Entry, MinuteEntry
 from edge.signals.signal import Signals, joined
 from firmware_bridge.errors import UsageError
-
-Entry = dict[str, Any]
 
 _UNITS_S = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _AGO = re.compile(rf"(\d{{1,9}}(?:\.\d+)?) ?({'|'.join(_UNITS_S)})")
@@ -40,36 +41,60 @@ def parse_time(text: str, is_end: bool = False) -> float:
         ) from None
 
 
-def gathered(replies: Iterable[dict[str, Any]]) -> dict[str, Any]:
-    """The parts of an answer to ``History`` as one: its entries oldest first, and their counts."""
+class Count(Struct):
+    """How many entries of one type and label began on one day, and how long they lasted."""
+
+    day: str | None
+    type: str
+    label: str | None
+    count: int = 0
+    seconds: float = 0.0
+
+
+class Listing(Struct, frozen=True):
+    """A whole answer to ``History``, with its entries oldest first."""
+
+    entries: list[Entry]
+    counts: list[Count]
+    more: bool
+    problem: str | None
+
+
+def gathered(replies: Iterable[Entries]) -> Listing:
+    """Join the parts of an answer to ``History``."""
     parts = list(replies)
-    entries = [entry for part in reversed(parts) for entry in reversed(part["entries"])]
-    return parts[-1] | {"entries": entries, "counts": counts(entries)}
+    entries = [entry for part in reversed(parts) for entry in reversed(part.entries)]
+    return Listing(entries, _counts(entries), parts[-1].more, parts[-1].problem)
 
 
 def local(date: str) -> datetime:
+    """Give a device's date in this computer's time zone."""
     return datetime.fromisoformat(date).astimezone()
 
 
-def counts(entries: Iterable[Entry]) -> list[Entry]:
-    """How many began on each day, by type and label. A minute counts for each class in it."""
-    times, seconds = Counter[tuple[Any, ...]](), dict[tuple[Any, ...], float]()
+def _counts(entries: Iterable[Entry]) -> list[Count]:
+    """A minute counts for each class in it."""
+    counts: dict[tuple[str, str, str], Count] = {}
     for entry in entries:
-        day = local(entry["start"]).date().isoformat() if entry["start"] else None
-        for label, length in entry.get("classes", {entry["label"]: entry["seconds"]}).items():
-            key = day, entry["type"], label
-            times[key] += 1
-            seconds[key] = seconds.get(key, 0.0) + length
-    return [
-        {"day": day, "type": kind, "label": label, "count": times[day, kind, label]}
-        | {"seconds": round(seconds[day, kind, label], 1)}
-        for day, kind, label in sorted(times, key=lambda key: [part or "" for part in key])
-    ]
+        day = local(entry.start).date().isoformat() if entry.start else None
+        lengths = (
+            entry.classes.items()
+            if isinstance(entry, MinuteEntry)
+            else [(entry.label, entry.seconds)]
+        )
+        for label, seconds in lengths:
+            count = counts.setdefault(
+                (day or "", entry.type, label or ""), Count(day, entry.type, label)
+            )
+            count.count, count.seconds = count.count + 1, round(count.seconds + seconds, 3)
+    return [counts[key] for key in sorted(counts)]
 
 
-def write_csv(file: IO[str], rows: Sequence[Entry], first: Sequence[str] = _FIRST_COLUMNS) -> None:
+def write_csv(
+    file: IO[str], rows: Sequence[Entry | Count], first: Sequence[str] = _FIRST_COLUMNS
+) -> None:
     """Entries or counts, with local times and a column for the seconds in each class."""
-    flat = [_cells(row) for row in rows]
+    flat = [_cells(msgspec.to_builtins(row)) for row in rows]
     writer = csv.DictWriter(file, list(dict.fromkeys([*first, *(x for row in flat for x in row)])))
     writer.writeheader()
     writer.writerows(flat)
@@ -89,8 +114,8 @@ def part_of(signals: Signals, start_s: float, end_s: float) -> Signals:
     return part
 
 
-def _cells(row: Entry) -> Entry:
-    cells: Entry = {}
+def _cells(row: dict[str, Any]) -> dict[str, Any]:
+    cells: dict[str, Any] = {}
     for key, value in row.items():
         if key == "classes":
             cells |= {f"seconds in {label}": seconds for label, seconds in value.items()}

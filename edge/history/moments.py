@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass
 from heapq import nlargest
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,7 @@ from edge.arrays import Floats
 from edge.contract import WindowSpec
 from edge.engine.results import Alarm, Event, Window
 from edge.history.diary import Unknown
-
-Reason = Literal["unknown", "unsure", "alarm", "event"]
+from edge.protocol.history import Reason
 
 # A clip is so many windows long, within these bounds in seconds, and never under one window.
 CLIP_WINDOWS, SHORTEST_WINDOWS, LONGEST_S = 2.5, 1.25, 30.0

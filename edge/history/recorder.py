@@ -4,24 +4,26 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from edge.contract import WindowSpec
 from edge.device.device import Device
-from edge.engine.results import Notice, Result, Window
+from edge.engine.results import Result, Window
 from edge.history.appraisal import features_of
+from edge.history.archive import Archive, Present, new_clip_id
 from edge.history.clips import Clip
 from edge.history.clock import Clock
 from edge.history.database import DamagedHistoryError, HistoryError
 from edge.history.diary import LogWriter, Span, UnknownStretches
 from edge.history.moments import Chooser, Moment
 from edge.history.questions import Circumstances
-from edge.history.requests import Archive, Present, new_clip_id
 from edge.model.learner import Snapshot
-from edge.service.protocol import Erase, History, Reply, Request, Review
-from edge.service.threads import supervised
+from edge.protocol.base import Router
+from edge.protocol.history import Entries, Erase, Erased, History, HistoryStatus, Review
 from edge.signals.grid import EDGE
 from edge.signals.signal import Signals, joined
 
@@ -32,7 +34,6 @@ WRITE_EVERY_S, COUNT_EVERY_S = 45.0, 900.0
 CLIP_BYTES_A_DAY = 10_000_000  # so many may be saved up, too
 SAVED_FOR_THE_STRANGE = 4_000_000  # events and unsure moments leave this much of that
 MAX_CLIP_VALUES = 250_000  # a longer clip is shortened, but never to less than a window
-WAKE_S, STOP_WAIT_S = 0.5, 10.0
 _log = logging.getLogger(__name__)
 
 
@@ -47,14 +48,20 @@ class Recorder:
         clock: Clock | None = None,
     ) -> None:
         self._device, self._between, self._limit_bytes = device, between, limit_bytes
-        self._clock, self._memory, self._diary = clock or Clock(), Archive(device), LogWriter()
+        self._clock, self._archive, self._writer = clock or Clock(), Archive(device), LogWriter()
         self._turn = threading.RLock()
         self._watching: tuple[WindowSpec, UnknownStretches, Chooser] | None = None
         self._problems: dict[str, str] = {}  # by file
         self._written_at, self._counted_at = -math.inf, 0.0
         self._allowance, self._allowed_at = float(CLIP_BYTES_A_DAY), 0.0
 
-    def add(self, result: Result) -> None:
+    def hear(self, results: Sequence[Result]) -> None:
+        """Note the results, and write what is due."""
+        for result in results:
+            self._add(result)
+        self._write_if_due()
+
+    def _add(self, result: Result) -> None:
         if result.type == "notice" or (model := self._device.view.model) is None:
             return
         with self._turn:
@@ -69,14 +76,14 @@ class Recorder:
                 moments += self._add_span(result, now)
         self._keep(moments, model)
 
-    def write_if_due(self) -> None:
+    def _write_if_due(self) -> None:
         now = self._clock.elapsed()
         if now - self._written_at >= WRITE_EVERY_S:
             self._write()
         if now - self._counted_at >= COUNT_EVERY_S:
             self._counted_at = now
             with self._noting("clips"):
-                self._memory.questions.save_counts()
+                self._archive.questions.save_counts()
 
     def close(self) -> None:
         with self._turn:
@@ -84,23 +91,36 @@ class Recorder:
         self._write()
         if model := self._device.view.model:
             self._keep(moments, model)
-        with closing(self._memory), self._noting("clips"):
-            self._memory.questions.save_counts()
+        with closing(self._archive), self._noting("clips"):
+            self._archive.questions.save_counts()
 
-    def answer(self, request: Request) -> Iterator[Reply]:
-        with self._turn:
-            if isinstance(request, History):
-                self._write()
-            if isinstance(request, Erase) and request.log:
-                self._diary.forget()
-            present = Present(self._clock.elapsed(), self._diary.under_way())
-        for reply in self._memory.answer(request, present):
-            tells = isinstance(request, History | Review)
-            yield reply | {"problem": self.status()["problem"]} if tells else reply
+    def add_handlers(self, router: Router) -> None:
+        """Have a router send the history's requests here."""
+        self._archive.add_handlers(router)
+        router.add(History, self._history)
+        router.add(
+            Review,
+            lambda asked: replace(self._archive.review(asked), problem=self.status().problem),
+        )
+        router.add(Erase, self._erase)
 
-    def status(self) -> Reply:
+    def status(self) -> HistoryStatus:
+        """Give the history's part of the status."""
         problem = next(iter(dict(self._problems).values()), None)
-        return {"clips": self._memory.keeps_clips, "problem": problem}
+        return HistoryStatus(self._archive.keeps_clips, problem)
+
+    def _history(self, request: History) -> Iterator[Entries]:
+        with self._turn:
+            self._write()
+            present = Present(self._clock.elapsed(), self._writer.under_way())
+        for part in self._archive.history(request, present):
+            yield replace(part, problem=self.status().problem)
+
+    def _erase(self, request: Erase) -> Erased:
+        with self._turn:
+            if request.log:
+                self._writer.forget()
+        return self._archive.erase(request)
 
     def _add_window(
         self,
@@ -110,12 +130,12 @@ class Recorder:
         stretches: UnknownStretches,
         chooser: Chooser,
     ) -> list[Moment]:
-        self._diary.add_window(window, spec.hop_s, now)
+        self._writer.add_window(window, spec.hop_s, now)
         moments = [x for span in stretches.feed(window) for x in self._add_span(span, now)]
         return moments + chooser.add_window(window)
 
     def _add_span(self, span: Span, now: float) -> list[Moment]:
-        self._diary.add_span(span, now)
+        self._writer.add_span(span, now)
         return self._watching[2].add_span(span) if self._watching and span.type != "outage" else []
 
     def _finish(self) -> list[Moment]:
@@ -131,17 +151,17 @@ class Recorder:
     def _write(self) -> None:
         with self._turn, self._noting("log"):
             self._written_at = now = self._clock.elapsed()
-            entries = self._diary.unwritten(now)
-            self._memory.log.write(entries, now, self._clock.dating(), self._limit_bytes // 2)
-            self._diary.mark_written()
+            entries = self._writer.unwritten(now)
+            self._archive.log.write(entries, now, self._clock.dating(), self._limit_bytes // 2)
+            self._writer.mark_written()
 
     def _keep(self, moments: list[Moment], model: Snapshot) -> None:
-        memory = self._memory
+        archive = self._archive
         for moment in moments:
-            with memory.questions.turn, self._noting("clips"):
-                if memory.keeps_clips and (signals := self._samples(moment, model)):
+            with archive.questions.turn, self._noting("clips"):
+                if archive.keeps_clips and (signals := self._samples(moment, model)):
                     clip, occasion = self._clip(moment, signals), self._occasion(moment, model)
-                    self._allowance -= memory.questions.offer(clip, signals, occasion)
+                    self._allowance -= archive.questions.offer(clip, signals, occasion)
 
     def _samples(self, moment: Moment, model: Snapshot) -> Signals:
         contract, length = model.manifest.contract, moment.end - moment.start
@@ -160,13 +180,13 @@ class Recorder:
         return joined([signals])
 
     def _clip(self, moment: Moment, signals: Signals) -> Clip:
-        run = self._memory.log.run_key
+        run = self._archive.log.run_key
         return Clip(
             id=new_clip_id(),
             reason=moment.reason,
             seconds=round(max(signal.seconds for signal in signals.values()), 3),
             run=run,
-            start=self._diary.arrivals.elapsed_at(moment.start),
+            start=self._writer.arrivals.elapsed_at(moment.start),
             label=moment.label,
             change=moment.change,
             stretch=None if moment.began is None else (run, moment.began),
@@ -177,7 +197,7 @@ class Recorder:
         earned = CLIP_BYTES_A_DAY * (now - self._allowed_at) / 86_400
         self._allowance, self._allowed_at = min(CLIP_BYTES_A_DAY, self._allowance + earned), now
         allowance = self._allowance - (SAVED_FOR_THE_STRANGE if moment.began is None else 0)
-        answered = self._memory.answered()
+        answered = self._archive.answered()
         return Circumstances(model, answered, time.time(), self._limit_bytes // 2, allowance)
 
     @contextmanager
@@ -199,23 +219,7 @@ class Recorder:
 def recording(service: "Service", limit_mb: int) -> Iterator[None]:
     """Keep the service's history. Leave this once the service has ended what was under way."""
     recorder = Recorder(service.device, service.between, limit_mb * 1_000_000)
-    stop = threading.Event()
-
-    def work() -> None:
-        while not stop.is_set():
-            recorder.write_if_due()
-            if result := listener.get(WAKE_S):
-                recorder.add(result)
-        for result in listener.drain():
-            recorder.add(result)
-        recorder.close()
-
-    with service.feed.listen() as listener:
-        service.history, service.reporters["history"] = recorder.answer, recorder.status
-        thread = supervised("history", work, stop)
-        try:
-            yield
-        finally:
-            stop.set()
-            listener.offer(Notice("The service has stopped."))  # which ends the wait
-            thread.join(STOP_WAIT_S)
+    recorder.add_handlers(service.router)
+    service.reporters["history"] = recorder.status
+    with service.feed.attach("history", recorder):
+        yield

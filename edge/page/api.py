@@ -4,7 +4,7 @@ import hmac
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from flask import Flask, Response, abort, request
@@ -12,26 +12,20 @@ from msgspec import Meta, Struct
 from werkzeug.exceptions import HTTPException
 
 from edge.model.lesson import unpack_signals
-from edge.service.pictures import replay_of
-from edge.service.protocol import (
-    Call,
-    Cancel,
-    Clip,
+from edge.protocol.base import Request, Target
+from edge.protocol.history import (
+    ClipSamples,
     Dismiss,
+    EntryType,
     Erase,
+    GetClip,
     History,
-    Hold,
     KeepClips,
-    Lessons,
-    Live,
-    Reply,
-    Request,
     Review,
-    Rollback,
-    Status,
-    Teach,
-    Undo,
 )
+from edge.protocol.lessons import Lessons, Rollback, Teach, Undo, source_of
+from edge.protocol.live import Cancel, Hold, Live, Status
+from edge.service.pictures import replay_of
 from firmware_bridge.errors import DeviceUnreachableError, FieldelmError, UsageError
 
 MAX_CHANGES_AT_ONCE = 3  # a change can take long, and must leave threads for those who watch
@@ -63,8 +57,6 @@ class _TeachBody(Struct, forbid_unknown_fields=True):
     ticket: _Ticket | None = None
 
     def __post_init__(self) -> None:
-        if sum(source is not None for source in (self.last, self.next, self.span or self.clip)) > 1:
-            raise ValueError("Give only one of `last`, `next`, and `span` or `clip`")
         if self.span and self.span[0] >= self.span[1]:
             raise ValueError("A `span` must end after it starts")
 
@@ -76,14 +68,15 @@ class _IdBody(Struct, forbid_unknown_fields=True):
 class _HistoryQuery(Struct):
     since: _Date | None = None
     until: _Date | None = None
-    type: Literal["event", "alarm", "unknown", "outage", "minute"] | None = None
+    type: EntryType | None = None
     label: str | None = None
     limit: Annotated[int, Meta(ge=1, le=MAX_ENTRIES)] = MAX_ENTRIES
     step_s: Annotated[float, Meta(ge=1, le=1e9)] | None = None
     now: _Date | None = None
 
 
-def create_app(call: Call, token: Callable[[], str]) -> Flask:
+def create_app(target: Target, token: Callable[[], str]) -> Flask:
+    """Make the page's app, which asks ``target`` and admits whoever has the token."""
     app = Flask(__name__)
     app.before_request(lambda: _admit(token()))
     app.after_request(_with_headers)
@@ -91,26 +84,28 @@ def create_app(call: Call, token: Callable[[], str]) -> Flask:
     app.register_error_handler(HTTPException, _explain_refusal)
     seats = threading.Semaphore(MAX_CHANGES_AT_ONCE)
 
-    def change(asked: Request) -> Response:
+    def change(asked: Request[Any]) -> Response:
         if not seats.acquire(blocking=False):
             abort(429, "The device is busy with other changes. Try again in a moment.")
         try:
-            return _json(call(asked))
+            return _json(target.call(asked))
         finally:
             seats.release()
 
     app.add_url_rule("/", "page", lambda: app.send_static_file("index.html"))
-    app.add_url_rule("/api/status", "status", lambda: _json(call(Status())))
-    app.add_url_rule("/api/live", "live", lambda: _json(call(Live())))
-    app.add_url_rule("/api/lessons", "lessons", lambda: _json(call(Lessons())))
+    app.add_url_rule("/api/status", "status", lambda: _json(target.call(Status())))
+    app.add_url_rule("/api/live", "live", lambda: _json(target.call(Live())))
+    app.add_url_rule("/api/lessons", "lessons", lambda: _json(target.call(Lessons())))
     app.post("/api/teach", endpoint="teach")(lambda: change(_teach(_body(_TeachBody))))
     app.post("/api/undo", endpoint="undo")(lambda: change(Undo(_body(_IdBody).id)))
     app.post("/api/rollback", endpoint="rollback")(lambda: change(_body(Rollback)))
     app.post("/api/hold", endpoint="hold")(lambda: change(_body(Hold)))
-    app.post("/api/cancel", endpoint="cancel")(lambda: _json(call(_body(Cancel))))
-    app.add_url_rule("/api/history", "history", lambda: _json(call(_history())))
-    app.add_url_rule("/api/review", "review", lambda: _json(call(Review())))
-    app.add_url_rule("/api/clips/<prefix>", "clip", lambda prefix: _replay(call(Clip(prefix))))
+    app.post("/api/cancel", endpoint="cancel")(lambda: _json(target.call(_body(Cancel))))
+    app.add_url_rule("/api/history", "history", lambda: _json(target.call(_history())))
+    app.add_url_rule("/api/review", "review", lambda: _json(target.call(Review())))
+    app.add_url_rule(
+        "/api/clips/<prefix>", "clip", lambda prefix: _replay(target.call(GetClip(prefix)))
+    )
     app.post("/api/dismiss", endpoint="dismiss")(lambda: change(Dismiss(_body(_IdBody).id)))
     app.post("/api/keep-clips", endpoint="keep")(lambda: change(_body(KeepClips)))
     app.post("/api/erase-clips", endpoint="erase")(lambda: change(Erase()))
@@ -137,7 +132,8 @@ def _body(kind: type[T]) -> T:
 
 
 def _teach(body: _TeachBody) -> Teach:
-    return Teach(**msgspec.structs.asdict(body))
+    source = source_of(body.last, body.next, body.span, body.clip)
+    return Teach(body.label, source, body.new, ticket=body.ticket)
 
 
 def _history() -> History:
@@ -149,9 +145,9 @@ def _history() -> History:
     return History(types=tuple(filter(None, [fields.pop("type")])), **fields)
 
 
-def _replay(clip: Reply) -> Response:
-    sensors = replay_of(unpack_signals(clip.pop("samples")))
-    return _json(clip | {"sensors": sensors})
+def _replay(clip: ClipSamples) -> Response:
+    sensors = replay_of(unpack_signals(clip.samples))
+    return _json(msgspec.structs.asdict(clip.facts) | {"sensors": sensors})
 
 
 def _json(content: object, status: int = 200) -> Response:

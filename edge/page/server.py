@@ -13,7 +13,8 @@ from waitress.server import create_server
 
 from edge.page.address import bind, reachable_at
 from edge.page.api import MAX_CHANGES_AT_ONCE, create_app
-from edge.service.protocol import Call, PageLinks, Reply
+from edge.protocol.base import Target
+from edge.protocol.live import Links, PageLinks
 
 if TYPE_CHECKING:
     from edge.service.service import Service
@@ -44,14 +45,14 @@ def new_token() -> str:
 
 
 @contextmanager
-def serving_page(listen: str, call: Call, token: str) -> Iterator[Page]:
+def serving_page(listen: str, target: Target, token: str) -> Iterator[Page]:
     logging.getLogger("waitress").setLevel(logging.ERROR)  # it warns whenever a request waits
     mimetypes.add_type("text/javascript", ".js")  # the Windows registry may say otherwise
     channels: dict[int, Any] = {}
     with bind(listen) as socket:
         host, port, *_ = socket.getsockname()
         page = Page(host, port, token)
-        app = create_app(call, lambda: page.token)
+        app = create_app(target, lambda: page.token)
         server: Any = create_server(app, channels, sockets=[socket], ident="fieldelm", **_LIMITS)
         thread = threading.Thread(target=server.run, name="page", daemon=True)
         thread.start()
@@ -64,15 +65,17 @@ def serving_page(listen: str, call: Call, token: str) -> Iterator[Page]:
 
 
 @contextmanager
-def page_of(service: "Service", listen: str) -> Iterator[Page]:
+def page_of(service: "Service", listen: str, first_token: str | None) -> Iterator[Page]:
     """The service's own page. Its token is stored, so that a bookmark outlives a restart."""
 
-    def links(request: PageLinks) -> Iterator[Reply]:
+    def links(request: PageLinks) -> Links:
         if request.renew:
             service.device.set_fact(TOKEN_FACT, token := new_token())
             page.token = token
-        yield {"links": page.links()}
+        return Links(page.links())
 
-    with serving_page(listen, service.call, service.device.lasting(TOKEN_FACT, new_token)) as page:
-        service.handlers[PageLinks] = links
+    with serving_page(
+        listen, service.router, service.device.lasting(TOKEN_FACT, new_token)
+    ) as page:
+        service.router.add(PageLinks, links)
         yield page

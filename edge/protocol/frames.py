@@ -1,116 +1,222 @@
-"""How requests and answers travel: each is a frame of a 4-byte length and MessagePack."""
+"""How requests and replies travel, over the Unix socket or through SSH.
 
+Each message is a frame of a 4-byte length and MessagePack. A request's file follows its frame, as
+plain bytes. Its replies carry its number, and so does the ending that follows them, so that several
+requests can be under way on one connection.
+"""
+
+import functools
 import io
 import logging
+import operator
 import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO, Any, TypeVar, get_args
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from edge.service.protocol import Answer, CutOffError, Envelope, Push, Reply, Request
-from firmware_bridge.errors import FieldelmError, ModelRefusedError
+from edge.protocol import delivery, history, lessons, live
+from edge.protocol.base import R, Request, Working
+from firmware_bridge.errors import (
+    DeviceUnreachableError,
+    FieldelmError,
+    ModelRefusedError,
+    UsageError,
+)
 
-MAX_FRAME_BYTES = 260_000_000  # the largest model file, and a little
-SPOOLED_BYTES = 1 << 20  # a larger push waits in a file
-_MODEL_KEY, _NO_BYTES, _MANY_BYTES = b"\xa5model", b"\xc4\x00", b"\xc6"  # in MessagePack
+VERSION = 2  # raise it whenever a request or a reply changes so that the other end would misread it
+MAX_BYTES = 260_000_000  # of a frame or a file: the largest model file, and a little
+PIECE_BYTES = 1 << 20  # a larger file waits on the disk
 
-Stream = IO[bytes] | io.BufferedIOBase
+# The table of requests: each kind, and the type of its reply
+REPLY_TYPES: dict[type, Any] = {
+    kind: get_args(kind.__orig_bases__[0])[0]  # type: ignore[attr-defined]
+    for module in (delivery, history, lessons, live)
+    for kind in vars(module).values()
+    if isinstance(kind, type) and issubclass(kind, Request) and kind.__module__ == module.__name__
+}
+
+Pipe = IO[bytes] | io.BufferedIOBase
 T = TypeVar("T")
+_ANY_REQUEST: Any = functools.reduce(operator.or_, REPLY_TYPES)
+_ERRORS = {kind.exit_code: kind for kind in (UsageError, DeviceUnreachableError, ModelRefusedError)}
+_NOTHING = Raw(b"\xc0")  # nil
 _log = logging.getLogger(__name__)
 
 
-def send(stream: Stream, message: Struct) -> None:
-    request = message.request if isinstance(message, Envelope) else None
-    if isinstance(request, Push) and not isinstance(file := request.model, bytes):
-        empty = msgspec.msgpack.encode(replace(message, request=replace(request, model=b"")))
-        head, _, tail = empty.partition(_MODEL_KEY + _NO_BYTES)
-        size = file.seek(0, os.SEEK_END)
-        head += _MODEL_KEY + _MANY_BYTES + size.to_bytes(4)
-        stream.write((len(head) + size + len(tail)).to_bytes(4) + head)
-        file.seek(0)
-        shutil.copyfileobj(file, stream)
-        stream.write(tail)
-    else:
-        content = msgspec.msgpack.encode(message)
-        stream.write(len(content).to_bytes(4))
-        stream.write(content)
-    stream.flush()
+class CutOffError(DeviceUnreachableError):
+    """The connection ended before the answer did."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The connection to the device was cut. A change is made whole or not at all: "
+            "see 'fieldelm status', and try again if need be.",
+            "cut_off",
+        )
 
 
-def receive(stream: Stream, kind: type[T]) -> T:
-    return _decoded(_read(stream, _frame_size(stream)), kind)
+class Asked(Struct, frozen=True):
+    """A request, as the device gets it."""
+
+    request: Request[Any]
+    state: str | None = None  # for the relay: a state folder other than the default
+    number: int = 0
 
 
-def receive_request(stream: Stream) -> Envelope:
-    """The next request. The model of a large push is an open file, which is gone once closed."""
-    size = _frame_size(stream)
-    start = _read(stream, min(size, SPOOLED_BYTES))
-    at = start.find(_MODEL_KEY + _MANY_BYTES, 0, 32)
-    if at < 0 or size == len(start):
-        return _decoded(start + _read(stream, size - len(start)), Envelope)
-    head, length = start[:at], int.from_bytes(start[at + 7 : at + 11])
-    with ExitStack() as stack:
-        file = stack.enter_context(_spool())
-        _keep(file, start[at + 11 :])
-        for done in range(len(start), size, SPOOLED_BYTES):
-            _keep(file, _read(stream, min(SPOOLED_BYTES, size - done)))
-        file.seek(length)
-        envelope = _decoded(head + _MODEL_KEY + _NO_BYTES + file.read(SPOOLED_BYTES), Envelope)
-        if not isinstance(envelope.request, Push):
-            return envelope
-        file.truncate(length)
-        stack.pop_all()
-    return replace(envelope, request=replace(envelope.request, model=file))
+class _Envelope(Struct, frozen=True):
+    version: int = 1
+    number: int = 0
+    state: str | None = None
+    body: Raw = _NOTHING
+    file_bytes: int = 0
+
+
+class Answer(Struct, omit_defaults=True):
+    """A reply, a sign of life or, with neither, the ending."""
+
+    version: int = 1
+    number: int = 0
+    reply: Raw = _NOTHING
+    working: Working | None = None
+    error: str | None = None
+    exit_code: int = 0
+    kind: str | None = None
+
+    @classmethod
+    def failed(cls, error: FieldelmError, number: int = 0) -> "Answer":
+        """Make the ending of a request that failed."""
+        return cls(VERSION, number, error=str(error), exit_code=error.exit_code, kind=error.kind)
+
+    @property
+    def failure(self) -> FieldelmError | None:
+        """The error that it carries, if it does."""
+        error = _ERRORS.get(self.exit_code, FieldelmError)
+        return None if self.error is None else error(self.error, self.kind)
+
+
+def send_request(pipe: Pipe, asked: Asked) -> None:
+    """Write a request, and then its file."""
+    request, file = asked.request, io.BytesIO()
+    if field := request.file_field:
+        content, request = getattr(request, field), replace(request, **{field: b""})
+        file = io.BytesIO(content) if isinstance(content, bytes) else content
+    body, size = Raw(msgspec.msgpack.encode(request)), file.seek(0, os.SEEK_END)
+    send(pipe, _Envelope(VERSION, asked.number, asked.state, body, size))
+    file.seek(0)
+    shutil.copyfileobj(file, pipe)
+    pipe.flush()
+
+
+def receive_request(pipe: Pipe) -> Asked:
+    """Read the next request. Answer it inside ``finishing``, which closes its file."""
+    envelope = _receive(pipe, _Envelope)
+    if envelope.version != VERSION:
+        raise _mismatch(host=envelope.version, device=VERSION)
+    request: Request[Any] = _decoded(envelope.body, _ANY_REQUEST)
+    if request.file_field:
+        request = replace(request, **{request.file_field: _spooled(pipe, envelope.file_bytes)})
+    return Asked(request, envelope.state, envelope.number)
 
 
 @contextmanager
-def finishing(request: Request) -> Iterator[None]:
-    """Close a push's file once the request has been answered."""
-    try:
+def finishing(request: Request[Any]) -> Iterator[None]:
+    """Close a received request's file once it has been answered."""
+    with ExitStack() as stack:
+        if request.file_field:
+            stack.enter_context(getattr(request, request.file_field))
         yield
-    finally:
-        if isinstance(request, Push) and not isinstance(request.model, bytes):
-            request.model.close()
 
 
-def _spool() -> IO[bytes]:
-    on_disk = Path("/var/tmp")  # /tmp may be in memory
+def answers_to(number: int, replies: Iterable[object]) -> Iterator[Answer]:
+    """Give a request's replies as they are sent, with the ending that says how it went."""
     try:
-        return tempfile.TemporaryFile(dir=on_disk if os.access(on_disk, os.W_OK) else None)
-    except OSError as error:
-        raise _no_room(error) from error
+        for reply in replies:
+            if isinstance(reply, Working):
+                yield Answer(VERSION, number, working=reply)
+            else:
+                yield Answer(VERSION, number, Raw(msgspec.msgpack.encode(reply)))
+    except FieldelmError as error:
+        yield Answer.failed(error, number)
+    except Exception as error:
+        _log.exception("A request failed.")
+        yield Answer.failed(FieldelmError(f"The device failed: {error!r}. See its log."), number)
+    else:
+        yield Answer(VERSION, number)
 
 
-def _keep(file: IO[bytes], piece: bytes) -> None:
-    try:
-        file.write(piece)
-        file.flush()
-    except OSError as error:
-        raise _no_room(error) from error
+def receive_answers(pipe: Pipe) -> Iterator[Answer]:
+    """Read answers until the connection is cut, which raises CutOffError."""
+    while (answer := _receive(pipe, Answer)).version == VERSION:
+        yield answer
+    raise _mismatch(host=VERSION, device=answer.version)
 
 
-def _no_room(error: OSError) -> FieldelmError:
+def replies_in(answers: Iterable[Answer], request: Request[R]) -> Iterator[R | Working]:
+    """Give the replies that one request's answers hold, and raise the error that ends them."""
+    for answer in answers:
+        if error := answer.failure:
+            raise error
+        if answer.working:
+            yield answer.working
+        elif answer.reply == _NOTHING:
+            return
+        else:
+            yield _decoded(answer.reply, REPLY_TYPES[type(request)])
+
+
+def send(pipe: Pipe, message: Struct) -> None:
+    """Write one frame."""
+    content = msgspec.msgpack.encode(message)
+    pipe.write(len(content).to_bytes(4))
+    pipe.write(content)
+    pipe.flush()
+
+
+def _mismatch(host: int, device: int) -> FieldelmError:
+    if device < host:
+        return FieldelmError(
+            "The device runs an older fieldelm than this computer. Upgrade it with 'fieldelm flash "
+            "HOST', which keeps its lessons. If it is this computer, restart its service.",
+            "old_device",
+        )
     return FieldelmError(
-        f"The device cannot take the model in: {error.strerror}. Nothing was changed. Check that "
-        "the disk is not full or read-only."
+        "The device runs a newer fieldelm than this computer. Upgrade fieldelm here.", "old_host"
     )
 
 
-def _frame_size(stream: Stream) -> int:
-    size = int.from_bytes(_read(stream, 4))
-    if size > MAX_FRAME_BYTES:
+def _receive(pipe: Pipe, kind: type[T]) -> T:
+    return _decoded(_read(pipe, _checked_size(int.from_bytes(_read(pipe, 4)))), kind)
+
+
+def _spooled(pipe: Pipe, size: int) -> IO[bytes]:
+    folder = "/var/tmp" if os.access("/var/tmp", os.W_OK) else None  # /tmp may be in memory
+    with ExitStack() as stack:
+        file = stack.enter_context(tempfile.SpooledTemporaryFile(PIECE_BYTES, dir=folder))
+        try:
+            for done in range(0, _checked_size(size), PIECE_BYTES):
+                file.write(_read(pipe, min(PIECE_BYTES, size - done)))
+            file.seek(0)
+        except OSError as error:
+            raise FieldelmError(
+                f"The device cannot take the file in: {error.strerror}. Nothing was changed. Check "
+                "that the disk is not full or read-only."
+            ) from error
+        stack.pop_all()
+    return file
+
+
+def _checked_size(size: int) -> int:
+    if size > MAX_BYTES:
         raise ModelRefusedError(f"A message of {size / 1e6:,.0f} MB is too large for a device.")
     return size
 
 
-def _decoded(content: bytes, kind: type[T]) -> T:
+def _decoded(content: bytes | Raw, kind: type[T]) -> T:
     try:
         return msgspec.msgpack.decode(content, type=kind)
     except (msgspec.DecodeError, RecursionError) as error:
@@ -119,30 +225,9 @@ def _decoded(content: bytes, kind: type[T]) -> T:
         ) from error
 
 
-def answers_to(number: int, replies: Iterable[Reply]) -> Iterator[Answer]:
-    """A request's replies as they are sent, with the ending that says how it went."""
+def _read(pipe: Pipe, size: int) -> bytes:
     try:
-        for reply in replies:
-            yield Answer(reply, number=number)
-    except FieldelmError as error:
-        yield Answer.of(error, number)
-    except Exception as error:
-        _log.exception("A request failed.")
-        yield Answer.of(FieldelmError(f"The device failed: {error!r}. See its log."), number)
-    else:
-        yield Answer(number=number)
-
-
-def receive_replies(stream: Stream) -> Iterator[Reply]:
-    while (answer := receive(stream, Answer)).reply is not None:
-        yield answer.reply
-    if error := answer.failure:
-        raise error
-
-
-def _read(stream: Stream, size: int) -> bytes:
-    try:
-        content = stream.read(size)
+        content = pipe.read(size)
     except OSError as error:
         raise CutOffError from error
     if len(content) < size:

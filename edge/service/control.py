@@ -4,22 +4,29 @@ import os
 import socket
 import struct
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from edge.device.folder import is_read_only, no_permission, share, shared_mode
-from edge.protocol.frames import answers_to, finishing, receive_replies, receive_request, send
-from edge.service.protocol import Envelope, Reply, Request
-from edge.service.threads import supervised
+from edge.protocol.base import R, Request, Target, Working
+from edge.protocol.frames import (
+    Asked,
+    answers_to,
+    finishing,
+    receive_answers,
+    receive_request,
+    replies_in,
+    send,
+    send_request,
+)
+from edge.service.feed import supervised
 
 SOCKET_NAME = "service.sock"
 LONGEST_ADDRESS = 100
 MAX_CLIENTS = 32
 CLIENT_TIMEOUT_S = 60.0
 ANSWER_WAIT_S = 900.0  # relearning every lesson on a small Pi can take minutes
-
-Answerer = Callable[[Request], Iterator[Reply]]
 
 
 def connect(folder: Path) -> socket.socket | None:
@@ -44,22 +51,24 @@ def connect(folder: Path) -> socket.socket | None:
 
 
 def is_serving(folder: Path) -> bool:
+    """Whether a service is running on a folder."""
     if connection := connect(folder):
         connection.close()
     return connection is not None
 
 
-def ask(connection: socket.socket, request: Request) -> Iterator[Reply]:
+def ask(connection: socket.socket, request: Request[R]) -> Iterator[R | Working]:
+    """Send one request, and give its replies."""
     connection.settimeout(ANSWER_WAIT_S)
     with connection, connection.makefile("rb") as incoming:
         with suppress(OSError), connection.makefile("wb") as outgoing:
-            send(outgoing, Envelope(request))
-        yield from receive_replies(incoming)
+            send_request(outgoing, Asked(request))
+        yield from replies_in(receive_answers(incoming), request)
 
 
 @contextmanager
-def serving(folder: Path, answer: Answerer) -> Iterator[None]:
-    """Call this with the folder's lock held: any socket found there is then a dead one's."""
+def serving(folder: Path, target: Target) -> Iterator[None]:
+    """Answer on the folder's socket. Hold its lock, so that any socket found is a dead one's."""
     if not hasattr(socket, "AF_UNIX"):
         yield
         return
@@ -75,7 +84,7 @@ def serving(folder: Path, answer: Answerer) -> Iterator[None]:
         server.listen(MAX_CLIENTS)
         closed, guarded = threading.Event(), folder if is_spare else None
         stack.callback(closed.set)
-        supervised("control", lambda: _accept(server, answer, closed, guarded), closed)
+        supervised("control", lambda: _accept(server, target, closed, guarded), closed)
         yield
 
 
@@ -101,7 +110,7 @@ def _is_trusted(peer: socket.socket, folder: Path) -> bool:
 
 
 def _accept(
-    server: socket.socket, answer: Answerer, closed: threading.Event, guarded: Path | None
+    server: socket.socket, target: Target, closed: threading.Event, guarded: Path | None
 ) -> None:
     seats = threading.Semaphore(MAX_CLIENTS)
     while seats.acquire():
@@ -115,16 +124,16 @@ def _accept(
             client.close()
             seats.release()
             continue
-        threading.Thread(target=_serve, args=(client, answer, seats), daemon=True).start()
+        threading.Thread(target=_serve, args=(client, target, seats), daemon=True).start()
 
 
-def _serve(client: socket.socket, answer: Answerer, seats: threading.Semaphore) -> None:
+def _serve(client: socket.socket, target: Target, seats: threading.Semaphore) -> None:
     client.settimeout(CLIENT_TIMEOUT_S)
 
-    def replies() -> Iterator[Reply]:
+    def replies() -> Iterator[object]:
         request = receive_request(stream).request
         with finishing(request):
-            yield from answer(request)
+            yield from target.ask(request)
 
     try:
         with suppress(OSError), client, client.makefile("rwb") as stream:

@@ -4,14 +4,14 @@ import uuid
 from dataclasses import replace
 
 import numpy as np
-from msgspec import to_builtins
+from msgspec import structs
 
 from edge.contract import WindowSpec
 from edge.inputs.sensor import Sensor
 from edge.model.learner import Snapshot
+from edge.protocol.live import LiveView, Picture
 from edge.service.feed import Feed
 from edge.service.pictures import traces_of
-from edge.service.protocol import Reply
 from edge.service.pump import Pump
 from edge.service.teaching import usual_seconds
 from firmware_bridge.layout import UNSPECIFIED, Layout
@@ -20,28 +20,27 @@ TRACE_S = 5.0
 RUN = uuid.uuid4().hex[:8]  # stream time starts anew with each process
 
 
-def live_view(pump: Pump, feed: Feed, model: Snapshot | None) -> Reply:
-    """The newest samples of each live sensor, the latest window, and what is under way."""
+def live_view(pump: Pump, feed: Feed, model: Snapshot | None, taught: dict[str, str]) -> LiveView:
+    """Give the newest samples of each live sensor, the latest window, and what is under way."""
     manifest = model.manifest if model else None
     expected = {x.name: x.layout for x in manifest.contract.sensors} if manifest else {}
     with pump.lock:
         live = pump.live()
         heard = [sensor for sensor in pump.engine.inputs.sensors.values() if sensor.rate_hz]
-        return {
-            "run": RUN,
-            "time": min((sensor.end for sensor in live.values() or heard), default=None),
-            "now": pump.engine.inputs.stream_time(),
-            "kept_from": max((sensor.buffer.oldest_s for sensor in heard), default=None),
-            "lesson_s": usual_seconds(manifest.contract.window) if manifest else None,
-            "normal": manifest.anomaly.normal if manifest and manifest.anomaly else [],
-            "latest": to_builtins(feed.latest),
-            "events": to_builtins(list(feed.events)),
-            "alarm": next((to_builtins(x) for x in feed.under_way if x.type == "alarm"), None),
-            "unknown": _unknown_span(feed, manifest.contract.window) if manifest else None,
-            "sensors": [
-                {"name": x.name} | _picture(x, expected.get(x.name)) for x in live.values()
-            ],
-        }
+        return LiveView(
+            run=RUN,
+            time=min((sensor.end for sensor in live.values() or heard), default=None),
+            now=pump.engine.inputs.stream_time(),
+            kept_from=max((sensor.buffer.oldest_s for sensor in heard), default=None),
+            lesson_s=usual_seconds(manifest.contract.window) if manifest else None,
+            normal=manifest.anomaly.normal if manifest and manifest.anomaly else (),
+            latest=feed.latest,
+            events=list(feed.events),
+            alarm=next((x for x in feed.under_way if x.type == "alarm"), None),
+            unknown=_unknown_span(feed, manifest.contract.window) if manifest else None,
+            sensors=[_picture(x, expected.get(x.name)) for x in live.values()],
+            taught=taught,
+        )
 
 
 def _unknown_span(feed: Feed, window: WindowSpec) -> tuple[float, float] | None:
@@ -52,12 +51,14 @@ def _unknown_span(feed: Feed, window: WindowSpec) -> tuple[float, float] | None:
     return first - seconds + (0.0 if window.kind == "take" else min(seconds / 2, 1.0)), last
 
 
-def _picture(sensor: Sensor, expected: Layout | None) -> Reply:
+def _picture(sensor: Sensor, expected: Layout | None) -> Picture:
     signal = sensor.buffer.latest
     layout = signal.layout
     if expected and layout.unit == UNSPECIFIED:  # bare numbers are read in the model's units
         layout = replace(layout, unit=expected.unit, gyro_unit=expected.gyro_unit)
     if layout.shape:
-        return {"unit": layout.unit, "shape": layout.shape, "pixels": signal.values[-1].tolist()}
+        return Picture(
+            sensor.name, unit=layout.unit, shape=layout.shape, pixels=signal.values[-1].tolist()
+        )
     recent = signal.between(signal.times[-1] - TRACE_S, np.inf)
-    return {"seconds": TRACE_S} | traces_of(recent, layout)
+    return structs.replace(traces_of(sensor.name, recent, layout), seconds=TRACE_S)

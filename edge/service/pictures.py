@@ -1,9 +1,12 @@
 """Samples in the form in which the page draws them."""
 
+import math
+
 import numpy as np
+from msgspec.structs import replace
 
 from edge.arrays import Floats
-from edge.service.protocol import Reply
+from edge.protocol.live import Picture, Trace
 from edge.signals.signal import Signal, Signals
 from firmware_bridge.layout import Layout
 
@@ -11,37 +14,39 @@ MAX_POINTS, MAX_TRACES = 600, 12
 MAX_FRAMES, MAX_PIXELS = 80, 100_000  # of one sensor's replay
 
 
-def traces_of(signal: Signal, layout: Layout) -> Reply:
-    """The ``times`` and ``traces`` of plain channels."""
+def traces_of(name: str, signal: Signal, layout: Layout) -> Picture:
+    """Draw plain channels."""
     times, values = _thinned(signal)
     traces = [
-        {"channel": name, "unit": layout.unit_of(name), "values": column.tolist()}
-        for name, column in zip(layout.channels[:MAX_TRACES], values.T, strict=False)
+        Trace(channel, layout.unit_of(channel), column.tolist())
+        for channel, column in zip(layout.channels[:MAX_TRACES], values.T, strict=False)
     ]
-    return {"times": times.round(4).tolist(), "traces": traces}
+    return Picture(name, times=times.round(4).tolist(), traces=traces)
 
 
-def replay_of(signals: Signals, with_frames: bool = True) -> list[Reply]:
-    """Each sensor's traces. A camera's trace is its hottest pixel, and it has ``frames`` too."""
-    pictures = []
-    for name, signal in sorted(signals.items(), key=lambda item: bool(item[1].layout.shape)):
-        frames = _frames(signal) if signal.layout.shape and with_frames else {}
-        if signal.layout.shape:
-            hottest = np.fmax.reduce(signal.values, axis=1, keepdims=True)
-            signal = Signal(Layout(("highest",), unit=signal.layout.unit), signal.times, hottest)
-        pictures.append({"name": name} | traces_of(signal, signal.layout) | frames)
-    return pictures
+def replay_of(signals: Signals, with_frames: bool = True) -> list[Picture]:
+    """Draw each sensor's samples, with the cameras last."""
+    plain = [traces_of(name, x, x.layout) for name, x in signals.items() if not x.layout.shape]
+    cameras = [_film(name, x, with_frames) for name, x in signals.items() if x.layout.shape]
+    return plain + cameras
 
 
-def _frames(signal: Signal) -> Reply:
+def _film(name: str, signal: Signal, with_frames: bool) -> Picture:
+    """A camera's trace is its hottest pixel."""
+    layout = Layout(("highest",), unit=signal.layout.unit)
+    hottest = np.fmax.reduce(signal.values, axis=1, keepdims=True)
+    picture = traces_of(name, Signal(layout, signal.times, hottest), layout)
+    if not with_frames:
+        return picture
     most = min(MAX_FRAMES, max(2, MAX_PIXELS // signal.values.shape[1]))
-    step = -(-len(signal) // most)
-    return {
-        "unit": signal.layout.unit,
-        "shape": signal.layout.shape,
-        "frame_times": signal.times[::step].round(4).tolist(),
-        "frames": signal.values[::step].round(3).tolist(),
-    }
+    step = math.ceil(len(signal) / most)
+    return replace(
+        picture,
+        unit=signal.layout.unit,
+        shape=signal.layout.shape,
+        frame_times=signal.times[::step].round(4).tolist(),
+        frames=signal.values[::step].round(3).tolist(),
+    )
 
 
 def _thinned(signal: Signal) -> tuple[Floats, Floats]:

@@ -13,7 +13,7 @@ from typing import Self
 from edge.engine.engine import Engine
 from edge.engine.health import Health, health_of
 from edge.inputs.sensor import Sensor
-from edge.service.threads import supervised
+from edge.service.feed import supervised
 from firmware_bridge.errors import UsageError
 from firmware_bridge.sources.hub import Hub
 from firmware_bridge.wire.base import Samples

@@ -3,45 +3,33 @@
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
-from msgspec import to_builtins
+from msgspec.structs import replace
 
-from edge import handlers as operations
 from edge.contract import ContractError
 from edge.device.device import Device
+from edge.device.requests import stored_status
 from edge.engine.engine import Engine
 from edge.engine.health import check_sensors
 from edge.engine.results import Notice, Result
 from edge.model.graph import GraphError
 from edge.model.learner import Snapshot
-from edge.service import takes
-from edge.service.feed import Feed
-from edge.service.live_view import live_view
-from edge.service.protocol import (
-    Cancel,
-    Hold,
-    Live,
-    PageLinks,
-    Push,
+from edge.protocol.base import Router, Working
+from edge.protocol.live import (
+    LiveView,
     RecordTake,
-    Reply,
-    Request,
-    Status,
-    Teach,
-    TryAction,
-    Watch,
-    is_about_history,
-    last,
+    StatusReport,
+    TakePart,
 )
+from edge.service import takes
+from edge.service.feed import Feed, supervised
+from edge.service.live_view import live_view
 from edge.service.pump import Pump
 from edge.service.teaching import Teacher
-from edge.service.threads import supervised
 from edge.signals.signal import Signals
 from edge.tuning import AS_TRAINED, Tuning
-from firmware_bridge.errors import FieldelmError, ModelRefusedError, UsageError
+from firmware_bridge.errors import FieldelmError, ModelRefusedError
 from firmware_bridge.sources.settings import SensorSetting
 from firmware_bridge.wire.base import Samples
 
@@ -52,27 +40,26 @@ REPEAT_NOTICE_S = 60.0
 
 
 class Service:
-    """Its methods are safe from any thread.
+    """Streams a device's sensors through its model. Its methods are safe from any thread.
 
-    An optional part adds a key to the status through ``reporters``, and answers a kind of request
-    through ``handlers``.
+    An optional part hears the results through ``feed``, answers requests through ``router``, and
+    fills its field of the status through ``reporters``.
     """
 
     def __init__(
         self,
         device: Device,
+        router: Router,
         settings: Sequence[SensorSetting],
         capture: Path | None = None,
         tuning: Tuning = AS_TRAINED,
     ) -> None:
-        self.device, self.feed = device, Feed()
+        self.device, self.router, self.feed = device, router, Feed()
         self._model = device.view.model
         self._engine = Engine(self._model, tuning, settings)
         self.pump = Pump(self._engine, capture, self._feed_engine)
         self.reporters: dict[str, Callable[[], object]] = {}
-        self.handlers: dict[type[Request], Callable[[Any], Iterator[Reply]]] = {}
-        self.history: Callable[[Request], Iterator[Reply]] | None = None  # if one is being kept
-        self._teacher = Teacher(device, self.pump)
+        self.teacher = Teacher(device, self.pump)
         self._polls = 0
         self._short_of_memory_until = -math.inf
         self._noticed: dict[tuple[str, str], float] = {}
@@ -83,67 +70,39 @@ class Service:
         self.feed.publish(self._engine.close())
         self.feed.latest = None
 
-    def call(self, request: Request) -> Reply:
-        return last(self.answer(request))
+    def status(self) -> StatusReport:
+        """Report on the device, its sensors and its parts."""
+        return replace(
+            stored_status(self.device.view),
+            running=True,
+            latest=self.feed.latest,
+            under_way=list(self.feed.under_way),
+            sensors=self.pump.health(),
+            **{field: report() for field, report in self.reporters.items()},
+        )
 
-    def answer(self, request: Request) -> Iterator[Reply]:
-        match request:
-            case _ if type(request) in self.handlers:
-                yield from self.handlers[type(request)](request)
-            case _ if self.history and is_about_history(request):
-                yield from self.history(request)
-            case Status():
-                yield self.status()
-            case Watch():
-                yield from self._watch()
-            case Live():
-                view = live_view(self.pump, self.feed, self.device.view.model)
-                yield view | {"taught": self._teacher.taught()}
-            case RecordTake():
-                yield from takes.record(self.pump, request.seconds)
-            case Teach(samples=None, clip=None):
-                yield from self._teacher.teach(request)
-            case Hold():
-                yield self._teacher.hold(request)
-            case Cancel():
-                yield self._teacher.cancel(request)
-            case Push():
-                yield operations.push(self.device, request, self._check_sensors)
-            case PageLinks():
-                raise FieldelmError(
-                    "This device serves no page of its own. Run or flash it with --listen "
-                    "0.0.0.0:8080, or use plain 'fieldelm open'."
-                )
-            case TryAction():
-                raise UsageError("This service has no actions. Define them in its --config file.")
-            case _:
-                yield from operations.answer(self.device, request)
+    def watch(self) -> Iterator[Result | Working]:
+        """Give the results from now on, for ever."""
+        with self.feed.subscribe() as subscription:
+            yield Working()
+            while True:
+                yield subscription.get(HEARTBEAT_S) or Working()
 
-    def status(self) -> Reply:
-        live = {
-            "running": True,
-            "latest": to_builtins(self.feed.latest),
-            "under_way": to_builtins(self.feed.under_way),
-            "sensors": self.sensors(),
-        }
-        reports = {key: report() for key, report in self.reporters.items()}
-        return operations.stored_status(self.device.view) | live | reports
+    def live_view(self) -> LiveView:
+        """Give the newest samples of each live sensor, the latest window, and what is under way."""
+        return live_view(self.pump, self.feed, self.device.view.model, self.teacher.taught())
 
-    def sensors(self) -> list[Reply]:
-        """Each sensor's health, as in the status."""
-        return [asdict(health) for health in self.pump.health()]
+    def record(self, request: RecordTake) -> Iterator[TakePart | Working]:
+        """Give the coming seconds of the stream, in parts."""
+        return takes.record(self.pump, request.seconds)
 
     def between(self, start_s: float, end_s: float) -> Signals:
         """Every sensor's raw samples in a span of the stream, as far as they are still kept."""
         with self.pump.lock:
             return self._engine.between(start_s, end_s)
 
-    def stream_time(self) -> float | None:
-        """The time now, in seconds of the stream; None before the first sample."""
-        with self.pump.lock:
-            return self._engine.inputs.stream_time()
-
-    def _check_sensors(self, model: Snapshot) -> None:
+    def check_sensors(self, model: Snapshot) -> None:
+        """Refuse a model that the running sensors could not feed."""
         try:
             with self.pump.lock:
                 check_sensors(self._engine, model.manifest.contract)
@@ -152,12 +111,6 @@ class Service:
                 f"The model does not fit this device's sensors. {error} "
                 "If you are about to change them, push with --force."
             ) from error
-
-    def _watch(self) -> Iterator[Reply]:
-        with self.feed.listen() as listener:
-            yield {"type": "heartbeat"}
-            while True:
-                yield to_builtins(listener.get(HEARTBEAT_S)) or {"type": "heartbeat"}
 
     def _feed_engine(
         self, samples: Sequence[Samples], now: float, sources: Collection[str]

@@ -10,7 +10,8 @@ from edge.engine.engine import FIRST_SAMPLE_S, Engine
 from edge.inputs.sensor import Sensor
 from edge.model.lesson import pack_signals, unpack_signals
 from edge.progress import Progress
-from edge.service.protocol import Reply
+from edge.protocol.base import Working
+from edge.protocol.live import TakePart
 from edge.service.pump import IDLE_POLL_S, Pump
 from edge.signals.grid import EDGE
 from edge.signals.signal import Signal, Signals, joined
@@ -28,7 +29,7 @@ class SensorOfflineError(FieldelmError):
     kind = "sensor_offline"
 
 
-def record(pump: Pump, seconds: float, from_start: bool = False) -> Iterator[Reply]:
+def record(pump: Pump, seconds: float, from_start: bool = False) -> Iterator[TakePart | Working]:
     """The next ``seconds`` in pieces, from the sensors that were named, or else all found."""
     ends = [sensor.end for sensor in pump.live().values() if not from_start]
     yield from _wait_for_sensors(pump)
@@ -38,10 +39,12 @@ def record(pump: Pump, seconds: float, from_start: bool = False) -> Iterator[Rep
     for done, part in follow(pump, list(live), start, seconds):
         heard = (health for health in pump.health() if health.name in part)
         warnings = [f"{x.name}: {text}" for x in heard for text in (x.problem, *x.notes) if text]
-        yield {"seconds": done, "samples": pack_signals(part), "warnings": warnings}
+        yield TakePart(done, pack_signals(part), warnings)
 
 
-def record_sources(settings: Sequence[SensorSetting], seconds: float) -> Iterator[Reply]:
+def record_sources(
+    settings: Sequence[SensorSetting], seconds: float
+) -> Iterator[TakePart | Working]:
     """What a service would answer to a request for a take, with no service."""
     with closing(Pump(Engine(settings=settings)).start(wait=False)) as pump:
         yield from record(pump, seconds, from_start=True)
@@ -55,17 +58,18 @@ def check_writable(folder: Path) -> None:
 
 
 def collect(
-    replies: Iterable[Reply], seconds: float, stage: str, progress: Progress
+    replies: Iterable[TakePart | Working], seconds: float, stage: str, progress: Progress
 ) -> tuple[Signals, list[str]]:
     """A take, and the warnings about it. Whatever ends it early, the samples so far are kept."""
-    parts, warnings = [], []
+    parts, warnings = list[Signals](), list[str]()
     try:
         for reply in replies:
-            if part := "samples" in reply and unpack_signals(reply["samples"]):
-                parts.append(part)
+            if isinstance(reply, TakePart):
+                warnings += [text for text in reply.warnings if text not in warnings]
+                if part := unpack_signals(reply.samples):
+                    parts.append(part)
             doing = stage if parts else "Waiting for samples"
-            progress(doing, int(10 * reply["seconds"]), int(10 * seconds))
-            warnings += [text for text in reply.get("warnings", ()) if text not in warnings]
+            progress(doing, int(10 * reply.seconds), int(10 * seconds))
     except (FieldelmError, KeyboardInterrupt) as error:
         if not parts:
             raise
@@ -125,13 +129,13 @@ def offline(pump: Pump, name: str | None) -> SensorOfflineError:
     return SensorOfflineError(f"The sensor {name} {state}. {advice}")
 
 
-def _wait_for_sensors(pump: Pump) -> Iterator[Reply]:
+def _wait_for_sensors(pump: Pump) -> Iterator[Working]:
     deadline, named = time.monotonic() + FIRST_SAMPLE_S, len(pump.engine.inputs.settings)
     while not _are_streaming(live := pump.live(), named):
         stuck = [health for health in pump.health() if health.name not in live]
         if time.monotonic() > deadline or (named and any(x.state == "mismatch" for x in stuck)):
             raise offline(pump, stuck[0].name if stuck else None)
-        yield {"seconds": 0.0}
+        yield Working()
         time.sleep(IDLE_POLL_S)
 
 

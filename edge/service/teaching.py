@@ -18,11 +18,13 @@ from edge.inputs.buffer import KEPT_S, Buffer
 from edge.inputs.sensor import Sensor
 from edge.model.learner import Snapshot
 from edge.model.lesson import MAX_TAUGHT_BYTES, Lesson, checked_label
+from edge.protocol.base import Working
+from edge.protocol.lessons import Between, Last, Next, Taught, Teach
+from edge.protocol.live import Cancel, Cancelled, Held, Hold
 from edge.service.pictures import replay_of
-from edge.service.protocol import Cancel, Hold, Reply, Teach
 from edge.service.pump import IDLE_POLL_S, Pump
 from edge.service.takes import check_size, follow, offline
-from edge.signals.grid import EDGE
+from edge.signals.grid import EDGE, Interval
 from edge.signals.signal import Signals, joined
 from firmware_bridge.errors import FieldelmError, UsageError
 
@@ -32,8 +34,6 @@ SHOWN_LESSONS = 3  # a hold's picture is as long as this many usual lessons
 REMEMBERED = 100  # of the lessons given, and of the tickets cancelled
 SAME_SPAN = 0.9  # two spans that share this much of what they cover are one moment
 
-Interval = tuple[float, float]
-
 
 class _Given(NamedTuple):
     id: str
@@ -41,7 +41,7 @@ class _Given(NamedTuple):
     span: Interval
 
 
-class _Held(NamedTuple):
+class _Buffers(NamedTuple):
     """Each sensor's buffer and rate at one moment."""
 
     sensors: dict[str, tuple[Buffer, float]]
@@ -65,23 +65,24 @@ class _Held(NamedTuple):
 
 
 class Teacher:
-    """Safe from any thread."""
+    """Gives lessons of the live stream. Safe from any thread."""
 
     def __init__(self, device: Device, pump: Pump) -> None:
         self._device, self._pump = device, pump
-        self._holds: dict[str | None, _Held] = {}  # oldest first; guarded by the pump's lock
+        self._holds: dict[str | None, _Buffers] = {}  # oldest first; guarded by the pump's lock
         self._given: deque[_Given] = deque(maxlen=REMEMBERED)
         self._cancelled: deque[str] = deque(maxlen=REMEMBERED)
         self._turn = threading.Lock()
 
-    def teach(self, request: Teach) -> Iterator[Reply]:
+    def teach(self, request: Teach) -> Iterator[Taught | Working]:
         """Give a lesson of past or coming samples. Replies before the last tell of progress."""
         model, label = self._model(), checked_label(request.label)
         check_label(label, model.classes, request.new)  # before the user performs anything
-        if request.next is None:
-            span, signals = self._past(model.manifest.contract, request)
+        contract, source = model.manifest.contract, request.source
+        if isinstance(source, Next):
+            span, signals = yield from self._coming(contract, request, source.seconds)
         else:
-            span, signals = yield from self._coming(model.manifest.contract, request, request.next)
+            span, signals = self._past(contract, request)
         with self._turn:
             lesson, earlier = Lesson.of(label, signals), self._earlier(request, span)
             del signals
@@ -89,7 +90,7 @@ class Teacher:
             self._given.append(_Given(lesson.id, request.ticket, span))
         yield taught
 
-    def hold(self, request: Hold) -> Reply:
+    def hold(self, request: Hold) -> Held:
         """Keep the recent samples, up to ``until`` if that is soon, and give their picture."""
         contract, deadline = self._model().manifest.contract, time.monotonic() + HOLD_WAIT_S
         while (held := self._recent()).reach(contract)[1] < (request.until or 0):
@@ -103,14 +104,14 @@ class Teacher:
         start, end = held.reach(contract)
         until = min(end, request.until or end)
         shown = held.between(until - SHOWN_LESSONS * usual_seconds(contract.window), until)
-        return {"span": (start, end), "sensors": replay_of(shown, with_frames=False)}
+        return Held((start, end), replay_of(shown, with_frames=False))
 
-    def cancel(self, request: Cancel) -> Reply:
+    def cancel(self, request: Cancel) -> Cancelled:
         """Let go of a ticket's samples, and stop its recording, even one that is yet to start."""
         with self._pump.lock:
             self._holds.pop(request.ticket, None)
             self._cancelled.append(request.ticket)
-        return {"cancelled": request.ticket}
+        return Cancelled(request.ticket)
 
     def taught(self) -> dict[str, str]:
         """The label of each ticket whose lesson the device still has."""
@@ -129,23 +130,29 @@ class Teacher:
     def _earlier(self, request: Teach, span: Interval) -> str | None:
         """The lesson that was given for the same moment."""
         for given, _ in reversed(self._standing()):
-            is_same_span = request.span and _shared(given.span, span) >= SAME_SPAN
+            is_same_span = (
+                isinstance(request.source, Between) and _shared(given.span, span) >= SAME_SPAN
+            )
             if is_same_span or (request.ticket and request.ticket == given.ticket):
                 return given.id
         return None
 
-    def _recent(self) -> _Held:
+    def _recent(self) -> _Buffers:
         """Every sensor's samples, not only this model's: a later model may read more."""
         with self._pump.lock:
             heard = [x for x in self._pump.engine.inputs.sensors.values() if x.rate_hz]
             # A buffer never overwrites a row, so a shallow copy is a snapshot.
-            return _Held(
+            return _Buffers(
                 {x.name: (copy.copy(x.buffer), x.rate_hz) for x in heard}, time.monotonic()
             )
 
     def _past(self, contract: Contract, request: Teach) -> tuple[Interval, Signals]:
         """The part of the span that all the model's sensors still have."""
-        start, end = request.span or self._last(contract, request.last)
+        match request.source:
+            case Between(start, end):
+                pass
+            case Last(seconds):
+                start, end = self._last(contract, seconds)
         held = self._holds.get(request.ticket) or self._recent()
         oldest, newest = held.reach(contract)
         start, end = max(start, oldest), min(end, newest)
@@ -167,7 +174,7 @@ class Teacher:
 
     def _coming(
         self, contract: Contract, request: Teach, seconds: float
-    ) -> Generator[Reply, None, tuple[Interval, Signals]]:
+    ) -> Generator[Working, None, tuple[Interval, Signals]]:
         needed, parts = self._needed(contract), []
         now = min(sensor.end for sensor in needed)
         check_size(self._pump.live().values(), seconds, MAX_TAUGHT_BYTES)
@@ -175,7 +182,7 @@ class Teacher:
             if request.ticket in list(self._cancelled):
                 raise FieldelmError("The lesson was cancelled, and nothing was kept.", "cancelled")
             parts.append(part)
-            yield {"seconds": done}
+            yield Working(done)
         return (now, now + seconds), joined(parts)
 
     def _needed(self, contract: Contract) -> list[Sensor]:

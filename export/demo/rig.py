@@ -5,17 +5,19 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from edge.config import Config
 from edge.run import running
-from edge.service.feed import Listener
-from edge.service.protocol import Reply
+from edge.service.feed import Subscription
 from edge.service.service import Service
 from edge.signals.signal import Signals
 from export.demo.data import FRAME_HZ, KNOWN, MOTION_HZ, simulate
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.simulator import Player, Track, open_virtual_port
 from firmware_bridge.sources.settings import SensorSetting
+
+Reply = dict[str, Any]
 
 FIELD_SEED = 1000  # not a day that was trained on
 SCENE_S = 30.0
@@ -26,7 +28,7 @@ RATES = {"accel": MOTION_HZ, "thermal": FRAME_HZ}
 @dataclass
 class Rig:
     service: Service
-    listener: Listener
+    listener: Subscription
     player: Player
     scenes: int = 0
 
@@ -39,7 +41,7 @@ class Rig:
     def follow(self, seconds: float) -> Iterator[Reply]:
         """The alarms, and the windows of samples that are yet to be played."""
         played = max(count / RATES[name] for name, count in self.player.samples.items())
-        start = played + self.service.status()["window_s"] + 0.5
+        start = played + (self.service.status().window_s or 0.0) + 0.5
         while (line := self._next_line())["type"] == "alarm" or line["time"] < start + seconds:
             if line["type"] == "alarm" or line["time"] >= start:
                 yield line

@@ -6,14 +6,16 @@ import time
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
+from msgspec.structs import asdict
+
 from edge.files import write_atomically
 from edge.model.archive import write_model_file
 from edge.progress import Progress
-from edge.service.protocol import Reply, Teach
+from edge.protocol.lessons import Last, Teach
 from export.api.to_onnx import to_onnx
 from export.datasets import Dataset
 from export.demo.data import CONDITIONS, HEAVY_LOAD, KNOWN, NOVEL, training_recordings
-from export.demo.rig import Rig
+from export.demo.rig import Reply, Rig
 from export.fitting.settings import Settings
 from export.training.trainer import train_model
 
@@ -47,7 +49,7 @@ def train_and_export(folder: Path, progress: Progress, only_healthy: bool = Fals
 def stream_and_teach(rig: Rig) -> Iterator[Reply]:
     """Lines of type ``scene``, ``window``, ``taught`` and, last, ``result``."""
     before = yield from _score(rig, [*KNOWN, NOVEL])
-    lesson = rig.service.call(Teach(NOVEL, new=True, last=TAUGHT_S))
+    lesson = asdict(rig.service.router.call(Teach(NOVEL, Last(TAUGHT_S), new=True)))
     yield {"type": "taught"} | lesson
     after = yield from _score(rig, [*KNOWN, NOVEL])
     yield {"type": "result", "new_class": NOVEL, "before": before, "after": after}
@@ -60,7 +62,9 @@ def watch_and_teach(rig: Rig) -> Iterator[Reply]:
         for scene in (HEALTHY, condition):
             yield {"type": "scene", "label": scene, "known": scene == HEALTHY}
             before = yield from _median_anomaly(rig.show(scene, WATCHED_S))
-        yield {"type": "taught"} | rig.service.call(Teach(label, new=True, last=WATCHED_S))
+        yield {"type": "taught"} | asdict(
+            rig.service.router.call(Teach(label, Last(WATCHED_S), new=True))
+        )
         after = yield from _median_anomaly(rig.follow(WATCHED_S))
         scenes.append({"motor": condition, "taught": label, "before": before, "after": after})
     yield {"type": "result", "anomaly": scenes}
@@ -78,7 +82,7 @@ def _score(rig: Rig, labels: list[str]) -> Generator[Reply, None, Reply]:
     """Each scene is simulated afresh, so no window that is scored was taught."""
     right = {}
     for label in labels:
-        yield {"type": "scene", "label": label, "known": label in rig.service.status()["classes"]}
+        yield {"type": "scene", "label": label, "known": label in rig.service.status().classes}
         windows = []
         for line in rig.show(label, SCORED_S):
             windows += [line] * (line["type"] == "window")

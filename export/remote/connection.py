@@ -5,22 +5,20 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 
 from edge.client import LocalDevice
 from edge.engine.results import Result
-from edge.service import protocol
-from edge.service.protocol import Reply, Request
+from edge.protocol.base import R, Request, Target, Working
+from edge.protocol.history import History, Review
+from edge.protocol.lessons import Lessons, Teach, Undo, source_of
+from edge.protocol.live import Status, Watch
 from export.remote.ssh import RemoteDevice
 from firmware_bridge.errors import DeviceUnreachableError, UsageError
 
-
-class Target(Protocol):
-    """A device on this machine or on another."""
-
-    def ask(self, request: Request) -> Iterator[Reply]: ...
+Json = dict[str, Any]
 
 
 class Connection:
@@ -29,13 +27,13 @@ class Connection:
     def __init__(self, target: Target) -> None:
         self._target = target
 
-    def status(self) -> Reply:
+    def status(self) -> Json:
         """The model, the lessons and the health of each sensor."""
-        return self._call(protocol.Status)
+        return self._call(Status())
 
     def watch(self, seconds: float | None = None) -> Iterator[Result]:
         """The results from this call on, for ``seconds`` or for ever, after what is under way."""
-        lines = self._target.ask(protocol.Watch())
+        lines = self._target.ask(Watch())
         next(lines)  # a heartbeat, once the device is reached
         return _results(lines, time.monotonic() + (math.inf if seconds is None else seconds))
 
@@ -48,20 +46,17 @@ class Connection:
         next: float | None = None,
         span: tuple[float, float] | None = None,
         clip: str | None = None,
-    ) -> Reply:
+    ) -> Json:
         """Label the ``last`` or ``next`` seconds, a ``span`` of the stream, or a ``clip``."""
-        if sum(source is not None for source in (last, next, clip or span)) > 1:
-            raise UsageError("Give only one of last, next, span and clip.")
-        fields = {"last": last, "next": next, "span": span, "clip": clip}
-        return self._call(protocol.Teach, label=label, new=new, **fields)
+        return self._call(Teach(label, source_of(last, next, span, clip), new))
 
-    def lessons(self) -> list[Reply]:
+    def lessons(self) -> list[Json]:
         """What the device was taught, oldest first."""
-        return list(self._call(protocol.Lessons)["lessons"])
+        return list(self._call(Lessons())["lessons"])
 
-    def undo(self, lesson_id: str) -> Reply:
+    def undo(self, lesson_id: str) -> Json:
         """Remove a lesson, as if it had never been given. The start of its id is enough."""
-        return self._call(protocol.Undo, id=lesson_id)
+        return self._call(Undo(lesson_id))
 
     def history(
         self,
@@ -70,25 +65,21 @@ class Connection:
         until: datetime | None = None,
         types: Sequence[str] = (),
         label: str | None = None,
-    ) -> Reply:
+    ) -> Json:
         """What happened, under ``entries``, with its ``counts`` by class and day."""
         from edge.history.listing import gathered
 
-        request = _request(
-            protocol.History,
-            since=since and since.timestamp(),
-            until=until and until.timestamp(),
-            types=[types] if isinstance(types, str) else list(types),
-            label=label,
-        )
-        return gathered(self._target.ask(request))
+        wanted: Any = (types,) if isinstance(types, str) else tuple(types)
+        start, end = (x.timestamp() if x else None for x in (since, until))
+        parts = self._target.replies(_checked(History(start, end, wanted, label)))
+        return dict(msgspec.to_builtins(gathered(parts)))
 
-    def review(self) -> Reply:
+    def review(self) -> Json:
         """The ``clips`` that the device was unsure of, most useful first."""
-        return self._call(protocol.Review)
+        return self._call(Review())
 
-    def _call(self, kind: type[Request], **fields: Any) -> Reply:
-        return protocol.last(self._target.ask(_request(kind, **fields)))
+    def _call(self, request: Request[Any]) -> Json:
+        return dict(msgspec.json.decode(msgspec.json.encode(self._target.call(_checked(request)))))
 
 
 def connect(state: str | os.PathLike[str] | None = None, device: str | None = None) -> Connection:
@@ -97,23 +88,25 @@ def connect(state: str | os.PathLike[str] | None = None, device: str | None = No
 
 
 def find_target(state: str | None, device: str | None) -> Target:
+    """Give the device that --state and --device name."""
     return LocalDevice.at(state) if device is None else RemoteDevice(device, state)
 
 
-def _request(kind: type[Request], **fields: Any) -> Request:
+def _checked(request: Request[R]) -> Request[R]:
+    """A program's arguments may be of any type, so they are checked as a device would."""
     try:
-        return msgspec.convert(fields, kind)
-    except msgspec.ValidationError as error:
+        return msgspec.convert(msgspec.to_builtins(request), type(request))
+    except (msgspec.ValidationError, TypeError) as error:
         raise UsageError(f"{error}. Correct that argument.") from error
 
 
-def _results(lines: Iterator[Reply], end: float) -> Iterator[Result]:
+def _results(lines: Iterator[Result | Working], end: float) -> Iterator[Result]:
     try:
         for line in lines:
             if time.monotonic() > end:
                 return
-            if line["type"] != "heartbeat":
-                yield msgspec.convert(line, Result)
+            if not isinstance(line, Working):
+                yield line
     except DeviceUnreachableError as error:
         raise DeviceUnreachableError(
             "The service stopped, or the connection to it was cut. See 'fieldelm status'."

@@ -1,35 +1,44 @@
 """Saves what a device sent as a model file and a folder of recordings."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from edge.files import replacing
 from edge.model.archive import open_model, write_model
 from edge.model.lesson import Lesson
+from edge.protocol.lessons import PulledLesson, PulledModel, PullEnd, PullPart
 from edge.recordings import Recording, write_recording
-from edge.service.protocol import Reply
 from firmware_bridge.errors import FieldelmError
 
 LESSON_GROUP = "lesson"
 
 
-def save_pull(replies: Iterable[Reply], folder: Path) -> Reply:
-    """Save a pull as it comes. Gives the model's id, the lessons' count and any warning."""
-    parts = _in_parts(iter(replies))
-    model, ending, count = next(parts)["model"], {}, 0
+class SavedPull(NamedTuple):
+    """What a pull fetched."""
+
+    model: str
+    lessons: int
+    warning: str | None
+
+
+def save_pull(parts: Iterator[PullPart], folder: Path) -> SavedPull:
+    """Save a pull as it comes."""
+    first, ending, count = next(parts), PullEnd([], None), 0
+    model = first.model if isinstance(first, PulledModel) else None
 
     def lessons() -> Iterator[Lesson]:
-        nonlocal count
+        nonlocal count, ending
         for part in parts:
-            if "lesson" not in part:
-                ending.update(part)
-                continue
-            lesson = msgspec.convert(part.pop("lesson"), Lesson)
-            write_recording(folder / "lessons", _as_recording(lesson), take=lesson.id)
-            count += 1
-            yield lesson
+            if isinstance(part, PullEnd):
+                ending = part
+            elif isinstance(part, PulledLesson):
+                lesson = msgspec.msgpack.decode(part.lesson, type=Lesson)
+                write_recording(folder / "lessons", _as_recording(lesson), take=lesson.id)
+                count += 1
+                yield lesson
 
     (folder / "lessons").mkdir(parents=True, exist_ok=True)
     if model is None:
@@ -40,17 +49,8 @@ def save_pull(replies: Iterable[Reply], folder: Path) -> Reply:
     file = open_model(model)[0]
     with replacing(folder / "model.felm") as stream:
         write_model(stream, file, lessons())
-    _set_aside(set(ending["undone"]), folder)
-    return {"model": file.id, "lessons": count, "warning": ending.get("warning")}
-
-
-def _in_parts(replies: Iterator[Reply]) -> Iterator[Reply]:
-    """An older device sends one whole model file."""
-    for reply in replies:
-        if "file" in reply:
-            yield {"model": reply["file"]}
-            yield from ({"lesson": lesson} for lesson in open_model(reply["file"])[1]())
-        yield reply
+    _set_aside(set(ending.undone), folder)
+    return SavedPull(file.id, count, ending.warning)
 
 
 def _as_recording(lesson: Lesson) -> Recording:

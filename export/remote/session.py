@@ -3,45 +3,57 @@
 import itertools
 import threading
 import time
-from concurrent.futures import Future
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from queue import Empty, Queue
 
-from edge.protocol.frames import receive, send
+from edge.protocol.base import R, Request, Target, Working
+from edge.protocol.frames import (
+    Answer,
+    Asked,
+    CutOffError,
+    receive_answers,
+    replies_in,
+    send_request,
+)
 from edge.service.control import ANSWER_WAIT_S
-from edge.service.protocol import Answer, CutOffError, Envelope, Reply, Request
 from export.remote.ssh import RemoteDevice
 from firmware_bridge.errors import DeviceUnreachableError, FieldelmError
 
 REDIAL_S = 3.0
 
 
-class Session:
-    """Safe from any thread. It dials again when the session has been lost."""
+class Session(Target):
+    """A device behind SSH that is dialled again if it is lost. Safe from any thread."""
 
     def __init__(self, device: RemoteDevice) -> None:
         self._device = device
         self._numbers = itertools.count(1)
-        self._waiting: dict[int, Future[Reply]] = {}
+        self._waiting: dict[int, Queue[Answer]] = {}
         self._turn, self._dialling = threading.Lock(), threading.Lock()
         self._ssh = ExitStack()
         self._problem: FieldelmError | None = None  # why there is no session
         self._dial()
 
-    def call(self, request: Request) -> Reply:
+    def ask(self, request: Request[R]) -> Iterator[R | Working]:
         if self._problem:
             self._redial()
-        number, future = next(self._numbers), Future[Reply]()
+        number, answers = next(self._numbers), Queue[Answer]()
         try:
             with self._turn:
                 if self._problem:
                     raise DeviceUnreachableError(str(self._problem), self._problem.kind)
-                self._waiting[number] = future
-                send(self._outgoing, Envelope(request, self._device.state, number))
-            return future.result(ANSWER_WAIT_S)
-        except OSError as error:
+                self._waiting[number] = answers
+                send_request(self._outgoing, Asked(request, self._device.state, number))
+            yield from replies_in(iter(lambda: answers.get(timeout=ANSWER_WAIT_S), None), request)
+        except (OSError, Empty) as error:
             raise CutOffError from error
+        finally:
+            with self._turn:
+                self._waiting.pop(number, None)
 
     def close(self) -> None:
+        """Hang up."""
         with self._turn, suppress(OSError):
             self._ssh.close()
 
@@ -62,21 +74,17 @@ class Session:
                 self._dialling.release()
 
     def _read(self) -> None:
-        replies: dict[int, Reply] = {}
         problem: FieldelmError = CutOffError()
-        with suppress(ValueError):  # the session was cut, or closed here
-            while (answer := receive(self._incoming, Answer)).number:
-                if answer.reply is not None:
-                    replies[answer.number] = answer.reply
-                    continue
-                future, reply = self._waiting.pop(answer.number), replies.pop(answer.number, {})
-                if error := answer.failure:
-                    future.set_exception(error)
-                else:
-                    future.set_result(reply)
-            host = self._device.host
-            problem = FieldelmError(f"{host} has an older fieldelm. Run: fieldelm flash {host}")
+        try:
+            for answer in receive_answers(self._incoming):
+                if answers := self._waiting.get(answer.number):
+                    answers.put(answer)
+                problem = CutOffError() if answer.number else answer.failure or problem
+        except FieldelmError as error:
+            problem = problem if isinstance(error, CutOffError) else error
+        except ValueError:  # the session was closed here
+            pass
         with self._turn:
             self._problem = problem
-            while self._waiting:
-                self._waiting.popitem()[1].set_exception(problem)
+            for answers in self._waiting.values():
+                answers.put(Answer.failed(problem))

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import IO
 
 from edge.client import RELAY_GREETING
-from edge.protocol.frames import receive_replies, send
-from edge.service.protocol import Envelope, Reply, Request
+from edge.protocol.base import R, Request, Target, Working
+from edge.protocol.frames import Asked, receive_answers, replies_in, send_request
 from firmware_bridge.errors import DeviceUnreachableError, UsageError
 
 SSH_FAILED, NOT_FOUND = 255, 127
@@ -41,17 +41,17 @@ def no_ssh_client() -> DeviceUnreachableError:
 
 
 @dataclass(frozen=True)
-class RemoteDevice:
-    """The remote command is constant, so no label or path ever meets a shell."""
+class RemoteDevice(Target):
+    """A device behind SSH. The remote command is constant, so no label ever meets a shell."""
 
     host: str
     state: str | None = None
 
-    def ask(self, request: Request) -> Iterator[Reply]:
+    def ask(self, request: Request[R]) -> Iterator[R | Working]:
         with self.relay() as (outgoing, incoming):
             with suppress(OSError), outgoing:  # the reply says why, if there is one
-                send(outgoing, Envelope(request, self.state))
-            yield from receive_replies(incoming)
+                send_request(outgoing, Asked(request, self.state))
+            yield from replies_in(receive_answers(incoming), request)
 
     @contextmanager
     def relay(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:

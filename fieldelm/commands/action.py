@@ -1,10 +1,11 @@
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import click
 
-from fieldelm.device_options import Target, call, device_options
+from edge.protocol.base import Router, Target
+from edge.protocol.delivery import ActionStatus, TryAction
+from fieldelm.device_options import device_options
 from fieldelm.output import json_option, print_json, print_table, say
 from firmware_bridge.errors import UsageError
 
@@ -31,11 +32,10 @@ def command(
 ) -> None:
     """Fire the running service's action NAME as a trial. 'status' lists the actions."""
     from edge.model.lesson import checked_label
-    from edge.service.protocol import TryAction, last
 
     request = TryAction(name, None if label is None else checked_label(label), seconds)
     if config is None:
-        status = call(target, request)
+        status = target.call(request)
     elif any(click.get_current_context().params[option] for option in ("state", "device")):
         raise UsageError("Give either --config, or --device and --state.")
     else:
@@ -44,30 +44,32 @@ def command(
 
         settings = read_config(config)
         with closing(Actions(settings.actions, settings.name)) as actions:
-            status = last(actions.trial(request))
+            router = Router()
+            router.add(TryAction, actions.trial)
+            status = router.call(request)
     if as_json:
         print_json(status)
     else:
-        say(f"The action {name} worked: {status['does']}.")
+        say(f"The action {name} worked: {status.does}.")
 
 
-def describe_actions(actions: list[dict[str, Any]]) -> None:
+def describe_actions(actions: list[ActionStatus]) -> None:
     """The actions' part of ``status``."""
     say()
     header = ("action", "on", "does", "now", "fired", "failed", "dropped")
     print_table(header, map(_row, actions), left=4)
     for action in actions:
-        if action["problem"]:
-            say(f"{action['name']}: {action['problem']}")
+        if action.problem:
+            say(f"{action.name}: {action.problem}")
 
 
-def _row(action: dict[str, Any]) -> list[object]:
-    on = ", ".join(action["on"]) + (f" ({', '.join(action['labels'])})" if action["labels"] else "")
-    if action["busy_s"] is not None:
-        now = f"busy for {action['busy_s']:.0f} s, {action['waiting']} waiting"
-    elif action["held"]:
+def _row(action: ActionStatus) -> list[object]:
+    on = ", ".join(action.on) + (f" ({', '.join(action.labels)})" if action.labels else "")
+    if action.busy_s is not None:
+        now = f"busy for {action.busy_s:.0f} s, {action.waiting} waiting"
+    elif action.held:
         now = "held"
     else:
-        now = "problem" if action["problem"] else "ready"
-    counts = (action[key] for key in ("fired", "failed", "dropped"))
-    return [action["name"], on, action["does"], now, *counts]
+        now = "problem" if action.problem else "ready"
+    counts = action.fired, action.failed, action.dropped
+    return [action.name, on, action.does, now, *counts]

@@ -5,7 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 
+from edge.engine.results import Result
+from edge.protocol.live import PageLinks
 from fieldelm.device_options import SECONDS
 from fieldelm.device_output import describe_line, print_links
 from fieldelm.output import json_option, notice, print_json, print_table, say, show_progress
@@ -59,14 +62,13 @@ def command(seconds: float | None, listen: str | None, watch: bool, as_json: boo
 
 
 def _show_page(model: Path, listen: str, seconds: float | None, as_json: bool) -> None:
-    from edge.service.protocol import PageLinks
     from export.demo.rig import wired_up
     from export.demo.story import tour
 
     tell = notice if as_json else say
     with wired_up(model, model.with_name("state"), 1.0, listen) as rig, suppress(KeyboardInterrupt):
         tell("\n2. Open the page. When it reads Unknown, teach it a new class. Ctrl-C stops.\n")
-        links = rig.service.call(PageLinks())["links"]
+        links = rig.service.router.call(PageLinks()).links
         print_links(links)
         if as_json:
             print_json({"simulated": True, "url": links[0]})
@@ -84,11 +86,11 @@ def _narrate(lines: Iterable[dict[str, Any]], tell: Callable[[str], None]) -> di
             tell(f"\n{'' if lessons else '3.':2} Taught the running service that {lesson}.")
             lessons += 1
         elif line["type"] == "alarm":
-            tell(f"   {describe_line(line)}")
+            tell(f"   {describe_line(msgspec.convert(line, Result))}")
         elif line["type"] == "window":
             windows += 1
             if windows % SHOWN_EVERY == 0:
-                tell(f"   {describe_line(line)}")
+                tell(f"   {describe_line(msgspec.convert(line, Result))}")
     return line
 
 

@@ -3,11 +3,12 @@ import sys
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import click
 
-from fieldelm.device_options import Target, call, device_options, sensor_option
+from edge.protocol.base import Target
+from edge.protocol.delivery import Doctor, Finding
+from fieldelm.device_options import device_options, sensor_option
 from fieldelm.output import counted, json_option, notice, print_json, say, warn
 from firmware_bridge.errors import FieldelmError
 
@@ -36,7 +37,6 @@ def command(
 
     It exits with 1 if a check fails.
     """
-    from edge.service.protocol import Doctor
 
     if capture and (capture.exists() or not capture.parent.is_dir()):
         raise FieldelmError(
@@ -44,29 +44,29 @@ def command(
         )
     notice("Checking, which can take half a minute...")
     at_least_s = seconds or (CAPTURE_S if capture else 0)
-    reply = call(target, Doctor(tuple(sensors), capture is not None, at_least_s))
-    failures = sum(finding["status"] == "failed" for finding in reply["findings"])
+    reply = target.call(Doctor(tuple(sensors), capture is not None, at_least_s))
+    failures = sum(finding.status == "failed" for finding in reply.findings)
     if as_json:
-        print_json({"ok": not failures, "findings": reply["findings"]})
+        print_json({"ok": not failures, "findings": reply.findings})
     else:
-        _describe(reply["findings"], failures)
+        _describe(reply.findings, failures)
     if capture:
-        _save(capture, reply["capture"])
+        _save(capture, reply.capture)
     click.get_current_context().exit(1 if failures else 0)
 
 
-def _describe(findings: list[dict[str, Any]], failures: int) -> None:
-    check_width = max(len(finding["check"]) for finding in findings)
+def _describe(findings: list[Finding], failures: int) -> None:
+    check_width = max(len(finding.check) for finding in findings)
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 10_000
     for finding in findings:
-        status = "FAILED" if finding["status"] == "failed" else finding["status"]
-        head = f"{status:<8} {finding['check']:<{check_width}}  "
+        status = "FAILED" if finding.status == "failed" else finding.status
+        head = f"{status:<8} {finding.check:<{check_width}}  "
         indent = " " * len(head)
         wrapper = textwrap.TextWrapper(
             width, head, indent, break_long_words=False, break_on_hyphens=False
         )
-        say(wrapper.fill(finding["message"]))
-        for line in finding["commands"]:  # never wrapped, so that it can be pasted
+        say(wrapper.fill(finding.message))
+        for line in finding.commands:  # never wrapped, so that it can be pasted
             say(f"{indent}  {line}")
     say(f"\n{counted(failures, 'check')} failed." if failures else "\nNo check failed.")
 

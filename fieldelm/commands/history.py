@@ -1,12 +1,25 @@
-from typing import Any
+from typing import TYPE_CHECKING, get_args
 
 import click
 
-from fieldelm.device_options import Target, call, device_options
+from edge.protocol.base import Target
+from edge.protocol.history import (
+    AlarmEntry,
+    Entry,
+    EntryType,
+    Erase,
+    EventEntry,
+    History,
+    OutageEntry,
+    UnknownEntry,
+)
+from fieldelm.device_options import device_options
 from fieldelm.output import json_option, notice, print_json, print_table, say, warn
 from firmware_bridge.errors import UsageError
 
-TYPES = ("event", "alarm", "unknown", "outage", "minute")
+if TYPE_CHECKING:
+    from edge.history.listing import Listing
+
 SHOWN = 50
 
 
@@ -17,7 +30,7 @@ SHOWN = 50
     "--type",
     "types",
     multiple=True,
-    type=click.Choice(TYPES),
+    type=click.Choice(get_args(EntryType)),
     help="May be repeated. Default: all but minute, the summary of each minute.",
 )
 @click.option("--label", help="Only the entries of this class.")
@@ -39,7 +52,7 @@ SHOWN = 50
 def command(
     since: str | None,
     until: str | None,
-    types: tuple[str, ...],
+    types: tuple[EntryType, ...],
     label: str | None,
     limit: int | None,
     count: bool,
@@ -51,13 +64,12 @@ def command(
     """List what the device saw, oldest first: events, alarms, unknown stretches and outages."""
     from edge.history.listing import gathered, parse_time
     from edge.model.lesson import checked_label
-    from edge.service.protocol import Erase, History
 
     if erase:
         if since or until or types or label or limit or count or csv_path:
             raise UsageError("--erase deletes everything, so give it without filters or --csv.")
-        reply = call(target, Erase(log=True))
-        print_json(reply) if as_json else say("Erased the history and every clip. Lessons stay.")
+        erased = target.call(Erase(log=True))
+        print_json(erased) if as_json else say("Erased the history and every clip. Lessons stay.")
         return
     if as_json and csv_path == "-":
         raise UsageError("Give --csv a file, or leave out --json.")
@@ -66,23 +78,25 @@ def command(
     if start is not None and end is not None and start >= end:
         raise UsageError("--since must come before --until.")
     limit = limit or (None if as_json or count or csv_path else SHOWN)
-    reply = gathered(target.ask(History(start, end, types, label and checked_label(label), limit)))
-    if reply.get("problem"):
-        warn(f"History is not being kept. {reply['problem']}")
+    reply = gathered(
+        target.replies(History(start, end, types, label and checked_label(label), limit))
+    )
+    if reply.problem:
+        warn(f"History is not being kept. {reply.problem}")
     if csv_path:
         _save(reply, count, csv_path)
     if as_json:
-        print_json({"counts": reply["counts"]} if count else reply)
+        print_json({"counts": reply.counts} if count else reply)
     elif not csv_path:
         _show(reply, count)
 
 
-def _save(reply: dict[str, Any], count: bool, path: str) -> None:
+def _save(reply: "Listing", count: bool, path: str) -> None:
     import io
 
     from edge.history.listing import write_csv
 
-    text, rows = io.StringIO(), reply["counts" if count else "entries"]
+    text, rows = io.StringIO(), reply.counts if count else reply.entries
     write_csv(text, rows, ("day", "type", "label")) if count else write_csv(text, rows)
     with click.open_file(path, "wb") as file:
         # Excel reads a file as UTF-8 only if it starts with the mark.
@@ -91,54 +105,59 @@ def _save(reply: dict[str, Any], count: bool, path: str) -> None:
         notice(f"Wrote {len(rows):,} {'row' if len(rows) == 1 else 'rows'} to {path}.")
 
 
-def _show(reply: dict[str, Any], count: bool) -> None:
-    if not reply["entries"]:
+def _show(reply: "Listing", count: bool) -> None:
+    if not reply.entries:
         say("The history holds nothing like that.")
     elif count:
         rows = [
-            (x["day"] or "not known", x["type"], x["label"] or "", x["count"], _length(x))
-            for x in reply["counts"]
+            (x.day or "not known", x.type, x.label or "", x.count, _length(x.seconds))
+            for x in reply.counts
         ]
         print_table(("day", "type", "label", "count", "in all"), rows, left=3)
     else:
         entries = [
-            (_when(x), x["type"], x["label"] or "", _length(x), _details(x))
-            for x in reply["entries"]
+            (
+                _when(x),
+                x.type,
+                x.label or "",
+                _length(x.seconds) + (" so far" if x.ongoing else ""),
+                _details(x),
+            )
+            for x in reply.entries
         ]
         print_table(("start", "type", "label", "lasted", "details"), entries, left=5)
-        if reply["more"]:
+        if reply.more:
             notice("There are older entries. See them with --limit or --until.")
 
 
-def _when(entry: dict[str, Any]) -> str:
+def _when(entry: Entry) -> str:
     from edge.history.listing import local
 
-    if entry["start"]:
-        return f"{local(entry['start']):%Y-%m-%d %H:%M:%S}"
-    return f"not known ({entry['run_s']:,.0f} s into run {entry['run']})"
+    if entry.start:
+        return f"{local(entry.start):%Y-%m-%d %H:%M:%S}"
+    return f"not known ({entry.run_s:,.0f} s into run {entry.run})"
 
 
-def _length(entry: dict[str, Any]) -> str:
-    seconds = entry["seconds"]
+def _length(seconds: float) -> str:
     size, unit = (1, "s") if seconds < 120 else (60, "min") if seconds < 7200 else (3600, "h")
-    return f"{seconds / size:,.1f} {unit}{' so far' if entry.get('ongoing') else ''}"
+    return f"{seconds / size:,.1f} {unit}"
 
 
-def _details(entry: dict[str, Any]) -> str:
-    match entry["type"]:
-        case "event":
-            return f"{entry['confidence']:.0%} sure"
-        case "alarm":
-            return f"{entry['change']}; score {entry['peak']:.1f}"
-        case "unknown":
-            return f"nearest: {entry['nearest']}"
-        case "outage":
-            return f"{entry['sensor']}: {entry['cause']}"
+def _details(entry: Entry) -> str:
+    match entry:
+        case EventEntry():
+            return f"{entry.confidence:.0%} sure"
+        case AlarmEntry():
+            return f"{entry.change}; score {entry.peak:.1f}"
+        case UnknownEntry():
+            return f"nearest: {entry.nearest}"
+        case OutageEntry():
+            return f"{entry.sensor}: {entry.cause}"
     times = [
-        *entry["classes"].items(),
-        ("unknown", entry["unknown_s"]),
-        ("fault", entry["fault_s"]),
+        *entry.classes.items(),
+        ("unknown", entry.unknown_s),
+        ("fault", entry.fault_s),
     ]
-    names = {"anomaly": "anomaly", "rms": "RMS", "max_temperature": "hottest"}
-    figures = [f"{name} {entry[key]:.3g}" for key, name in names.items() if entry[key] is not None]
+    values = {"anomaly": entry.anomaly, "RMS": entry.rms, "hottest": entry.max_temperature}
+    figures = [f"{name} {value:.3g}" for name, value in values.items() if value is not None]
     return ", ".join([*(f"{name} {seconds:.0f} s" for name, seconds in times if seconds), *figures])

@@ -1,10 +1,11 @@
 import time
 from contextlib import ExitStack, closing, suppress
-from functools import partial
 
 import click
 
-from fieldelm.device_options import Target, call, device_options
+from edge.protocol.base import Target
+from edge.protocol.live import Live, PageLinks
+from fieldelm.device_options import device_options
 from fieldelm.device_output import print_qr_code
 from fieldelm.output import json_option, notice, print_json, say
 
@@ -23,10 +24,9 @@ def command(
 
     It goes through SSH, so the device needs no --listen and opens no port.
     """
-    from edge.service.protocol import PageLinks
 
     if link or new_link:
-        links = call(target, PageLinks(renew=new_link))["links"]
+        links = target.call(PageLinks(renew=new_link)).links
         _print(links, as_json)
         print_qr_code(links[0])
     else:
@@ -35,16 +35,14 @@ def command(
 
 def _serve(target: Target, port: int, browse: bool, as_json: bool) -> None:
     from edge.page.server import new_token, serving_page
-    from edge.service.protocol import Call, Live
     from export.remote.session import Session
     from export.remote.ssh import RemoteDevice
 
     with ExitStack() as stack, suppress(KeyboardInterrupt):
-        ask: Call = partial(call, target)
         if isinstance(target, RemoteDevice):
-            ask = stack.enter_context(closing(Session(target))).call
-        ask(Live())  # with no service there is nothing to show
-        links = stack.enter_context(serving_page(f"127.0.0.1:{port}", ask, new_token())).links()
+            target = stack.enter_context(closing(Session(target)))
+        target.call(Live())  # with no service there is nothing to show
+        links = stack.enter_context(serving_page(f"127.0.0.1:{port}", target, new_token())).links()
         _print(links, as_json)
         notice("The page is open on this computer only. Press Ctrl-C to close it.")
         if browse:

@@ -2,7 +2,9 @@ from pathlib import Path
 
 import click
 
-from fieldelm.device_options import Target, device_options
+from edge.protocol.base import Target
+from edge.protocol.lessons import Pull
+from fieldelm.device_options import device_options
 from fieldelm.output import counted, json_option, print_json, say, warn
 
 
@@ -14,13 +16,12 @@ from fieldelm.output import counted, json_option, print_json, say, warn
 @device_options
 def command(out: Path, target: Target, as_json: bool) -> None:
     """Fetch DIR/model.felm as it stands now, and its lessons as recordings in DIR/lessons."""
-    from edge.service.protocol import Pull
     from export.remote.pull import save_pull
 
-    saved = save_pull(target.ask(Pull(in_parts=True)), out)
-    if warning := saved.pop("warning"):
-        warn(warning)
+    saved = save_pull(target.replies(Pull()), out)
+    if saved.warning:
+        warn(saved.warning)
     if as_json:
-        print_json(saved | {"out": str(out)})
+        print_json({"model": saved.model, "lessons": saved.lessons, "out": str(out)})
     else:
-        say(f"Saved model {saved['model']} and {counted(saved['lessons'], 'lesson')} in {out}.")
+        say(f"Saved model {saved.model} and {counted(saved.lessons, 'lesson')} in {out}.")

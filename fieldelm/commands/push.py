@@ -1,16 +1,15 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import asdict
 
-from fieldelm.device_options import SECONDS, call, find_target, state_option
+from edge.protocol.base import Target
+from edge.protocol.lessons import Push, Rollback
+from fieldelm.device_options import SECONDS, device_options, find_target, state_option
 from fieldelm.device_output import describe_swap
 from fieldelm.fleet_output import check_fleet_options, fleet_option, push_to_fleet
 from fieldelm.output import json_option, notice, print_json
 from firmware_bridge.errors import FieldelmError
-
-if TYPE_CHECKING:
-    from edge.service.protocol import Push
 
 
 @click.command("push")
@@ -42,7 +41,6 @@ def command(
 ) -> None:
     """Give a device a new MODEL. It keeps its lessons, and serves on while it checks."""
     from edge.model.archive import check_size, name_and_date
-    from edge.service.protocol import Push
 
     check_fleet_options(fleet, group, state or devices)
     file, facts = click.get_current_context().with_resource(model.open("rb")), model.stat()
@@ -57,19 +55,19 @@ def command(
         return
     if devices:
         notice(f"Sending {facts.st_size / 1e6:.1f} MB to {devices[0]}...")
-    reply = call(find_target(state, devices[0] if devices else None), request)
+    reply = find_target(state, devices[0] if devices else None).call(request)
     print_json(reply) if as_json else describe_swap(reply)
 
 
 def _push_to_each(
-    request: "Push", state: str | None, devices: tuple[str, ...], as_json: bool
+    request: Push, state: str | None, devices: tuple[str, ...], as_json: bool
 ) -> None:
     """One at a time, as ssh may ask for a password; a failure does not stop the rest."""
     results, exit_code = [], 0
     for device in dict.fromkeys(devices):
         try:
-            reply = call(find_target(state, device), request)
-            results.append({"device": device, "error": None} | reply)
+            reply = find_target(state, device).call(request)
+            results.append({"device": device, "error": None} | asdict(reply))
             if not as_json:
                 describe_swap(reply, f"{device}: ")
         except FieldelmError as error:
@@ -79,3 +77,13 @@ def _push_to_each(
     if as_json:
         print_json({"devices": results})
     click.get_current_context().exit(exit_code)
+
+
+@click.command("rollback")
+@json_option
+@device_options
+def rollback(target: Target, as_json: bool) -> None:
+    """Return to the previous model, with today's lessons."""
+
+    reply = target.call(Rollback())
+    print_json(reply) if as_json else describe_swap(reply)

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+from edge.protocol.live import RecordTake
 from fieldelm.device_options import SECONDS, find_target, sensor_option, state_folder, state_option
 from fieldelm.output import json_option, print_json, say, show_progress, warn
 from firmware_bridge.errors import UsageError
@@ -34,7 +35,6 @@ def command(
     from edge.model.lesson import checked_label
     from edge.recordings import Recording, write_recording
     from edge.service.control import is_serving
-    from edge.service.protocol import RecordTake
     from edge.service.takes import check_writable, collect, record_sources
     from firmware_bridge.sources.settings import parse_sensors
 

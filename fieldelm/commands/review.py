@@ -2,8 +2,19 @@ from pathlib import Path
 from typing import Any
 
 import click
+from msgspec.structs import asdict
 
-from fieldelm.device_options import Target, call, device_options
+from edge.protocol.base import Target
+from edge.protocol.history import (
+    Dismiss,
+    Erase,
+    GetClip,
+    KeepClips,
+    OpenQuestions,
+    Question,
+    Review,
+)
+from fieldelm.device_options import device_options
 from fieldelm.output import counted, json_option, print_json, print_table, say, warn
 from firmware_bridge.errors import UsageError
 
@@ -40,23 +51,23 @@ def command(
 
     Answer one with 'fieldelm teach LABEL --clip ID'.
     """
-    from edge.service.protocol import Dismiss, Review
 
     is_about_all = keep is not None or erase
     if sum([limit is not None, dismiss is not None, pull is not None, is_about_all]) > 1:
         raise UsageError("Give only one of --limit, --dismiss, --pull, and --on, --off or --erase.")
     if pull is None and (out or label):
         raise UsageError("--out and --label go with --pull.")
+    reply: object
     if pull is not None:
         reply, text = _pull(target, pull, out or Path("clips"), label)
     elif dismiss is not None:
-        reply = call(target, Dismiss(dismiss))
-        text = f"Dismissed clip {reply['dismissed'][:8]}."
+        dismissed = target.call(Dismiss(dismiss))
+        reply, text = dismissed, f"Dismissed clip {dismissed.dismissed[:8]}."
     elif is_about_all:
         reply, text = _set_privacy(target, keep, erase)
     else:
-        reply = call(target, Review(limit or (None if as_json else SHOWN)))
-        print_json(reply) if as_json else _show(reply)
+        questions = target.call(Review(limit or (None if as_json else SHOWN)))
+        print_json(questions) if as_json else _show(questions)
         return
     print_json(reply) if as_json else say(text)
 
@@ -64,61 +75,58 @@ def command(
 def _pull(target: Target, clip: str, out: Path, label: str | None) -> tuple[dict[str, Any], str]:
     from edge.model.lesson import checked_label, unpack_signals
     from edge.recordings import Recording, write_recording
-    from edge.service.protocol import Clip
 
     label = None if label is None else checked_label(label)
-    reply = call(target, Clip(clip))
-    name = f"clip-{reply['id'][:8]}"
-    files = write_recording(out, Recording(unpack_signals(reply.pop("samples")), name, label), name)
-    text = f"Saved {reply['seconds']:.1f} s as {', '.join(map(str, files[:-1]))}"
-    return reply | {"files": list(map(str, files))}, text
+    reply = target.call(GetClip(clip))
+    name = f"clip-{reply.facts.id[:8]}"
+    files = write_recording(out, Recording(unpack_signals(reply.samples), name, label), name)
+    text = f"Saved {reply.facts.seconds:.1f} s as {', '.join(map(str, files[:-1]))}"
+    return asdict(reply.facts) | {"files": list(map(str, files))}, text
 
 
 def _set_privacy(target: Target, keep: bool | None, erase: bool) -> tuple[dict[str, Any], str]:
-    from edge.service.protocol import Erase, KeepClips
 
     reply: dict[str, Any] = {}
     lines = []
     if keep is not None:
-        reply |= call(target, KeepClips(keep))
+        reply |= asdict(target.call(KeepClips(keep)))
         lines.append("The device keeps clips." if keep else _OFF)
     if erase:
-        reply |= call(target, Erase())
+        reply |= asdict(target.call(Erase()))
         lines.append("Erased every clip. Lessons that were taught from clips stay.")
     elif not keep:
         lines.append("The clips that it has stay, until 'fieldelm review --erase'.")
     return reply, "\n".join(lines)
 
 
-def _show(reply: dict[str, Any]) -> None:
-    if reply.get("problem"):
-        warn(f"History is not being kept. {reply['problem']}")
-    if clips := reply["clips"]:
+def _show(reply: OpenQuestions) -> None:
+    if reply.problem:
+        warn(f"History is not being kept. {reply.problem}")
+    if clips := reply.clips:
         rows = [
-            (x["id"][:8], x["reason"], _opinion(x), _when(x), f"{x['seconds']:.1f}", x["count"])
-            for x in clips
+            (x.id[:8], x.reason, _opinion(x), _when(x), f"{x.seconds:.1f}", x.count) for x in clips
         ]
         print_table(("id", "reason", "taken for", "when", "seconds", "seen"), rows, left=4)
-        if hidden := reply["total"] - len(clips):
+        if hidden := reply.total - len(clips):
             say(f"There {'is' if hidden == 1 else 'are'} {counted(hidden, 'less useful clip')}.")
-        say(f"Answer with: fieldelm teach LABEL --clip {clips[0]['id'][:8]}")
+        say(f"Answer with: fieldelm teach LABEL --clip {clips[0].id[:8]}")
     else:
         say("The device has no questions.")
-    if not reply["keeping"]:
+    if not reply.keeping:
         say(_OFF)
 
 
-def _opinion(clip: dict[str, Any]) -> str:
-    if not clip["usable"]:
+def _opinion(clip: Question) -> str:
+    if not clip.usable:
         return "(this model cannot read it)"
-    if clip["reason"] == "event":
-        has_changed = clip["reads"] not in (clip["label"], None)
-        return f"{clip['label']} (now {clip['reads']})" if has_changed else str(clip["label"])
-    opinion = clip["reads"] or f"nothing known (nearest: {clip['label']})"
-    return f"{opinion}; {clip['change']}" if clip["change"] else opinion
+    if clip.reason == "event":
+        has_changed = clip.reads not in (clip.label, None)
+        return f"{clip.label} (now {clip.reads})" if has_changed else str(clip.label)
+    opinion = clip.reads or f"nothing known (nearest: {clip.label})"
+    return f"{opinion}; {clip.change}" if clip.change else opinion
 
 
-def _when(clip: dict[str, Any]) -> str:
+def _when(clip: Question) -> str:
     from edge.history.listing import local
 
-    return f"{local(clip['start']):%Y-%m-%d %H:%M:%S}" if clip["start"] else "not known"
+    return f"{local(clip.start):%Y-%m-%d %H:%M:%S}" if clip.start else "not known"

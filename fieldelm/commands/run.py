@@ -1,5 +1,7 @@
 import logging
+import os
 import signal
+import sys
 import threading
 import time
 from pathlib import Path
@@ -7,6 +9,7 @@ from typing import Any
 
 import click
 
+from edge.protocol.live import PageLinks
 from fieldelm.device_options import SECONDS, sensor_option, state_folder, state_option
 from fieldelm.device_output import print_links, print_result
 from fieldelm.output import counted, json_option, notice
@@ -53,7 +56,6 @@ def command(
     """Run the service: classify the sensors' stream, and take lessons and pushes."""
     from edge.config import Config, overridden, read_config
     from edge.run import follow, running
-    from edge.service.protocol import PageLinks
     from firmware_bridge.sources.settings import parse_sensors
 
     config = overridden(read_config(config_path) if config_path else Config(), given)
@@ -61,18 +63,28 @@ def command(
     logging.basicConfig(format="%(levelname)s: %(message)s")
     settings, folder = parse_sensors(sensors or config.sensors), state_folder(state)
     stop = threading.Event()
-    with running(folder, settings, model, wait, capture, config) as (service, listener):
+    with running(folder, settings, model, wait, capture, config) as (service, subscription):
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stop.set())
         status = service.status()
-        if status["model"]:
-            lessons = counted(status["lessons"], "lesson")
-            notice(f"Running model {status['model']} with {lessons}. State: {folder}")
-        if config.listen:
-            print_links(service.call(PageLinks())["links"])
+        if status.model:
+            lessons = counted(status.lessons, "lesson")
+            notice(f"Running model {status.model} with {lessons}. State: {folder}")
+        if config.listen and (quiet or "JOURNAL_STREAM" in os.environ):  # this is a log
+            notice("The page is being served. 'fieldelm open --link' prints its link.")
+        elif config.listen:
+            print_links(service.router.call(PageLinks()).links)
         end = time.monotonic() + (seconds or float("inf"))
         for line in follow(
-            service, listener, wait, lambda: stop.is_set() or time.monotonic() > end
+            service, subscription, wait, lambda: stop.is_set() or time.monotonic() > end
         ):
             if not quiet or line.type == "notice":
                 print_result(line, as_json)
+
+
+@click.command("relay", hidden=True)
+def relay() -> None:
+    """Answer requests from a host. --device runs this through SSH."""
+    from edge.client import relay
+
+    relay(sys.stdin.buffer, sys.stdout.buffer)

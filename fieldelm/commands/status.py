@@ -1,13 +1,13 @@
-from typing import Any
-
 import click
 
+from edge.engine.health import Health
+from edge.protocol.base import Target
+from edge.protocol.live import Status, StatusReport
 from fieldelm.commands.action import describe_actions
-from fieldelm.device_options import Target, call, device_options
-from fieldelm.device_output import describe_change, describe_window
+from fieldelm.device_options import SECONDS, device_options
+from fieldelm.device_output import describe_change, describe_window, print_result
 from fieldelm.fleet_output import check_fleet_options, describe_membership, fleet_option, show_fleet
 from fieldelm.output import json_option, print_json, print_table, say
-from firmware_bridge.units import format_rate
 
 
 @click.command("status")
@@ -17,65 +17,77 @@ from firmware_bridge.units import format_rate
 @device_options
 def command(target: Target, fleet: str | None, group: str | None, as_json: bool) -> None:
     """Show the model, the lessons and the health of each sensor, or a whole fleet."""
-    from edge.service.protocol import Status
 
     given = click.get_current_context().params
     check_fleet_options(fleet, group, given["state"] or given["device"])
     if fleet is not None:
         show_fleet(fleet, group, as_json)
         return
-    status = call(target, Status())
+    status = target.call(Status())
     print_json(status) if as_json else _describe(status)
 
 
-def _describe(status: dict[str, Any]) -> None:
-    say(f"Service:  {'running' if status['running'] else 'not running'}")
-    if status["model"]:
-        say(f"Model:    {status['model']} ({status['method']}, {status['window_s']:.3g} s windows)")
-        if name := status.get("model_name"):
-            say(f"          {name}, made {(status['model_date'] or 'on an unknown day')[:10]}")
-        say(f"Classes:  {', '.join(status['classes'])}")
+def _describe(status: StatusReport) -> None:
+    say(f"Service:  {'running' if status.running else 'not running'}")
+    if status.model:
+        say(f"Model:    {status.model} ({status.method}, {status.window_s:.3g} s windows)")
+        if name := status.model_name:
+            say(f"          {name}, made {(status.model_date or 'on an unknown day')[:10]}")
+        say(f"Classes:  {', '.join(status.classes)}")
     else:
         say("Model:    none; push one to classify")
-    unusable = f" ({count} unusable by this model)" if (count := status["lessons_unusable"]) else ""
-    say(f"Lessons:  {status['lessons']}{unusable}")
-    if status["previous"]:
-        say(f"Earlier:  {', '.join(status['previous'])}")
-    if status["latest"]:
-        say(f"Now:      {describe_window(status['latest'])}")
-    for start in status.get("under_way", ()):
+    unusable = f" ({count} unusable by this model)" if (count := status.lessons_unusable) else ""
+    say(f"Lessons:  {status.lessons}{unusable}")
+    if status.previous:
+        say(f"Earlier:  {', '.join(status.previous)}")
+    if status.latest:
+        say(f"Now:      {describe_window(status.latest)}")
+    for start in status.under_way:
         say(f"          {describe_change(start)}")
-    if fleet := status.get("fleet"):
+    if fleet := status.fleet:
         describe_membership(fleet)
-    for text in filter(None, (status["rolled_back"], status.get("card", {}).get("warning"))):
+    for text in filter(None, (status.rolled_back, status.card.warning)):
         say(text)
-    if problem := (status.get("history") or {}).get("problem"):
+    if problem := status.history and status.history.problem:
         say(f"History is not being kept. {problem}")
-    if status["running"] and status["sensors"]:
+    if status.running and status.sensors:
         say()
-        _describe_sensors(status["sensors"])
-    if actions := status.get("actions"):
+        _describe_sensors(status.sensors)
+    if actions := status.actions:
         describe_actions(actions)
 
 
-def _describe_sensors(sensors: list[dict[str, Any]]) -> None:
+def _describe_sensors(sensors: list[Health]) -> None:
     header = ("sensor", "state", "port", "format", "Hz", "measured", "samples", "lost", "gaps")
     print_table(header, map(_row, sensors), left=4)
     for sensor in sensors:
-        texts = sensor["problem"], *sensor["faults"].values(), *sensor.get("notes", ())
+        texts = sensor.problem, *sensor.faults.values(), *sensor.notes
         for text in filter(None, texts):
-            say(f"{sensor['name']}: {text}")
-        for line in sensor.get("stderr", ()):
-            say(f"{sensor['name']} said: {line}")
-        if counts := sensor["faulty_windows"]:
+            say(f"{sensor.name}: {text}")
+        for line in sensor.stderr:
+            say(f"{sensor.name} said: {line}")
+        if counts := sensor.faulty_windows:
             kinds = ", ".join(f"{kind} {count:,}" for kind, count in counts.items())
-            say(f"{sensor['name']}: windows affected since the start: {kinds}")
+            say(f"{sensor.name}: windows affected since the start: {kinds}")
 
 
-def _row(sensor: dict[str, Any]) -> list[str]:
-    words = [sensor[key] or "-" for key in ("name", "state", "port", "format")]
-    rates = [
-        format_rate(sensor[key]).removesuffix(" Hz") if sensor[key] else "-"
-        for key in ("rate_hz", "measured_rate_hz")
-    ]
-    return [*words, *rates, *(f"{sensor[key]:,}" for key in ("samples", "lost", "gaps"))]
+def _row(sensor: Health) -> list[str]:
+    words = [word or "-" for word in (sensor.name, sensor.state, sensor.port, sensor.format)]
+    rates = [f"{rate:g}" if rate else "-" for rate in (sensor.rate_hz, sensor.measured_rate_hz)]
+    return [*words, *rates, *(f"{count:,}" for count in (sensor.samples, sensor.lost, sensor.gaps))]
+
+
+@click.command("watch")
+@click.option("--events", is_flag=True, help="Print events, and not every window.")
+@click.option("--alarms", is_flag=True, help="Print alarms and outages, and not every window.")
+@click.option("--seconds", type=SECONDS, help="Stop after this long.")
+@json_option
+@device_options
+def watch(target: Target, events: bool, alarms: bool, seconds: float | None, as_json: bool) -> None:
+    """Follow the labels, events and alarms of a running service."""
+    from export.remote.connection import Connection
+
+    chosen = {"notice": True, "event": events, "alarm": alarms, "outage": alarms}
+    for result in Connection(target).watch(seconds):
+        if chosen.get(result.type) or not (events or alarms):
+            print_result(result, as_json)

@@ -15,7 +15,7 @@ from edge.device.folder import StoreError
 from edge.model import sandbox
 from edge.model.archive import pack_model
 from edge.model.lesson import Lesson
-from edge.service.protocol import Undo
+from edge.protocol.lessons import Undo
 from firmware_bridge.errors import FieldelmError
 from tests.project.test_stored_formats import STORED, assert_the_stored_state
 from tests.support.cli import fieldelm_json

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from edge.device.device import Device
-from edge.handlers import answer
+from edge.handlers import stored_router
 from edge.model.archive import pack_model, unpack_model
 from edge.model.learner import Learner
 from edge.model.lesson import Lesson
-from edge.service.protocol import Pull
+from edge.protocol.lessons import Pull
 from export.datasets import Dataset, load_dataset
 from export.fitting.settings import Settings
 from export.remote.pull import save_pull
@@ -65,7 +65,7 @@ class Promise(RuleBasedStateMachine):
     def teach(self, label, seconds, day):
         signals = take(LABELS[label], seconds, 500 + day)
         taught = self.device.teach(Lesson.of(label, signals), new=True)
-        self.lessons[taught["id"]] = label, signals["accel"].values
+        self.lessons[taught.id] = label, signals["accel"].values
 
     @precondition(lambda self: self.lessons)
     @rule(index=st.integers(0, 99))
@@ -82,7 +82,7 @@ class Promise(RuleBasedStateMachine):
     @rule()
     def pull_retrain_and_push(self):
         pulled = self.folder / "pulled"
-        save_pull(answer(self.device, Pull(in_parts=True)), pulled)
+        save_pull(stored_router(self.device).replies(Pull()), pulled)
         self.pulls += [(pulled / "model.felm").read_bytes(), retrained(pulled)]
         assert {each.id for each in unpack_model(self.pulls[-1]).lessons} == set(self.lessons)
         self._push(self.pulls[-1])
@@ -141,8 +141,8 @@ def test_another_device_gains_a_pulled_lesson_once_and_can_undo_it(tmp_path):
     signals = take("bad_bearing")
     with closing(Device(tmp_path / "first")) as first:
         first.push(model_bytes())
-        lesson_id = first.teach(Lesson.of("rattle", signals), new=True)["id"]
-        save_pull(answer(first, Pull(in_parts=True)), tmp_path)
+        lesson_id = first.teach(Lesson.of("rattle", signals), new=True).id
+        save_pull(stored_router(first).replies(Pull()), tmp_path)
     data = retrained(tmp_path)
     with closing(Device(tmp_path / "second")) as second:
         assert [second.push(data)[1] for _ in range(2)] == [1, 0]
@@ -157,7 +157,7 @@ def test_a_lesson_that_a_model_cannot_use_waits_for_one_that_can(tmp_path):
     signals = take("bad_bearing", 1.5)
     with closing(Device(tmp_path)) as device:
         device.push(model_bytes())
-        lesson_id = device.teach(Lesson.of("rattle", signals), new=True)["id"]
+        lesson_id = device.teach(Lesson.of("rattle", signals), new=True).id
         view, _ = device.push(model_bytes(**MODELS[2]))
         assert "shorter than the model's window" in view.unusable[lesson_id]
         assert_exact(view.model.classes, view.model.beta, model_bytes(**MODELS[2]), [])

@@ -10,9 +10,9 @@ import pytest
 from edge.contract import Contract, Profile, SensorSpec, WindowSpec
 from edge.doctor import diagnosis
 from edge.doctor import stream_checks as listening
-from edge.doctor.finding import Finding
 from edge.doctor.stream_checks import listen
 from edge.doctor.system import System
+from edge.protocol.delivery import Finding
 from firmware_bridge.layout import Layout, pixel_names
 from firmware_bridge.simulator import Player, Track, open_virtual_port
 from firmware_bridge.sources.port import open_port

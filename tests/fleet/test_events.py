@@ -11,7 +11,7 @@ from edge.engine.results import Event
 from edge.fleet.outbox import FILE_NAME, IN_FLIGHT, EventPublisher, Outbox
 from edge.fleet.topics import Topics
 from edge.model.lesson import pack_signals
-from edge.service.protocol import Teach
+from edge.protocol.lessons import Given, Teach
 from export.demo.rig import tracks_of
 from tests.support.cli import wait_for
 from tests.support.models import saved_model, take
@@ -57,7 +57,7 @@ def test_events_status_and_discovery(broker, watcher, tmp_path):
         assert watcher.newest(config("sensor.label")["availability_topic"]) == b"online"
         wait_for(lambda: state("sensor.model") == it.status()["model"], "the model")
 
-        it.call(Teach(AWKWARD, new=True, samples=pack_signals(take("bad_bearing", 10))))
+        it.call(Teach(AWKWARD, Given(pack_signals(take("bad_bearing", 10))), new=True))
         player.change(tracks_of(take("bad_bearing", 10)))
         wait_for(lambda: state("sensor.label") == AWKWARD, "the new class")
         assert state("sensor.lessons") == "1"

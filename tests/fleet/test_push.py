@@ -10,7 +10,7 @@ import pytest
 from edge.fleet.broker import parse_broker
 from edge.model.lesson import pack_signals
 from edge.progress import silent
-from edge.service.protocol import Lessons, Teach
+from edge.protocol.lessons import Given, Lessons, Teach
 from export.fleet.keys import COUNTER_NAME, public_key
 from export.fleet.rollout import Rollout
 from export.fleet.session import list_devices
@@ -19,7 +19,7 @@ from tests.support.cli import FIELDELM, fieldelm, fieldelm_json, wait_for
 from tests.support.links import SlowLink
 from tests.support.models import model_bytes, model_file, saved_model, take
 from tests.support.mosquitto import SMALL_PACKETS, Mosquitto
-from tests.support.released import program_in, unpack_released
+from tests.support.released import FIRST, program_in, unpack_released
 from tests.support.service import RunningService, playing
 
 
@@ -53,7 +53,7 @@ def states(result):
 
 
 def teach(service, label):
-    return service.call(Teach(label, new=True, samples=pack_signals(take("bad_bearing"))))["id"]
+    return service.call(Teach(label, Given(pack_signals(take("bad_bearing"))), new=True))["id"]
 
 
 def test_a_group_takes_a_push_and_keeps_its_lessons(broker, watcher, join, tmp_path):
@@ -171,7 +171,7 @@ def test_a_model_passes_a_small_broker_and_a_slow_link_that_is_cut_midway(tmp_pa
 
 @pytest.mark.parametrize(("limit", "state"), [("", "applied"), (SMALL_PACKETS, "refused")])
 def test_a_released_device_takes_a_push_wherever_it_could(tmp_path, limit, state):
-    program = program_in(unpack_released(tmp_path / "released"))
+    program = program_in(unpack_released(tmp_path / "released", FIRST))
     with Mosquitto(tmp_path, limit or "allow_anonymous true") as broker:
         options = ["--mqtt", broker.url, "--name", "old", "--fleet-key", public_key(), "--wait"]
         with RunningService(

@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from edge.device.device import Device
 from edge.fleet.release import Release, digest, sign, verify
 from edge.fleet.updater import Updater
-from edge.handlers import answer
-from edge.service.protocol import last
+from edge.handlers import stored_router
 from export.fleet import keys
 from firmware_bridge.errors import FieldelmError, ModelRefusedError
 from tests.support.models import model_bytes, model_file
@@ -32,9 +31,7 @@ def device(tmp_path):
 
 
 def updater_of(device, key=KEY, group="line"):
-    return Updater(
-        device, lambda x: last(answer(device, x)), group, key and key.public_key(), print
-    )
+    return Updater(device, stored_router(device).call, group, key and key.public_key(), print)
 
 
 def offer(updater, message, model):

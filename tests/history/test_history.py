@@ -11,7 +11,8 @@ import pytest
 from edge.history.clock import Dating
 from edge.history.log import Log, LogRow, Query
 from edge.model.lesson import Lesson
-from edge.service.protocol import Dismiss, Erase, KeepClips, Review, Teach
+from edge.protocol.history import Dismiss, Erase, KeepClips, Review
+from edge.protocol.lessons import FromClip, Teach
 from fieldelm import connect
 from firmware_bridge.errors import FieldelmError
 from tests.support.cli import fieldelm, fieldelm_json
@@ -110,9 +111,9 @@ def test_a_long_fault_is_one_question_whose_answer_can_be_changed_and_undone(tmp
         a_fault_between(run, seconds=400)
         [clip] = strange(run)
         assert (clip, clip["count"] > 3) == (run.call(Review())["clips"][0], True)
-        first = run.call(Teach("rattle", new=True, clip=clip["id"][:6], span=(1, 5)))
+        first = run.call(Teach("rattle", FromClip(clip["id"][:6], (1, 5)), new=True))
         assert (first["seconds"], strange(run)) == (pytest.approx(4, abs=0.02), [])
-        second = run.call(Teach("knock", new=True, clip=clip["id"]))
+        second = run.call(Teach("knock", FromClip(clip["id"]), new=True))
         assert (second["replaced"], second["classes"][3:]) == (first["id"], ["knock"])
         run.device.undo(second["id"])
         assert [x["id"] for x in strange(run)] == [clip["id"]]
@@ -125,7 +126,7 @@ def test_no_question_is_asked_whose_answer_would_be_refused(tmp_path):
         run.play(take("running", 20))
         assert run.history(types=("alarm",))
         for clip in run.call(Review())["clips"]:
-            assert run.call(Teach("running", clip=clip["id"]))["clip"] == clip["id"]
+            assert run.call(Teach("running", FromClip(clip["id"])))["clip"] == clip["id"]
 
 
 def test_the_python_connection_reads_the_history_and_the_questions(state):
@@ -140,7 +141,7 @@ def test_a_dismissed_clip_is_gone_and_its_like_is_not_asked_again(state):
         a_fault_between(run)
         assert strange(run) == []
         with pytest.raises(FieldelmError, match="No clip"):
-            run.call(Teach("idle", clip=clip))
+            run.call(Teach("idle", FromClip(clip)))
 
 
 def test_one_switch_stops_the_clips_for_good_and_one_command_erases_them(state):

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from edge.model.archive import pack_model
-from edge.service.protocol import Review
+from edge.protocol.history import Review
 from edge.signals.signal import Signal
 from export.datasets import Dataset
 from export.fitting.settings import Settings

@@ -6,14 +6,13 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
-from edge.model.archive import unpack_model
 from edge.model.lesson import pack_signals
-from edge.service.protocol import Lessons, Pull, Push, Teach
+from edge.protocol.lessons import Given, Lessons, Push, Teach
 from export.demo.rig import tracks_of
 from tests.support.cli import wait_for
 from tests.support.models import model_bytes, model_file, saved_model, take
 from tests.support.page import chromium, link_of
-from tests.support.service import RunningService, playing
+from tests.support.service import RunningService, playing, pulled_lessons
 from tests.support.sshd import free_port
 
 BOTH = ("accel", "thermal")
@@ -207,7 +206,7 @@ def test_a_lesson_that_is_tapped_as_unknown_appears_starts_with_the_unknown_part
     rig.page.get_by_role("dialog").get_by_label("A new class").fill("rattle")
     choose(rig.page, "Add")
     expect(rig.page.locator("#lessons li")).to_have_count(1)
-    [lesson] = unpack_model(rig.service.call(Pull())["file"]).lessons
+    [lesson] = pulled_lessons(rig.service.state)
     each_second = lesson.signals["accel"].values[:500, 2].reshape(5, 100).std(axis=1)
     assert each_second.min() > 0.15  # running alone shakes by half of that
 
@@ -215,7 +214,9 @@ def test_a_lesson_that_is_tapped_as_unknown_appears_starts_with_the_unknown_part
 def test_a_bad_name_gets_a_reason_that_is_on_the_screen(rig):
     page, samples = rig.page, pack_signals(take("bad_bearing", 2))
     for number in range(14):
-        rig.service.call(Teach(f"bearing fault of the outer race {number}", True, samples=samples))
+        rig.service.call(
+            Teach(f"bearing fault of the outer race {number}", Given(samples), new=True)
+        )
     expect(page.locator("#scores li")).to_have_count(17)
     assert page.locator("#scores li span").first.evaluate("x => x.scrollWidth <= x.clientWidth")
     tap(page, "Teach last")

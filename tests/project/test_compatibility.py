@@ -6,7 +6,6 @@ from contextlib import ExitStack
 
 import pytest
 
-from edge.service.protocol import Status
 from export.fleet.keys import public_key
 from tests.flash import cards
 from tests.support.cli import fieldelm, wait_for
@@ -31,7 +30,8 @@ def parameters(function):
 
 facts, context = [], click.Context(program)
 for name in program.list_commands(context):
-    for one in program.get_command(context, name).params:
+    command = program.get_command(context, name)
+    for one in [] if command.hidden else command.params:
         kind = one.param_type_name, getattr(one, "is_flag", False), one.multiple, one.nargs
         facts += [f"{name} {flag} {kind}" for flag in one.opts + one.secondary_opts]
         facts += [f"{name} {one.opts[0]} is optional"] * (not one.required)
@@ -139,7 +139,7 @@ class Tour:
             options = ["--model", self.model, *sensors, *LISTEN, *fleet]
             with RunningService(self.state, options, self.program) as service:
                 self.on_a_device(service, Api(link_of(service)))
-                wait_for(lambda: service.call(Status())["fleet"]["connected"], "the broker")
+                wait_for(lambda: service.status()["fleet"]["connected"], "the broker")
                 self.run("push", self.folder / "next.felm", f"--fleet={broker.url}")
                 self.run("status", f"--fleet={broker.url}")
             self.note("run", "\n".join(map(json.dumps, service.lines)))
@@ -156,3 +156,19 @@ def test_every_json_key_and_topic_is_still_there(released, tmp_path):
     old, new = (Tour(x, tmp_path / str(at)).whole() for at, x in enumerate((released, ROOT)))
     assert {"run window.confidence is a number", "fieldelm/devices/pump/event"} < old
     assert sorted(old - new) == []
+
+
+@pytest.mark.parametrize(("is_device_old", "advice"), [(True, "fieldelm flash"), (False, "here")])
+def test_a_host_and_a_device_that_cannot_talk_say_which_to_upgrade(
+    released, tmp_path, is_device_old, advice
+):
+    device, host = (released, ROOT) if is_device_old else (ROOT, released)
+    model = tmp_path / "m.felm"
+    model.write_bytes(bytes(3_000_000))
+    with RunningService(tmp_path / "state", ["--wait"], program_in(device)) as service:
+        for command in (["status"], ["push", model]):
+            done = fieldelm(
+                *command, "--state", service.state, program=program_in(host), exit_code=1
+            )
+            assert f"runs {'an older' if is_device_old else 'a newer'} fieldelm" in done.stderr
+            assert advice in done.stderr

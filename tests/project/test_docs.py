@@ -11,7 +11,7 @@ import click
 import numpy as np
 import pytest
 
-from edge.service.protocol import Lessons
+from edge.protocol.lessons import Lessons
 from fieldelm.cli import program
 from tests.flash import cards
 from tests.support.cli import FIELDELM, fieldelm, wait_for

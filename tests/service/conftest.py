@@ -1,7 +1,7 @@
 import pytest
 
 from edge.client import LocalDevice
-from edge.service.protocol import Push
+from edge.protocol.lessons import Push
 from tests.support.models import model_bytes, saved_model, take
 from tests.support.service import RunningService, playing
 

@@ -17,7 +17,7 @@ from edge.actions.settings import Action
 from edge.config import read_config
 from edge.engine.results import Event, Outage
 from edge.model.lesson import pack_signals
-from edge.service.protocol import Teach
+from edge.protocol.lessons import Given, Teach
 from export.demo.rig import tracks_of
 from firmware_bridge.errors import UsageError
 from tests.support.cli import fieldelm, wait_for
@@ -78,7 +78,7 @@ def test_events_alarms_and_outages_fire_while_a_hung_action_delays_nothing(tmp_p
     with playing(take("running", 30)) as (player, sensors):
         options = [*sensors, "--model", saved_model(tmp_path), "--config", config]
         with RunningService(tmp_path / "state", options, cwd=tmp_path) as service:
-            service.call(Teach(HOSTILE, new=True, samples=pack_signals(take("bad_bearing", 8))))
+            service.call(Teach(HOSTILE, Given(pack_signals(take("bad_bearing", 8))), new=True))
             player.change(tracks_of(take("bad_bearing", 30)))
             wait_for(lambda: HOSTILE in [x["variable"] for x in logged()], "the program")
             alarm = wait_for(lambda: [x for x in calls if x["type"] == "alarm"], "the alarm")[0]
@@ -116,7 +116,7 @@ def test_a_pin_is_held_from_the_start_to_the_end_and_let_go_at_a_stop(monkeypatc
     with closing(Actions({"siren": action}, "pi")) as actions:
 
         def after(result, held):
-            actions.offer(result)
+            actions.hear([result])
             wait_for(lambda: pin.state == (held != active_low), f"the pin to be {held}")
 
         after(Event("start", 0, "walk", 0, None, 1), False)

@@ -16,7 +16,7 @@ from firmware_bridge.simulator.virtual_port import SocketPort
 from tests.support.cli import FIELDELM, fieldelm_lines, wait_for
 from tests.support.needs import need_data
 from tests.support.service import RunningService
-from tests.support.wires import FORMATS, Stream
+from tests.support.wires import FORMATS, EncodedSensor
 
 # Bare lines of text have no clock, so the sets whose clocks jitter go in the framed format.
 SETS = {
@@ -61,7 +61,7 @@ def from_python(model, path, wire, folder, count):
 def from_a_program(model, path, wire, folder, count):
     ports = {}
     for name, signal in read_recording(path).signals.items():
-        encoder = FORMATS[wire].encoder([Stream(name, signal.layout, signal.rate_hz)])
+        encoder = FORMATS[wire].encoder([EncodedSensor(name, signal.layout, signal.rate_hz)])
         samples = map(encoder.encode, [0] * len(signal), signal.times, signal.values)
         (folder / name).write_bytes(encoder.greeting() + b"".join(samples))
         ports[name] = "exec:" + shlex.join(

@@ -8,9 +8,9 @@ import pytest
 import fieldelm as package
 from edge.model.archive import unpack_model
 from edge.model.lesson import pack_signals
-from edge.protocol.frames import send
+from edge.protocol.frames import Asked, send_request
+from edge.protocol.lessons import Given, Push, Teach
 from edge.service import control
-from edge.service.protocol import Envelope, Pull, Push, Teach
 from firmware_bridge.errors import ModelRefusedError
 from tests.support import tampering
 from tests.support.cli import fieldelm, fieldelm_json, wait_for
@@ -36,7 +36,7 @@ main()
 
 
 def teach_rattle(service):
-    return service.call(Teach("rattle", new=True, samples=pack_signals(RATTLE)))["id"]
+    return service.call(Teach("rattle", Given(pack_signals(RATTLE)), new=True))["id"]
 
 
 def test_lessons_outlive_pushes_and_rollbacks_with_no_window_lost(service, motor, state, tmp_path):
@@ -86,7 +86,7 @@ def test_a_refused_file_makes_no_state_folder(state, tmp_path):
 
 def test_a_transfer_cut_halfway_changes_nothing(service, state):
     frame = io.BytesIO()
-    send(frame, Envelope(Push(model_bytes(seed=1))))
+    send_request(frame, Asked(Push(model_bytes(seed=1))))
     with control.connect(state) as connection:
         connection.sendall(frame.getvalue()[: frame.tell() // 2])
         assert service.status()["model"] == model_file().id  # nor does it hold others up
@@ -129,7 +129,7 @@ def test_a_model_that_fails_on_the_stream_rolls_back_and_is_not_retried(service,
 def test_a_model_that_kills_the_process_is_gone_at_the_next_start(
     stopped_device, motor, state, monkeypatch, death, times, reason
 ):
-    list(stopped_device.ask(Teach("rattle", new=True, samples=pack_signals(RATTLE))))
+    list(stopped_device.ask(Teach("rattle", Given(pack_signals(RATTLE)), new=True)))
     list(stopped_device.ask(Push(model_bytes(seed=1))))
     monkeypatch.setenv("DEATH", death)
     program = [sys.executable, "-c", CRASHING, model_file(seed=1).id]
@@ -139,5 +139,6 @@ def test_a_model_that_kills_the_process_is_gone_at_the_next_start(
     with RunningService(state, motor[1], program) as service:
         assert service.next_windows(1)[0]["label"] == "running"
         assert reason in service.status()["rolled_back"]
-        file = unpack_model(service.call(Pull())["file"])
+        fieldelm("pull", "--state", state, "--out", state.with_name("pulled"))
+        file = unpack_model((state.with_name("pulled") / "model.felm").read_bytes())
     assert (file.id, len(file.lessons)) == (model_file().id, 1)

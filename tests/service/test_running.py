@@ -5,8 +5,8 @@ import subprocess
 import numpy as np
 import pytest
 
+from edge.protocol.lessons import Push
 from edge.recordings import read_recording
-from edge.service.protocol import Push
 from tests.support.cli import FIELDELM, fieldelm, fieldelm_json, fieldelm_lines
 from tests.support.models import model_bytes, model_file, saved_model, take
 from tests.support.service import RunningService, playing, show

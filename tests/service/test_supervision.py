@@ -7,9 +7,10 @@ import pytest
 
 from edge import client
 from edge.device.folder import locked
+from edge.protocol.base import Router
+from edge.protocol.live import Links, PageLinks, Status
 from edge.service import control
-from edge.service.protocol import Status, last
-from edge.service.threads import supervised
+from edge.service.feed import supervised
 from firmware_bridge.errors import DeviceUnreachableError
 
 
@@ -31,14 +32,16 @@ def test_the_control_socket_outlives_failed_accepts(tmp_path, monkeypatch, caplo
 
     monkeypatch.setattr(socket.socket, "accept", failing)
     monkeypatch.setattr(control, "ANSWER_WAIT_S", 30)
-    with control.serving(tmp_path, lambda _: iter([{"running": True}])):
-        assert last(control.ask(control.connect(tmp_path), Status())) == {"running": True}
+    router = Router()
+    router.add(PageLinks, lambda _: Links(["here"]))
+    with control.serving(tmp_path, router):
+        assert list(control.ask(control.connect(tmp_path), PageLinks())) == [Links(["here"])]
     assert "Too many open files" in caplog.text
 
 
 def test_with_no_unix_sockets_a_command_says_so_at_once(stopped_device, state, monkeypatch):
     monkeypatch.delattr(socket, "AF_UNIX")
     monkeypatch.setattr(client, "BUSY_WAIT_S", 30)
-    assert last(stopped_device.ask(Status()))["model"]
+    assert stopped_device.call(Status()).model
     with locked(state, 1), pytest.raises(DeviceUnreachableError, match="on Windows"):
-        last(stopped_device.ask(Status()))
+        stopped_device.call(Status())

@@ -3,13 +3,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from edge.model.archive import unpack_model
 from edge.model.lesson import pack_signals, unpack_signals
-from edge.service.protocol import Lessons, Pull, Teach
+from edge.protocol.lessons import Given, Last, Lessons, Next, Teach
 from firmware_bridge.errors import FieldelmError
 from tests.support.cli import fieldelm, fieldelm_json, wait_for
 from tests.support.models import saved_model, saved_take, take
-from tests.support.service import RunningService, assert_no_window_was_skipped, playing, show
+from tests.support.service import (
+    RunningService,
+    assert_no_window_was_skipped,
+    playing,
+    pulled_lessons,
+    show,
+)
 
 
 def test_a_lesson_changes_the_answers_survives_a_restart_and_can_be_undone(service, motor, state):
@@ -42,7 +47,7 @@ def test_the_next_seconds_are_stored_raw_with_sensors_that_the_model_ignores(sta
         wait_for(lambda: all(x["samples"] for x in service.status()["sensors"]), "both sensors")
         done = fieldelm("teach", "idle", "--next", 3, "--state", state)
         assert "did not change" in done.stdout
-        [lesson] = unpack_model(service.call(Pull())["file"]).lessons
+        [lesson] = pulled_lessons(service.state)
     stored, played = lesson.signals["accel"].values, np.tile(signals["accel"].values, (2, 1))
     first = np.flatnonzero((played == stored[0]).all(axis=1))[0]
     assert np.array_equal(stored, played[first : first + 300])
@@ -66,13 +71,13 @@ def test_a_frozen_or_unplugged_sensor_teaches_nothing(service, motor):
     assert all(line["unknown"] and not line["confidence"] for line in service.next_windows(3))
     assert "frozen" in service.status()["sensors"][0]["faults"]
     with pytest.raises(FieldelmError, match="frozen"):
-        service.call(Teach("running", last=3))
+        service.call(Teach("running", Last(3)))
 
     player.stop()
     player.wait(60)
     player.ports["accel"].close()
     wait_for(lambda: service.status()["sensors"][0]["state"] == "offline", "the unplugging")
-    for request in (Teach("running", last=3), Teach("running", next=3)):
+    for request in (Teach("running", Last(3)), Teach("running", Next(3))):
         with pytest.raises(FieldelmError, match="accel is offline"):
             service.call(request)
     assert service.call(Lessons())["lessons"] == []
@@ -91,8 +96,8 @@ def test_a_frozen_or_unplugged_sensor_teaches_nothing(service, motor):
 )
 def test_a_recording_out_of_contract_teaches_nothing(stopped_device, signals, cause):
     with pytest.raises(FieldelmError, match=cause):
-        list(stopped_device.ask(Teach("idle", samples=pack_signals(signals))))
-    assert next(stopped_device.ask(Lessons()))["lessons"] == []
+        list(stopped_device.ask(Teach("idle", Given(pack_signals(signals)))))
+    assert stopped_device.call(Lessons()).lessons == []
 
 
 def test_a_stopped_device_takes_a_recording_but_has_no_stream(stopped_device, state, tmp_path):
@@ -110,7 +115,7 @@ def test_a_recording_is_stored_with_the_columns_beside_its_axes(stopped_device, 
     table = np.column_stack([motion.times, motion.values, motion.times + 40])
     np.savetxt(tmp_path / "log.csv", table, delimiter=",", header="time,ax,ay,az,mx", comments="")
     fieldelm("teach", "idle", "--recording", tmp_path / "log.csv", "--state", state)
-    [lesson] = unpack_model(next(stopped_device.ask(Pull()))["file"]).lessons
+    [lesson] = pulled_lessons(state)
     assert lesson.signals["accel"].layout.channels == ("ax", "ay", "az", "mx")
 
 

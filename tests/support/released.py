@@ -1,4 +1,4 @@
-"""The released commit, unpacked from the repository's history, to test against."""
+"""The released commits, unpacked from the repository's history, to test against."""
 
 import io
 import subprocess
@@ -8,13 +8,14 @@ from pathlib import Path
 
 from tests.support.needs import missing, need_program
 
-RELEASED = "a3f45f864970069639e7e0f0a1cb0d79f782d666"
+FIRST = "a3f45f864970069639e7e0f0a1cb0d79f782d666"
+LATEST = "d50873d623aa27d877d66a65e4dd60c823194884"
 ROOT = Path(__file__).parents[2]
 
 
-def unpack_released(folder):
+def unpack_released(folder, commit=LATEST):
     git = need_program("git", "git")
-    done = subprocess.run([git, "-C", ROOT, "archive", RELEASED], capture_output=True, timeout=60)
+    done = subprocess.run([git, "-C", ROOT, "archive", commit], capture_output=True, timeout=60)
     if done.returncode:
         missing("needs a clone that holds the released commit")
     with tarfile.open(fileobj=io.BytesIO(done.stdout)) as archive:

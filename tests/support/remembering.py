@@ -8,8 +8,10 @@ from edge.engine.engine import Engine
 from edge.history.clock import Dating
 from edge.history.listing import gathered
 from edge.history.recorder import Recorder
-from edge.service.protocol import History, last
+from edge.protocol.base import Router
+from edge.protocol.history import History
 from edge.signals.windows import Cutter
+from tests.support.service import as_json
 
 NOON = 1_800_000_000.0
 
@@ -30,6 +32,8 @@ class Remembering:
         self.device, self.clock, self._model = device, clock, device.view.model
         self.engine = Engine(self._model)
         self.recorder = Recorder(device, self.engine.between, int(limit_mb * 1e6), clock)
+        self.router = Router()
+        self.recorder.add_handlers(self.router)
 
     def play(self, signals, pause_s=0.0):
         """Stream a take after those before, two seconds at a time."""
@@ -44,15 +48,13 @@ class Remembering:
         while (start := self.clock.seconds) < end - 1e-6:
             self.clock.seconds = float(min(start + 2, end))
             part = {name: x.between(start, self.clock.seconds) for name, x in moved.items()}
-            for result in self.engine.feed_timed(part, rates):
-                self.recorder.add(result)
-            self.recorder.write_if_due()
+            self.recorder.hear(self.engine.feed_timed(part, rates))
 
     def call(self, request):
-        return last(self.recorder.answer(request))
+        return as_json(self.router.call(request))
 
     def history(self, **query):
-        return gathered(self.recorder.answer(History(**query)))["entries"]
+        return as_json(gathered(self.router.replies(History(**query))).entries)
 
 
 @contextmanager
@@ -62,6 +64,5 @@ def remembering(folder, model=None, clock=None, limit_mb=64):
             device.push(model)
         run = Remembering(device, clock or SetClock(), limit_mb)
         yield run
-        for result in run.engine.close():
-            run.recorder.add(result)
+        run.recorder.hear(run.engine.close())
         run.recorder.close()

@@ -8,19 +8,32 @@ import threading
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from edge.client import LocalDevice
+from edge.model.archive import read_model_file
+from edge.protocol.live import Status
 from edge.service.control import is_serving
-from edge.service.protocol import Status, last
 from export.demo.rig import RATES, tracks_of
 from firmware_bridge.simulator import Player, open_virtual_port
-from tests.support.cli import FIELDELM, wait_for
+from tests.support.cli import FIELDELM, fieldelm, fieldelm_json, wait_for
+
+
+def as_json(reply):
+    """A reply as ``--json`` prints it."""
+    return msgspec.json.decode(msgspec.json.encode(reply))
+
+
+def pulled_lessons(state):
+    with tempfile.TemporaryDirectory() as folder:
+        fieldelm("pull", "--state", state, "--out", folder)
+        return read_model_file(Path(folder, "model.felm")).lessons
 
 
 class RunningService:
     def __init__(self, state, arguments, program=FIELDELM, **options):
-        self.state, self.lines = state, []
+        self.state, self.lines, self._program = state, [], program
         self._errors = tempfile.NamedTemporaryFile("a+")  # noqa: SIM115
         command = [*program, "run", "--json", "--state", state, *arguments]
         self.process = subprocess.Popen(
@@ -39,9 +52,11 @@ class RunningService:
         return [line for line in self.lines if line["type"] == "window"]
 
     def call(self, request):
-        return last(LocalDevice(self.state).ask(request))
+        return as_json(LocalDevice(self.state).call(request))
 
     def status(self):
+        if self._program != FIELDELM:  # another release has its own protocol
+            return fieldelm_json("status", "--state", self.state, program=self._program)
         return self.call(Status())
 
     def next_windows(self, count):

@@ -6,9 +6,10 @@ import secrets
 import time
 import uuid
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import NamedTuple, cast
+
+import msgspec
 
 from edge.device.device import Device
 from edge.history.appraisal import Appraisal
@@ -19,8 +20,25 @@ from edge.history.log import TYPES, Log, LogRow, Query, ServiceRun
 from edge.history.questions import Questions
 from edge.history.trend import trend
 from edge.model.lesson import Lesson, unpack_signals
-from edge.service import protocol
-from edge.service.protocol import Reply, Request
+from edge.protocol.base import Router
+from edge.protocol.history import (
+    ClipFacts,
+    ClipSamples,
+    Dismiss,
+    Dismissed,
+    Entries,
+    Entry,
+    Erase,
+    Erased,
+    GetClip,
+    History,
+    KeepClips,
+    Keeping,
+    OpenQuestions,
+    Question,
+    Review,
+)
+from edge.protocol.lessons import FromClip, Taught, Teach
 
 CLIPS_FACT = "clips"  # kept with the lessons, so that losing the history never turns clips on
 ID_DIGITS = 16
@@ -58,34 +76,41 @@ class Archive:
             self._answered = lessons, {x.id.replace("-", "")[:ID_DIGITS]: x.id for x in lessons}
         return self._answered[1]
 
-    def answer(self, request: Request, present: Present | None = None) -> Iterator[Reply]:
-        match request:
-            case protocol.History():
-                yield from self._history(request, present or Present())
-            case protocol.Review():
-                yield self._review(request.limit)
-            case protocol.Clip():
-                clip, samples = self.questions.find(request.id)
-                yield _clip_facts(clip, self._runs_if_readable()) | {"samples": samples}
-            case protocol.Teach(clip=str(prefix)):
-                yield self._teach(prefix, request)
-            case protocol.Dismiss():
-                with self.questions.turn:
-                    clip, _ = self.questions.find(request.id)
-                    self.questions.dismiss(clip, time.time())
-                yield {"dismissed": clip.id}
-            case protocol.KeepClips():
-                with self.questions.turn:
-                    self._device.set_fact(CLIPS_FACT, "on" if request.on else "off")
-                    self.keeps_clips = request.on
-                yield {"keeping": request.on}
-            case protocol.Erase():
-                self.questions.erase()
-                if request.log:
-                    self.log.erase()
-                yield {"erased": ["clips", "log"] if request.log else ["clips"]}
+    def add_handlers(self, router: Router) -> None:
+        """Have a router send the history's requests here."""
+        router.add(History, self.history)
+        router.add(Review, self.review)
+        router.add(GetClip, self._clip)
+        router.add(FromClip, self._teach)
+        router.add(Dismiss, self._dismiss)
+        router.add(KeepClips, self._keep_clips)
+        router.add(Erase, self.erase)
 
-    def _history(self, request: protocol.History, present: Present) -> Iterator[Reply]:
+    def erase(self, request: Erase) -> Erased:
+        """Delete the clips, and the log if that is asked."""
+        self.questions.erase()
+        if request.log:
+            self.log.erase()
+        return Erased(["clips", "log"] if request.log else ["clips"])
+
+    def _clip(self, request: GetClip) -> ClipSamples:
+        clip, samples = self.questions.find(request.id)
+        return ClipSamples(_clip_facts(clip, self._runs_if_readable()), samples)
+
+    def _dismiss(self, request: Dismiss) -> Dismissed:
+        with self.questions.turn:
+            clip, _ = self.questions.find(request.id)
+            self.questions.dismiss(clip, time.time())
+        return Dismissed(clip.id)
+
+    def _keep_clips(self, request: KeepClips) -> Keeping:
+        with self.questions.turn:
+            self._device.set_fact(CLIPS_FACT, "on" if request.on else "off")
+            self.keeps_clips = request.on
+        return Keeping(request.on)
+
+    def history(self, request: History, present: Present = Present()) -> Iterator[Entries]:  # noqa: B008
+        """Find entries of the log, and give them in parts."""
         runs = self.log.runs()
         if runs and runs[-1].key == self.log.run_key and runs[-1].began is None and request.now:
             runs[-1] = runs[-1]._replace(began=request.now - present.elapsed_s)
@@ -96,15 +121,13 @@ class Archive:
         entries = (self._entry(*pair, present) for pair in itertools.islice(found, request.limit))
         part = list(itertools.islice(entries, ENTRIES_PER_REPLY))
         while following := list(itertools.islice(entries, ENTRIES_PER_REPLY)):
-            yield {"entries": part}
+            yield Entries(part)
             part = following
-        reply: Reply = {"entries": part, "more": next(found, None) is not None}
-        if request.step_s:
-            reply["trend"] = trend(self.log, runs, since, until, request.step_s)
-        yield reply
+        steps = trend(self.log, runs, since, until, request.step_s) if request.step_s else None
+        yield Entries(part, next(found, None) is not None, steps)
 
-    def _entry(self, run: ServiceRun, entry: LogRow, present: Present) -> Reply:
-        return {
+    def _entry(self, run: ServiceRun, entry: LogRow, present: Present) -> Entry:
+        fields = {
             "type": entry.type,
             "label": entry.label,
             "start": _date(run, entry.start),
@@ -112,13 +135,15 @@ class Archive:
             "ongoing": run.key == self.log.run_key and entry.number in present.under_way,
             "run": run.id,
             "run_s": round(entry.start, 3),
-        } | entry.details
+        }
+        return cast(Entry, msgspec.convert(fields | entry.details, Entry))
 
-    def _review(self, limit: int | None) -> Reply:
+    def review(self, request: Review) -> OpenQuestions:
+        """List the clips that have no answer yet."""
         ranked = self.questions.ranked(self._device.view.model, self.answered())
         runs = self._runs_if_readable()
-        clips = [_clip_facts(x, runs) | _opinion(x, appraisal) for x, appraisal in ranked[:limit]]
-        return {"clips": clips, "total": len(ranked), "keeping": self.keeps_clips}
+        clips = [_question(x, runs, appraisal) for x, appraisal in ranked[: request.limit]]
+        return OpenQuestions(clips, len(ranked), self.keeps_clips)
 
     def _runs_if_readable(self) -> list[ServiceRun]:
         """Without the log, a clip lacks only its date."""
@@ -127,23 +152,19 @@ class Archive:
         except HistoryError:
             return []
 
-    def _teach(self, prefix: str, request: protocol.Teach) -> Reply:
+    def _teach(self, request: Teach) -> Taught:
         """A clip has one answer, so a second lesson from it replaces the first."""
         with self.questions.turn:
-            clip, samples = self.questions.find(prefix)
+            source = request.source
+            assert isinstance(source, FromClip)
+            clip, samples = self.questions.find(source.id)
             signals = unpack_signals(samples)
-            if request.span:
-                signals = part_of(signals, *request.span)
+            if source.part:
+                signals = part_of(signals, *source.part)
             lesson_id = str(uuid.UUID(clip.id + secrets.token_hex(ID_DIGITS // 2)))
             lesson = Lesson.of(request.label, signals, lesson_id)
             taught = self._device.teach(lesson, request.new, self.answered().get(clip.id))
-        return taught | {"clip": clip.id}
-
-
-def answer(device: Device, request: Request) -> Iterator[Reply]:
-    """Answer from the files alone."""
-    with closing(Archive(device)) as memory:
-        yield from memory.answer(request)
+        return msgspec.structs.replace(taught, clip=clip.id)
 
 
 def new_clip_id() -> str:
@@ -156,23 +177,14 @@ def _date(run: ServiceRun | None, run_s: float) -> str | None:
     return datetime.fromtimestamp(run.began + run_s, UTC).isoformat(timespec="milliseconds")
 
 
-def _clip_facts(clip: Clip, runs: Sequence[ServiceRun]) -> Reply:
-    run = next((run for run in runs if run.key == clip.run), None)
-    return {
-        "id": clip.id,
-        "reason": clip.reason,
-        "seconds": clip.seconds,
-        "start": _date(run, clip.start),
-        "count": clip.count,
-        "change": clip.change,
-    }
+def _clip_facts(clip: Clip, runs: Sequence[ServiceRun]) -> ClipFacts:
+    start = _date(next((run for run in runs if run.key == clip.run), None), clip.start)
+    return ClipFacts(clip.id, clip.reason, clip.seconds, start, clip.count, clip.change)
 
 
-def _opinion(clip: Clip, appraisal: Appraisal | None) -> Reply:
+def _question(clip: Clip, runs: Sequence[ServiceRun], appraisal: Appraisal | None) -> Question:
+    facts = msgspec.structs.asdict(_clip_facts(clip, runs))
     if appraisal is None:
-        return {"label": clip.label, "reads": None, "usable": False}
-    return {
-        "label": clip.label or appraisal.label,
-        "reads": None if appraisal.is_unknown else appraisal.label,
-        "usable": True,
-    }
+        return Question(**facts, label=clip.label, reads=None, usable=False)
+    reads = None if appraisal.is_unknown else appraisal.label
+    return Question(**facts, label=clip.label or appraisal.label, reads=reads, usable=True)

@@ -1,0 +1,137 @@
+"""The requests about this moment: the status, the stream, and pictures of its samples."""
+
+from msgspec import Struct
+
+from edge.engine.health import Health
+from edge.engine.results import Alarm, Event, Outage, Result, Window
+from edge.protocol.base import LiveRequest, Request, Seconds
+from edge.protocol.delivery import ActionStatus, FleetStatus
+from edge.protocol.history import HistoryStatus
+from edge.protocol.lessons import CardHealth
+
+
+class StatusReport(Struct, frozen=True, kw_only=True):
+    """How a device is. The fields with defaults are filled by a running service and its parts."""
+
+    model: str | None
+    classes: list[str]
+    method: str | None
+    window_s: float | None
+    lessons: int
+    lessons_unusable: int
+    model_name: str | None
+    model_date: str | None
+    previous: list[str]
+    previous_names: list[str | None]
+    card: CardHealth
+    rolled_back: str | None
+    sensors: list[Health]
+    running: bool = False
+    latest: Window | None = None
+    under_way: list[Event | Alarm | Outage] = []
+    fleet: FleetStatus | None = None
+    history: HistoryStatus | None = None
+    actions: list[ActionStatus] = []
+
+
+class Status(Request[StatusReport], frozen=True):
+    """Report on the model, the lessons, the sensors and the service's parts."""
+
+
+class Watch(LiveRequest[Result], frozen=True):
+    """Follow the results, after the starts of what is under way."""
+
+
+class TakePart(Struct, frozen=True):
+    """The newest samples of a take; see ``pack_signals``."""
+
+    seconds: float  # recorded so far
+    samples: bytes
+    warnings: list[str]
+
+
+class RecordTake(LiveRequest[TakePart], frozen=True):
+    """Record the coming seconds."""
+
+    seconds: Seconds
+
+
+class Trace(Struct, frozen=True):
+    """One channel's values, to draw."""
+
+    channel: str
+    unit: str
+    values: list[float]
+
+
+class Picture(Struct, frozen=True, omit_defaults=True):
+    """One sensor's samples, to draw: its traces, its newest frame, or its frames to replay."""
+
+    name: str
+    seconds: float | None = None
+    times: list[float] | None = None
+    traces: list[Trace] | None = None
+    unit: str | None = None
+    shape: tuple[int, int] | None = None
+    pixels: list[float] | None = None
+    frame_times: list[float] | None = None
+    frames: list[list[float]] | None = None
+
+
+class LiveView(Struct, frozen=True, kw_only=True):
+    """What a device sees at this moment. Times are in seconds of the stream."""
+
+    run: str  # stream time starts anew with each
+    time: float | None
+    now: float | None
+    kept_from: float | None
+    lesson_s: float | None
+    normal: tuple[str, ...]
+    latest: Window | None
+    events: list[Event]
+    alarm: Alarm | None
+    unknown: tuple[float, float] | None
+    sensors: list[Picture]
+    taught: dict[str, str]  # the label of each ticket whose lesson stands
+
+
+class Live(LiveRequest[LiveView], frozen=True):
+    """Fetch the newest samples, window and events, to draw."""
+
+
+class Held(Struct, frozen=True):
+    """The part of the stream that is held, and a picture of its end."""
+
+    span: tuple[float, float]
+    sensors: list[Picture]
+
+
+class Hold(LiveRequest[Held], frozen=True):
+    """Keep the recent samples for a lesson that is still to be named."""
+
+    ticket: str
+    until: float | None = None  # in stream time: wait for the samples up to then
+
+
+class Cancelled(Struct, frozen=True):
+    """The ticket that was cancelled."""
+
+    cancelled: str
+
+
+class Cancel(LiveRequest[Cancelled], frozen=True):
+    """Let go of a ticket's samples, and stop its lesson."""
+
+    ticket: str
+
+
+class Links(Struct, frozen=True):
+    """The page's addresses, each with its token."""
+
+    links: list[str]
+
+
+class PageLinks(LiveRequest[Links], frozen=True):
+    """Fetch the links of the service's own page."""
+
+    renew: bool = False  # replace the token
