@@ -74,8 +74,7 @@ def page_of(service: "Service", listen: str, first_token: str | None) -> Iterato
             page.token = token
         return Links(page.links())
 
-    with serving_page(
-        listen, service.router, service.device.lasting(TOKEN_FACT, new_token)
-    ) as page:
+    token = service.device.lasting(TOKEN_FACT, lambda: first_token or new_token())
+    with serving_page(listen, service.router, token) as page:
         service.router.add(PageLinks, links)
         yield page

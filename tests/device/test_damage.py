@@ -217,7 +217,7 @@ def test_undoing_a_lesson_that_dwarfed_the_rest_stays_exact(state, monkeypatch):
         features, "lesson_weights", lambda *x: weights_of(*x) * (1e9 if x[1] == "huge" else 1)
     )
     with closing(Device(state)) as device:
-        device.undo(device.teach(Lesson.of("huge", take("running", 70)), new=True)["id"])
+        device.undo(device.teach(Lesson.of("huge", take("running", 70)), new=True).id)
         assert_holds(device.view, lessons()[1:])
 
 

@@ -122,7 +122,7 @@ def test_a_pin_is_held_from_the_start_to_the_end_and_let_go_at_a_stop(monkeypatc
         after(Event("start", 0, "walk", 0, None, 1), False)
         after(Event("start", 1, "fall", 1, None, 1), True)
         changes = len(pin.states)
-        actions.offer(Event("end", 2, "fall", 1, 2, 1, "fault"))
+        actions.hear([Event("end", 2, "fall", 1, 2, 1, "fault")])
         after(Outage("start", 2, "accel", 2, None, "silent"), True)
         after(Outage("end", 3, "accel", 2, 3, "silent"), False)
         assert len(pin.states) == changes + 1  # it did not blink in between
