@@ -49,10 +49,12 @@ class SensorSpec(Struct, frozen=True, kw_only=True):
 
     @property
     def layout(self) -> Layout:
+        """The channels and units that the input reads."""
         return Layout(self.channels, self.shape, self.unit, self.gyro_unit)
 
     @property
     def window_shape(self) -> tuple[int, ...]:
+        """The shape of one window of samples."""
         return (self.samples, *(self.shape or (len(self.channels),)))
 
     @property

@@ -22,6 +22,8 @@ class GraphError(ModelRefusedError):
 
 
 class Graph:
+    """An ONNX graph, loaded and ready to run."""
+
     def __init__(self, content: bytes) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
@@ -37,6 +39,7 @@ class Graph:
             raise _explained("onnxruntime cannot load the model's graph", error) from error
 
     def hidden(self, inputs: Windows) -> Floats32:
+        """Compute the hidden rows."""
         return self.run("hidden", inputs)
 
     def run(self, output: str, inputs: Windows) -> Floats32:

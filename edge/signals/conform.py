@@ -22,6 +22,8 @@ CHECKED_VALUES = 1_000_000  # of a recording, at a time
 
 @dataclass(frozen=True, eq=False)
 class Conformed:
+    """Samples as a model reads them, and what was wrong with each row."""
+
     times: Floats
     values: Floats  # the model's channels in the model's units, all finite
     spoilt: Bools  # rows that are not to be believed
@@ -32,6 +34,7 @@ class Conformed:
 
     @classmethod
     def clean(cls, times: Floats, values: Floats) -> "Conformed":
+        """Wrap samples with which nothing is wrong."""
         none = np.zeros(len(values), dtype=bool)
         return cls(times, values, none, none, none, none, True)
 
@@ -83,6 +86,7 @@ def check_fit(layout: Layout, rate_hz: float | None, spec: SensorSpec, seconds: 
 
 
 def conform(signal: Signal, spec: SensorSpec) -> Conformed:
+    """Pick and convert the input's channels, and repair what can be repaired."""
     if spec.shape:
         return _conform_frames(signal, spec, spec.shape)
     scales, offsets = _scaling(signal.layout, spec)
@@ -101,7 +105,7 @@ def require_numbers(signals: Signals, contract: Contract, source: str) -> None:
     for spec in contract.sensors:
         signal = matched[spec.name]
         check_fit(signal.layout, None, spec, contract.window.seconds)
-        step = -(-CHECKED_VALUES // signal.values.shape[1])
+        step = max(1, CHECKED_VALUES // signal.values.shape[1])
         parts = (conform(signal.rows(at, at + step), spec) for at in range(0, len(signal), step))
         spoilt = np.concatenate([part.spoilt & ~part.half_read for part in parts])
         if spoilt.any() and not (spec.shape and spoilt.mean() < 0.5):

@@ -48,6 +48,7 @@ def hot_region(frame: Floats32 | Floats, contrast: float) -> Bools:
 
 
 def outline(region: Bools) -> Outline:
+    """Measure a region."""
     rows, columns = np.nonzero(region)
     if not (area := len(rows)):
         return Outline()

@@ -38,6 +38,7 @@ class Signal:
         return float(self.times[-1] - self.times[0] + 1 / self.rate_hz) if self.rate_hz else 0.0
 
     def rows(self, start: int, stop: int) -> "Signal":
+        """Give the samples from ``start`` up to ``stop``."""
         return Signal(self.layout, self.times[start:stop], self.values[start:stop])
 
     def between(self, start_s: float, end_s: float) -> "Signal":

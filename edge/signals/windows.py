@@ -26,6 +26,8 @@ STRETCH_S = 2.0  # of samples in which to look for faults, with no model to give
 
 @dataclass(frozen=True, eq=False)
 class Cut:
+    """Some windows as a graph takes them, and what was measured of their samples."""
+
     places: Sequence[Place]
     inputs: Windows
     faults: list[list[Fault]]  # for each window; empty lists if they were not looked for
@@ -89,14 +91,17 @@ class Cutter:
         return cls(contract, matched, periods_of(matched, contract))
 
     def places(self, hop_s: float | None = None, stream: bool = False) -> list[Place]:
+        """Lay out the windows. With ``stream``, a take model slides its window too."""
         if self.contract.window.kind == "take" and not stream:
             return takes(self.signals, self.contract, self.periods)
         return Grid(self.contract, hop_s).advance(self.signals, self.periods)
 
     def cut(self, places: Sequence[Place], check: bool = True) -> Cut:
+        """Cut these windows. With ``check``, look for faults and measure them too."""
         return Cut.of(self.contract, places, lambda spec: self._samples(spec, places), check)
 
     def batches(self, places: Sequence[Place], check: bool = True) -> Iterator[Cut]:
+        """Cut these windows, a few at a time."""
         for first in range(0, len(places), BATCH):
             yield self.cut(places[first : first + BATCH], check)
 

@@ -8,19 +8,60 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from skl2onnx.common.data_types import FloatTensorType, Int64TensorType, StringTensorType
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_random_state
+from sklearn.utils import check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from edge.arrays import Floats
+from edge.arrays import Floats, Ints
 from edge.model.manifest import ViewMixing
 from edge.model.readout import STATISTICS_ROWS, Readout, Statistics
-from export.estimators.layer import Array, Layer, batches, check_shape
-from export.estimators.parameters import check_choice, check_positive
-from export.estimators.samples import LabelledRows, checked_weights
+from export.estimators.layer import Array, Layer, batches, check_choice, check_positive, check_shape
 from export.graphs.builder import Tensor
 from export.graphs.converter import Convertible
 from firmware_bridge.errors import FieldelmError
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledRows:
+    """Labelled, weighted rows, as the classifiers learn from them."""
+
+    rows: Array
+    labels: Ints  # columns of beta
+    weights: Floats
+    classes: int
+
+    @property
+    def targets(self) -> Floats:
+        """The labels as rows of 0 and 1."""
+        return np.eye(self.classes)[self.labels]
+
+    def distinct(self) -> "LabelledRows":
+        """Each row that has any weight, once, in a fixed order.
+
+        A fit on these depends neither on the rows' order, nor on whether a row is given twice
+        or with a weight of 2.
+        """
+        if not self.weights.any():
+            raise FieldelmError("Every sample_weight is zero. Give some rows a weight.")
+        labels = self.labels.astype(self.rows.dtype)
+        table = np.ascontiguousarray(np.column_stack([self.rows.reshape(len(labels), -1), labels]))
+        keys = table.view(f"V{table[0].nbytes}").ravel()
+        _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
+        totals = np.bincount(copies, self.weights).astype(np.float64)
+        kept = firsts[totals > 0]
+        return LabelledRows(self.rows[kept], self.labels[kept], totals[totals > 0], self.classes)
+
+
+def checked_weights(sample_weight: ArrayLike | None, count: int) -> Floats:
+    """Give one weight for each row, or refuse what was given."""
+    if sample_weight is None:
+        return np.ones(count)
+    given = np.full(count, sample_weight) if np.isscalar(sample_weight) else sample_weight
+    weights: Floats = check_array(given, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if weights.shape != (count,) or (weights < 0).any():
+        raise FieldelmError(f"sample_weight must be {count} numbers, none of them negative.")
+    return weights
+
 
 MOST_UNKNOWNS = 20_000  # the matrix of a solve this large takes 3.2 GB
 
@@ -35,6 +76,7 @@ class DualSolution:
 
     @classmethod
     def solve(cls, features: Layer, samples: LabelledRows, ridge: float) -> "DualSolution":
+        """Solve for beta."""
         hidden = replace(samples, rows=features.transform(samples.rows))
         roots = np.sqrt(samples.weights)[:, None]
         rows = hidden.rows * roots
@@ -42,6 +84,7 @@ class DualSolution:
         return cls(rows.T @ Readout(system).beta, hidden, ridge)
 
     def online(self) -> Readout:
+        """Give the same solution in the form that can go on learning."""
         statistics = Statistics.empty(len(self.beta), self.hidden.classes, self.ridge)
         statistics.add(self.hidden.rows, self.hidden.labels, self.hidden.weights)
         return Readout(statistics)
@@ -96,6 +139,7 @@ class ReadoutClassifier(Convertible, ClassifierMixin, BaseEstimator):
 
     @property
     def beta_(self) -> Floats:
+        """The readout, (hidden, classes)."""
         return self._readout.beta[:, np.argsort(self._columns)]
 
     def hidden(self, X: ArrayLike) -> Array:
@@ -115,6 +159,7 @@ class ReadoutClassifier(Convertible, ClassifierMixin, BaseEstimator):
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """Give the top class of each example."""
         best = self.scores(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
@@ -176,7 +221,7 @@ class ReadoutClassifier(Convertible, ClassifierMixin, BaseEstimator):
         return [label_type([None]), FloatTensorType([None, len(self.classes_)])]
 
     def _write_outputs(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        scores = self.features_.write_graph(*inputs) @ self.beta_
+        scores = self.features_.forward(*inputs) @ self.beta_
         labels = self.classes_.astype(object if self.classes_.dtype.kind in "OU" else np.int64)
         best = scores.op("ArgMax", axis=1, keepdims=0)
         return [scores.constant(labels).op("Gather", best), scores]

@@ -7,7 +7,7 @@ from itertools import accumulate
 from sklearn.base import clone
 
 from export.estimators.layer import Array, Layer, Values
-from export.graphs.builder import Tensor, concatenate
+from export.graphs.builder import concatenate
 
 
 class Chain(Layer):
@@ -23,17 +23,14 @@ class Chain(Layer):
             self.layers_.append(clone(layer).fit(X))
 
     def working_values(self) -> int:
+        """Count what the widest layer holds."""
         return max(layer.working_values() for layer in self.layers_)
 
     def forward(self, X: Values) -> Values:
+        """Pass a batch through the layers in turn."""
         for layer in self.layers_:
             X = layer.forward(X)
         return X
-
-    def write_graph(self, x: Tensor) -> Tensor:
-        for layer in self.layers_:
-            x = layer.write_graph(x)
-        return x
 
 
 class SideBySide(Layer):
@@ -46,13 +43,12 @@ class SideBySide(Layer):
         self.layers_: list[Layer] = [clone(layer).fit(X) for layer in self.layers]
 
     def working_values(self) -> int:
+        """Count what all the layers hold."""
         return sum(layer.working_values() for layer in self.layers_)
 
     def forward(self, X: Values) -> Values:
+        """Join the layers' rows."""
         return concatenate([layer.forward(X) for layer in self.layers_])
-
-    def write_graph(self, x: Tensor) -> Tensor:
-        return concatenate([layer.write_graph(x) for layer in self.layers_])
 
 
 class Columns(Layer):
@@ -66,6 +62,7 @@ class Columns(Layer):
         self.stop_ = self.start + math.prod(self.shape)
 
     def forward(self, X: Values) -> Values:
+        """Cut the run out of each example."""
         return X.reshape(-1, self.input_size)[:, self.start : self.stop_].reshape(-1, *self.shape)
 
 

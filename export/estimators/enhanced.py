@@ -75,9 +75,11 @@ class EnhancedFields(Layer):
         return 2 * (self.local.output_size(shape) + shape[2] * self.n_global * positions)
 
     def working_values(self) -> int:
+        """Count the global maps, or the output if that is larger."""
         return max(self._n_features_out, self.input_size * self.n_global)
 
     def forward(self, X: Values) -> Values:
+        """Join the fields of the plain and of the masked image."""
         return concatenate([*self._fields(X), *self._fields(X * self.mask_)])
 
     def _fields(self, X: Values) -> list[Any]:

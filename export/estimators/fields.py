@@ -11,8 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.utils import check_random_state
 
-from export.estimators.layer import Array, Layer, Values
-from export.estimators.parameters import check_count
+from export.estimators.layer import Array, Layer, Values, check_count
 from export.graphs.builder import Tensor, concatenate
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import frame_shape
@@ -67,9 +66,11 @@ class LocalReceptiveFields(Layer):
         return shape[2] * self.n_maps * sum(rows * columns for rows, columns in positions)
 
     def working_values(self) -> int:
+        """Count the patches and their maps."""
         return self.input_size * (2 * self.n_maps + max(self.field_sizes) ** 2)
 
     def forward(self, X: Values) -> Values:
+        """Convolve and pool at each scale."""
         images = X.reshape(-1, *self.image_shape_).transpose(0, 3, 1, 2)
         maps = (convolve(images, filters) for filters in self.filters_)
         return concatenate([pooled(one, self.pool, self.stride) for one in maps])
@@ -91,6 +92,7 @@ def image_shape(shape: Sequence[int]) -> tuple[int, int, int]:
 
 
 def map_shape(shape: Sequence[int], field_size: int, stride: int = 1) -> tuple[int, int]:
+    """Give the rows and columns of a field's positions on an image."""
     check_count(field_size=field_size)
     rows, columns = (max(side - field_size, 0) // stride + 1 for side in shape[:2])
     return rows, columns

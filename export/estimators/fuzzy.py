@@ -8,15 +8,20 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from edge.arrays import Floats, Ints
-from export.estimators.classifier import ReadoutClassifier
+from export.estimators.classifier import LabelledRows, ReadoutClassifier
 from export.estimators.compose import Chain, SideBySide
-from export.estimators.cooperation import Cooperation
-from export.estimators.factors import SharedFactors
-from export.estimators.layer import Array, Layer, Values, new_seed
-from export.estimators.parameters import check_between, check_count, check_positive
+from export.estimators.layer import (
+    Array,
+    Layer,
+    Values,
+    check_between,
+    check_count,
+    check_positive,
+    new_seed,
+)
 from export.estimators.rules import FuzzyRules
-from export.estimators.samples import LabelledRows
 from export.estimators.scaling import UnitRange
+from export.estimators.views import Cooperation, SharedFactors
 from firmware_bridge.errors import FieldelmError
 
 HIDDEN_VIEW = "hidden view"
@@ -28,10 +33,8 @@ class Chosen(Layer):
     def __init__(self, columns: Ints) -> None:
         self.columns = columns
 
-    def _fit(self, X: Array) -> None:
-        pass
-
     def forward(self, X: Values) -> Values:
+        """Pick the columns."""
         return X.take(self.columns, axis=1)
 
 
@@ -47,12 +50,15 @@ class WeightedViews(Layer):
 
     @property
     def rules(self) -> list[FuzzyRules]:
+        """The rules of each view."""
         return [view.layers_[-1] for view in self.firing_.layers_[-1].layers_]
 
     def working_values(self) -> int:
+        """Count what the rules hold."""
         return self.firing_.working_values()
 
     def forward(self, X: Values) -> Values:
+        """Fire and weigh the rules."""
         return self.firing_.forward(X) * np.repeat(self.weights_, self.rules[0].n_rules)
 
 
@@ -102,6 +108,7 @@ class FuzzyClassifier(ReadoutClassifier):
         self.random_state = random_state
 
     def fit_features(self, samples: LabelledRows, random: np.random.RandomState) -> Layer:
+        """Draw each view's rules, and weigh the views."""
         check_count(n_rules=self.n_rules)
         check_count(0, n_factors=self.n_factors)
         check_between(0, 1e6, agreement=self.agreement)
@@ -109,7 +116,8 @@ class FuzzyClassifier(ReadoutClassifier):
         names, self._view_of_column = self._views(samples.rows[0].size)
         self._weighted = WeightedViews(self._rule_systems(random)).fit(samples.rows)
         weights = self._cooperate(samples)
-        names += [HIDDEN_VIEW] * bool(self.n_factors)
+        if self.n_factors:
+            names.append(HIDDEN_VIEW)
         self.view_weights_ = dict(zip(names, weights.tolist(), strict=True))
         return self._weighted
 

@@ -15,6 +15,8 @@ _DEAD_NODE = 1e-12
 
 @dataclass(frozen=True)
 class GrowthPlan:
+    """How each node is searched for."""
+
     variant: str  # "i", "ei" or "ii"
     candidates: int
     weight_range: float
@@ -28,9 +30,9 @@ class Network:
     residual: Floats
 
     def __init__(
-        self, inputs: Floats, targets: Floats, weights: Floats, search: GrowthPlan, most_nodes: int
+        self, inputs: Floats, targets: Floats, weights: Floats, plan: GrowthPlan, most_nodes: int
     ) -> None:
-        self.search, self.inputs = search, np.column_stack([inputs, np.ones(len(inputs))])
+        self.plan, self.inputs = plan, np.column_stack([inputs, np.ones(len(inputs))])
         self.roots = np.sqrt(weights)[:, None]
         self.targets = self.roots * targets
         self.nodes: list[Floats] = []  # each is its weights, then its bias
@@ -43,18 +45,21 @@ class Network:
 
     @property
     def width(self) -> int:
+        """The number of inputs and nodes so far."""
         return int(self.inputs.shape[1]) + len(self.nodes)
 
     @property
     def columns(self) -> Floats:
+        """The inputs, and the outputs of the nodes so far."""
         return self._columns[:, : self.width]
 
     def grow(self, random: np.random.RandomState) -> None:
+        """Add one node, and update the output weights."""
         node, before = self._choose(random), np.square(self.residual).sum(axis=0)
         output = self._outputs(node[None])[:, 0]
         self._columns[:, self.width] = output
         self.nodes.append(node)
-        if self.search.variant == "ii":
+        if self.plan.variant == "ii":
             self._gram = np.pad(self._gram, (0, 1))
             self._gram[-1] = self._gram[:, -1] = output @ self.columns
             self._refit()
@@ -65,7 +70,7 @@ class Network:
         self._last_drop = before - np.square(self.residual).sum(axis=0)
 
     def _refit(self) -> None:
-        factor = linalg.cho_factor(self._gram + self.search.ridge * np.eye(self.width))
+        factor = linalg.cho_factor(self._gram + self.plan.ridge * np.eye(self.width))
         self.beta = linalg.cho_solve(factor, self.columns.T @ self.targets)
         self.residual = self.targets - self.columns @ self.beta
 
@@ -76,7 +81,7 @@ class Network:
             candidates = self._draw(random)
             gains = self._gains(candidates)
             totals = gains.sum(axis=1)
-            admissible = (gains <= self._last_drop).all(axis=1) | (self.search.variant != "ii")
+            admissible = (gains <= self._last_drop).all(axis=1) | (self.plan.variant != "ii")
             if admissible.any():
                 return np.asarray(candidates[np.where(admissible, totals, -1).argmax()])
             best_of_batches.append((totals.max(), candidates[totals.argmax()]))
@@ -84,11 +89,11 @@ class Network:
         return np.asarray(max(best_of_batches, key=lambda pair: pair[0])[1])
 
     def _draw(self, random: np.random.RandomState) -> Floats:
-        search, smoothed = self.search, self.search.variant == "ii" and bool(self.nodes)
+        plan, smoothed = self.plan, self.plan.variant == "ii" and bool(self.nodes)
         # Unsmoothed, there are as many raw draws as smoothing would have made candidates.
-        count = search.candidates * (1 if smoothed else len(SMOOTHING_WEIGHTS))
-        shape = (1 if search.variant == "i" else count, self.inputs.shape[1])
-        raw = random.uniform(-search.weight_range, search.weight_range, shape)
+        count = plan.candidates * (1 if smoothed else len(SMOOTHING_WEIGHTS))
+        shape = (1 if plan.variant == "i" else count, self.inputs.shape[1])
+        raw = random.uniform(-plan.weight_range, plan.weight_range, shape)
         if not smoothed:
             return raw
         return np.vstack([kept * self.nodes[-1] + (1 - kept) * raw for kept in SMOOTHING_WEIGHTS])

@@ -8,11 +8,17 @@ from sklearn.utils.metaestimators import available_if
 
 from edge.arrays import Floats
 from edge.signals.flame import flame_features
-from export.estimators.classifier import ReadoutClassifier
+from export.estimators.classifier import LabelledRows, ReadoutClassifier
 from export.estimators.growth import GrowthPlan, Network
-from export.estimators.layer import Array, Layer, Values
-from export.estimators.parameters import check_between, check_choice, check_count, check_positive
-from export.estimators.samples import LabelledRows
+from export.estimators.layer import (
+    Array,
+    Layer,
+    Values,
+    check_between,
+    check_choice,
+    check_count,
+    check_positive,
+)
 from export.estimators.scaling import Standardizer
 from export.graphs.builder import concatenate
 from firmware_bridge.errors import FieldelmError
@@ -28,6 +34,7 @@ class FunctionalLinks(Layer):
         self.scaler_ = Standardizer().fit(X)
 
     def forward(self, X: Values) -> Values:
+        """Join the direct links and the nodes."""
         inputs = self.scaler_.forward(X)
         direct = concatenate([inputs, inputs[:, :1] * 0 + 1])
         return concatenate([direct, expit(direct @ self.nodes.T)])
@@ -81,16 +88,18 @@ class IIRVFLClassifier(ReadoutClassifier):
 
     @property
     def beta_(self) -> Floats:
+        """The ridge solution, or without ``refit`` the greedy weights."""
         return super().beta_ if self.refit else self._grown_beta
 
     def fit_features(self, samples: LabelledRows, random: np.random.RandomState) -> Layer:
+        """Grow nodes until there are enough, or the residual is small."""
         check_count(n_nodes=self.n_nodes, n_candidates=self.n_candidates)
         check_choice(("ii", "ei", "i"), variant=self.variant)
         check_positive(weight_range=self.weight_range)
         check_between(0, np.inf, tol=self.tol)
-        search = GrowthPlan(self.variant, self.n_candidates, self.weight_range, 1 / self.C)
+        plan = GrowthPlan(self.variant, self.n_candidates, self.weight_range, 1 / self.C)
         inputs = Standardizer().fit(samples.rows).forward(samples.rows)
-        network = Network(inputs, samples.targets, samples.weights, search, self.n_nodes)
+        network = Network(inputs, samples.targets, samples.weights, plan, self.n_nodes)
         network.grow(random)
         while len(network.nodes) < self.n_nodes and np.linalg.norm(network.residual) > self.tol:
             network.grow(random)
@@ -132,6 +141,7 @@ class FlameClassifier(IIRVFLClassifier):
         return flame_features(X, self.contrast).astype(X.dtype)
 
     def fit_features(self, samples: LabelledRows, random: np.random.RandomState) -> Layer:
+        """Grow the network, unless no frame shows a flame."""
         if not samples.rows[:, 0].any():
             raise FieldelmError(
                 f"No frame has a region that is {self.contrast:g} above its median, so there is "

@@ -6,8 +6,15 @@ import numpy as np
 from scipy import linalg
 from sklearn.utils import check_random_state
 
-from export.estimators.layer import Array, Layer, Values, sample_rows
-from export.estimators.parameters import check_between, check_count, check_positive
+from export.estimators.layer import (
+    Array,
+    Layer,
+    Values,
+    check_between,
+    check_count,
+    check_positive,
+    sample_rows,
+)
 from export.estimators.scaling import UnitEnergy
 
 _SMALLEST_EIGENVALUE = 1e-6  # of the largest
@@ -64,4 +71,5 @@ class EmpiricalKernelMap(Layer):
         return self.gaussian_share * gaussian + (1 - self.gaussian_share) * polynomial
 
     def forward(self, X: Values) -> Values:
+        """Whiten the kernel's values."""
         return self.kernel(X) @ self.whitening_

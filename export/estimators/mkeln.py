@@ -5,19 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from export.estimators.classifier import LabelledRows
 from export.estimators.compose import Chain
 from export.estimators.enhanced import AUTOENCODER_IMAGES, EnhancedFields
 from export.estimators.fields import LocalReceptiveFields
 from export.estimators.kernels import EmpiricalKernelMap
-from export.estimators.layer import Layer, new_seed, sample_rows
-from export.estimators.modalities import (
+from export.estimators.layer import Layer, check_count, check_positive, new_seed, sample_rows
+from export.estimators.pictures import (
     ImageClassifier,
     Modality,
     checked_modalities,
     each_as_image,
 )
-from export.estimators.parameters import check_count, check_positive
-from export.estimators.samples import LabelledRows
 
 
 class MKELNClassifier(ImageClassifier):
@@ -69,6 +68,7 @@ class MKELNClassifier(ImageClassifier):
         self.random_state = random_state
 
     def fit_features(self, samples: LabelledRows, random: np.random.RandomState) -> Layer:
+        """Fit each modality's fields, and the kernel map over them all."""
         check_count(0, n_global=self.n_global)
         check_count(n_local=self.n_local, n_landmarks=self.n_landmarks)
         check_positive(mask_spread=self.mask_spread, mask_level=self.mask_level)

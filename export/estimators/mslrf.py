@@ -6,18 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from export.estimators.classifier import LabelledRows
 from export.estimators.compose import Chain
 from export.estimators.fields import LocalReceptiveFields
-from export.estimators.layer import Array, Layer, Values, new_seed, sample_rows
-from export.estimators.modalities import (
+from export.estimators.layer import Array, Layer, Values, check_choice, new_seed, sample_rows
+from export.estimators.pictures import (
     ImageClassifier,
     Modality,
     checked_modalities,
     each_as_image,
     picture_shape,
 )
-from export.estimators.parameters import check_choice
-from export.estimators.samples import LabelledRows
 from export.estimators.scaling import UnitEnergy, WithConstant
 from export.graphs.builder import concatenate
 
@@ -29,6 +28,7 @@ class Folded(Layer):
 
     @staticmethod
     def shape_of(length: int) -> tuple[int, int, int]:
+        """Give the image's shape for a row of this length."""
         rows = math.ceil(math.sqrt(length))
         return rows, math.ceil(length / rows), 1
 
@@ -36,6 +36,7 @@ class Folded(Layer):
         self.shape_ = self.shape_of(X.shape[1])
 
     def forward(self, X: Values) -> Values:
+        """Pad and fold each row."""
         missing = math.prod(self.shape_) - self.input_size
         return (concatenate([X, X[:, :missing] * 0]) if missing else X).reshape(-1, *self.shape_)
 
@@ -79,6 +80,7 @@ class MSLRFClassifier(ImageClassifier):
         self.random_state = random_state
 
     def fit_features(self, samples: LabelledRows, random: np.random.RandomState) -> Layer:
+        """Draw each modality's fields, and those that fuse them."""
         check_choice(("hybrid", "concatenate"), fusion=self.fusion)
         modalities = checked_modalities(self.modalities, samples.rows.shape[1:])
         layers = [each_as_image(modalities, lambda: self._fields(new_seed(random)))]

@@ -1,14 +1,19 @@
 """Turns a sensor's window into an image, (rows, columns, channels), for receptive fields."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from export.estimators.layer import Array, Layer, Values
-from export.estimators.scaling import usable_scale
+from export.estimators.classifier import ReadoutClassifier
+from export.estimators.compose import each_part
+from export.estimators.fields import image_shape
+from export.estimators.layer import FLOAT_TYPES, Array, Layer, Values, check_choice
+from export.estimators.scaling import UnitSpread, usable_scale
 from export.graphs.builder import Tensor
+from firmware_bridge.errors import FieldelmError
 
 SEGMENT = 32  # samples in one column of a spectrogram
 HOP = 4
@@ -25,6 +30,7 @@ class Spectrogram(Layer):
 
     @staticmethod
     def shape_of(shape: Sequence[int]) -> tuple[int, int, int]:
+        """Give the image's shape for a window of this shape."""
         samples, axes = shape
         segment, hop = _segment_and_hop(samples)
         return segment // 2 + 1, 1 + (samples - segment) // hop, axes
@@ -39,9 +45,11 @@ class Spectrogram(Layer):
         self.scale_ = usable_scale(spread, np.abs(X).max(axis=(0, 1)))
 
     def working_values(self) -> int:
+        """Count the window and its amplitudes."""
         return self.input_size + 6 * math.prod(self.output_shape_)
 
     def forward(self, X: Values) -> Values:
+        """Compute the log magnitudes."""
         bins, times, axes = self.shape_of(self.input_shape_)
         series = ((X - X.mean(1, keepdims=True)) / self.scale_).transpose(0, 2, 1)
         parts = self._correlate(series.reshape(-1, 1, self.input_shape_[0]))
@@ -63,6 +71,7 @@ class TimeSlices(Layer):
 
     @staticmethod
     def shape_of(shape: Sequence[int]) -> tuple[int, int, int]:
+        """Give the image's shape for a clip of this shape."""
         frames, rows, columns = shape
         shrink = math.ceil(max(rows, columns) / LARGEST_SIDE)
         return math.ceil(rows / shrink), math.ceil(columns / shrink), min(frames, TIME_SLICES)
@@ -75,6 +84,7 @@ class TimeSlices(Layer):
         )
 
     def forward(self, X: Values) -> Values:
+        """Average over time, and shrink."""
         frames, rows, columns = self.input_shape_
         pixels = X.reshape(-1, frames, rows * columns)
         slices = self.over_time_ @ (pixels - pixels.mean(2, keepdims=True))
@@ -94,3 +104,56 @@ def _segment_and_hop(samples: int) -> tuple[int, int]:
     segment = max(min(SEGMENT, samples // 2), min(samples // 16, 2 * SEGMENT), 1)
     least_hop = max(1, HOP * segment // SEGMENT)
     return segment, max(least_hop, math.ceil((samples - segment) / (MOST_COLUMNS - 1)))
+
+
+# A kind ("image", "motion" or "frames") and the shape of one example
+Modality = tuple[str, Sequence[int]]
+
+_AXES = {"image": "", "motion": "(samples, axes)", "frames": "(frames, rows, columns)"}
+
+
+class ImageClassifier(ReadoutClassifier):
+    """A classifier built on receptive fields. It keeps float32 input in float32, for speed."""
+
+    _float_types: ClassVar[list[type]] = FLOAT_TYPES
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # on a table of two columns, as pooling loses signs
+        return tags
+
+
+def checked_modalities(
+    modalities: Sequence[Modality] | None, shape: Sequence[int]
+) -> Sequence[Modality]:
+    """The modalities of examples of this shape; by default each is one image."""
+    if modalities is None:
+        return [("image", image_shape(shape))]
+    for kind, part in modalities:
+        check_choice(_AXES, modality=kind)
+        if kind != "image" and len(part) != len(_AXES[kind].split()):
+            raise FieldelmError(f"A {kind} modality is shaped {_AXES[kind]}, not {tuple(part)}.")
+    if (values := sum(math.prod(part) for _, part in modalities)) != math.prod(shape):
+        raise FieldelmError(
+            f"The modalities hold {values} values, but each example has {math.prod(shape)}. "
+            "Flatten each modality and join them in the order given."
+        )
+    return [(kind, image_shape(part) if kind == "image" else part) for kind, part in modalities]
+
+
+def picture_shape(modality: Modality) -> tuple[int, int, int]:
+    """The shape of the image that a modality becomes."""
+    kind, shape = modality
+    shape_of = {"image": image_shape, "motion": Spectrogram.shape_of, "frames": TimeSlices.shape_of}
+    return shape_of[kind](shape)
+
+
+def each_as_image(modalities: Sequence[Modality], make_fields: Callable[[], Layer]) -> Layer:
+    """Gives each modality its own fields and equal energy, and joins their features."""
+    return each_part(
+        [(shape, [*_to_image(kind), make_fields(), UnitSpread()]) for kind, shape in modalities]
+    )
+
+
+def _to_image(kind: str) -> list[Layer]:
+    return [] if kind == "image" else [Spectrogram() if kind == "motion" else TimeSlices()]

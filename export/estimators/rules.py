@@ -45,9 +45,11 @@ class FuzzyRules(Layer):
         return np.asarray(chosen * shares[:, None], np.float32).reshape(-1, self.n_rules)
 
     def working_values(self) -> int:
+        """Count every choice of sets for every input."""
         return 4 * CHOICES * self.input_size + self.n_rules
 
     def forward(self, X: Values) -> Values:
+        """Compute the firing strengths."""
         offsets = (X.reshape(-1, self.input_size, 1) - _CENTRES) / self.widths_
         memberships = np.exp(-0.5 * offsets * offsets)
         either = memberships[:, :, :1] * 0  # grows to the OR of every choice of sets

@@ -21,6 +21,7 @@ class Scaler(Layer):
         raise NotImplementedError
 
     def forward(self, X: Values) -> Values:
+        """Subtract and divide."""
         return (X.reshape(-1, self.input_size) - self.offset_) / self.scale_
 
 
@@ -56,16 +57,15 @@ class UnitRange(Scaler):
         return lowest, usable_scale(rows.max(axis=0) - lowest, lowest)
 
     def forward(self, X: Values) -> Values:
+        """Scale and clip."""
         return np.minimum(np.maximum(super().forward(X), 0), 1)
 
 
 class WithConstant(Layer):
     """Appends a column of ones, which gives the readout an intercept."""
 
-    def _fit(self, X: Array) -> None:
-        pass
-
     def forward(self, X: Values) -> Values:
+        """Append the column."""
         return concatenate([X, X[:, :1] * 0 + 1])
 
 

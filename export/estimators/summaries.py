@@ -31,12 +31,15 @@ class SeriesSummary(Layer):
         self.detailed = detailed
 
     def statistics(self, samples: int) -> list[str]:
+        """Name what is measured of a series of this length."""
         if samples == 1:
             return ["level"]
         changes = [name for name, lag in _CHANGES.items() if lag < samples]
-        return ["level", "trend", "variation", *(["low", "high", *changes] * self.detailed)]
+        details = ["low", "high", *changes] if self.detailed else []
+        return ["level", "trend", "variation", *details]
 
     def names(self, samples: int, series: Sequence[str]) -> list[str]:
+        """Name each column."""
         return [f"{one} {statistic}" for statistic in self.statistics(samples) for one in series]
 
     def _fit(self, X: Array) -> None:
@@ -44,6 +47,7 @@ class SeriesSummary(Layer):
         self.quiet_ = np.square(_QUIET * spread)
 
     def forward(self, X: Values) -> Values:
+        """Measure every series."""
         names = self.statistics(self.input_shape_[0])
         return concatenate([self._statistic(name, X) for name in names])
 
@@ -75,9 +79,11 @@ class FrameMeasures(Layer):
         self.quiet_ = float(np.square(_QUIET * spread))
 
     def working_values(self) -> int:
+        """Count the copies of the clip."""
         return 5 * self.input_size
 
     def forward(self, X: Values) -> Values:
+        """Measure every frame."""
         frames, rows, columns = self.input_shape_
         images = X.reshape(-1, rows, columns)
         images = images - images.mean((1, 2), keepdims=True)

@@ -22,6 +22,7 @@ Rates = Mapping[str, float | None]
 
 
 def contract_of(recordings: Sequence[Recording], settings: Settings) -> Contract:
+    """Choose the sensors, their rates and the window."""
     layouts = {name: signal.layout for name, signal in sorted(recordings[0].signals.items())}
     chosen = _chosen_channels(layouts, settings.channels)
     rates = {name: _rate(recordings, name) for name in chosen}

@@ -4,7 +4,6 @@ Axis 0 of every tensor is the batch. Constants become float32, or int64 if they 
 arrays or lists.
 """
 
-import builtins
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, Union
@@ -34,7 +33,9 @@ _OPERATORS: dict[np.ufunc, str] = {
     np.exp: "Exp",
     np.log: "Log",
     np.power: "Pow",
+    np.abs: "Abs",
     np.sin: "Sin",
+    np.cos: "Cos",
     np.tanh: "Tanh",
     expit: "Sigmoid",
 }
@@ -77,7 +78,7 @@ class Tensor:
         first, *rest = operands
         return self.constant(first).op(_OPERATORS[ufunc], *rest)
 
-    def __getitem__(self, spans: tuple[builtins.slice, ...]) -> "Tensor":
+    def __getitem__(self, spans: tuple[slice, ...]) -> "Tensor":
         bounds = [(span.start or 0, _END if span.stop is None else span.stop) for span in spans]
         return self.op("Slice", *zip(*bounds, strict=True))
 
@@ -120,6 +121,7 @@ class Tensor:
         return values
 
     def as_float(self) -> "Tensor":
+        """Cast to float32."""
         return self.op("Cast", to=TensorProto.FLOAT)
 
     def reshape(self, *shape: int) -> "Tensor":
@@ -131,24 +133,27 @@ class Tensor:
         return self.op("Flatten", axis=1)
 
     def transpose(self, *axes: int) -> "Tensor":
+        """Put the axes in this order."""
         return self.op("Transpose", perm=list(axes))
 
-    def slice(self, axis: int, start: int, stop: int, step: int = 1) -> "Tensor":
-        return self.op("Slice", [start], [stop], [axis], [step])
-
     def take(self, indices: ArrayLike, axis: int) -> "Tensor":
+        """Pick along an axis."""
         return self.op("Gather", indices, axis=axis)
 
     def sum(self, axis: Axes, keepdims: bool = False) -> "Tensor":
+        """Add up along some axes."""
         return self._reduce("ReduceSum", axis, keepdims, _SUM_AXES_OPSET)
 
     def mean(self, axis: Axes, keepdims: bool = False) -> "Tensor":
+        """Average along some axes."""
         return self._reduce("ReduceMean", axis, keepdims, _OTHER_AXES_OPSET)
 
     def max(self, axis: Axes, keepdims: bool = False) -> "Tensor":
+        """Take the largest along some axes."""
         return self._reduce("ReduceMax", axis, keepdims, _OTHER_AXES_OPSET)
 
     def min(self, axis: Axes, keepdims: bool = False) -> "Tensor":
+        """Take the smallest along some axes."""
         return self._reduce("ReduceMin", axis, keepdims, _OTHER_AXES_OPSET)
 
     def _reduce(self, op_type: str, axis: Axes, keepdims: bool, input_from: int) -> "Tensor":

@@ -1,10 +1,8 @@
 """Makes an estimator known to skl2onnx, through its per-object hooks rather than its registry."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 from skl2onnx.common.data_types import FloatTensorType
 
 from export.graphs.builder import Tensor
@@ -23,6 +21,8 @@ class Convertible:
         raise NotImplementedError
 
     def onnx_parser(self) -> Callable[..., list[Any]]:
+        """Give the function that declares the outputs."""
+
         def declare(scope: Any, inputs: Sequence[Any]) -> list[Any]:
             names = self._onnx_output_names
             return [scope.declare_local_variable(name, FloatTensorType()) for name in names]
@@ -30,6 +30,8 @@ class Convertible:
         return declare
 
     def onnx_shape_calculator(self) -> Callable[[Any], None]:
+        """Give the function that sets the outputs' types."""
+
         def calculate(operator: Any) -> None:
             types = self._onnx_output_types(operator.inputs)
             for output, output_type in zip(operator.outputs, types, strict=True):
@@ -38,30 +40,14 @@ class Convertible:
         return calculate
 
     def onnx_converter(self) -> Callable[[Any, Any, Any], None]:
+        """Give the function that writes the nodes."""
+
         def convert(scope: Any, operator: Any, container: Any) -> None:
             inputs = [_float_input(variable, scope, container) for variable in operator.inputs]
             for tensor, output in zip(self._write_outputs(inputs), operator.outputs, strict=True):
                 container.add_node("Identity", tensor.name, output.full_name)
 
         return convert
-
-
-class Exportable(Convertible):
-    """Gives a transformer that defines ``write_graph`` an skl2onnx converter."""
-
-    transform: Callable[..., Any]
-
-    def write_graph(self, x: Tensor) -> Tensor:
-        """Write the nodes that compute ``transform``."""
-        raise NotImplementedError
-
-    def _onnx_output_types(self, inputs: Sequence[Any]) -> list[Any]:
-        with warnings.catch_warnings(action="ignore"):  # a blank row has no column names
-            blank = self.transform(np.zeros((1, *inputs[0].type.shape[1:]), np.float32))
-        return [FloatTensorType([None, *blank.shape[1:]])]
-
-    def _write_outputs(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        return [self.write_graph(*inputs)]
 
 
 def _float_input(variable: Any, scope: Any, container: Any) -> Tensor:

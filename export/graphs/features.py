@@ -50,8 +50,10 @@ class _SensorInputs(Convertible):
 def features_to_onnx(features: FeatureMap, contract: Contract) -> bytes:
     """A graph from one float32 input per sensor, (n, *input_shape), to ``hidden``."""
     shapes = {sensor.name: sensor.input_shape for sensor in contract.sensors}
-    for name in shapes.keys() & {HIDDEN, SCORES}:
-        raise FieldelmError(f"The name {name!r} is an output of the model. Rename that sensor.")
+    if taken := shapes.keys() & {HIDDEN, SCORES}:
+        raise FieldelmError(
+            f"The name {min(taken)!r} is an output of the model. Rename that sensor."
+        )
     return convert(_SensorInputs(features, shapes), shapes, [HIDDEN]).SerializeToString()
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.arrays import Floats32, Windows
+from edge.arrays import Windows
 from edge.model.graph import Graph
 from export.graphs.readout import SCORES
 from firmware_bridge.errors import FieldelmError
@@ -19,15 +19,11 @@ class ParityError(FieldelmError):
     """An exported graph does not give the answers of the model that it came from."""
 
 
-def run_graph(graph: bytes, inputs: Windows, output: str = SCORES) -> Floats32:
-    return Graph(graph).run(output, inputs)
-
-
 def check_parity(
     graph: bytes, inputs: Windows, expected: NDArray[Any], output: str = SCORES
 ) -> float:
     """The largest difference, relative to the largest expected value; raises past TOLERANCE."""
-    difference = np.abs(run_graph(graph, inputs, output) - expected).max()
+    difference = np.abs(Graph(graph).run(output, inputs) - expected).max()
     error = float(difference / (np.abs(expected).max() or 1.0))
     if not error <= TOLERANCE:  # true of NaN too
         raise ParityError(

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any
+
+from msgspec import Struct
 
 from edge.arrays import Floats32, Ints, Windows
 from edge.contract import Contract
@@ -30,12 +32,15 @@ class Examples:
         return len(self.labels)
 
     def subset(self, rows: Ints) -> "Examples":
+        """Pick some of the windows."""
         inputs = {name: array[rows] for name, array in self.inputs.items()}
         return replace(self, inputs=inputs, labels=self.labels[rows], groups=self.groups[rows])
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
+    """A method's feature map, and how its readout is to be fitted."""
+
     features: FeatureMap
     ridge: float  # 1/C, added to the diagonal of H'WH
     mixing: ViewMixing | None = None
@@ -48,12 +53,17 @@ class Fitted:
     copies: Examples | None = None  # altered examples, which the readout learns too
 
 
-class Method(Protocol):
+class Method(Struct, frozen=True):
+    """A way to fit the feature map. Its fields are its options."""
+
     def adapt(self, contract: Contract) -> Contract:
-        """The contract that windows are cut by; raises UnsuitableMethodError if there is none."""
+        """Give the contract that windows are cut by, or raise UnsuitableMethodError."""
+        return contract
 
     def check(self, contract: Contract, windows: int) -> None:
         """Raise UnsuitableMethodError, before allocating, if the job is too large."""
+        raise NotImplementedError
 
     def fit(self, examples: Examples, seed: int, progress: Progress) -> Fitted:
         """Fit the map and choose every setting from these examples alone."""
+        raise NotImplementedError

@@ -17,6 +17,8 @@ NEVER = -1  # the fold of a class's only window
 
 
 class Assignment(NamedTuple):
+    """Each window's fold, and how the folds came about."""
+
     folds: Ints  # for each window
     stratified: bool
     by_time: list[int]  # the classes that had no second group to hold out

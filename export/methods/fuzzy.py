@@ -2,22 +2,23 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from edge.contract import Contract
 from edge.model.readout import Readout, Statistics
 from edge.progress import Progress
 from export.estimators.fuzzy import FuzzyClassifier
 from export.estimators.rules import CHOICES
-from export.methods.base import Examples, Fitted
-from export.methods.joined import Joined
+from export.methods.base import Examples, Fitted, Method
+from export.methods.joined import Joined, fit_summaries, summary_names
 from export.methods.limits import Count, Footprint, Positive, Whole, input_values
-from export.methods.sensors import fit_summaries, summary_names
 
 ALL_SENSORS = "all sensors"
 
 
-class FuzzyMethod(Struct, frozen=True):
+class FuzzyMethod(Method, frozen=True):
+    """Fuzzy rules that people can read, with a weight for each sensor."""
+
     variant: Literal["cvh", "single"] = "cvh"  # "single" is RR-EL-FS: one system for all sensors
     rules: Count = 49
     factors: Whole = 10
@@ -25,11 +26,10 @@ class FuzzyMethod(Struct, frozen=True):
     entropy: Positive = 0.3
     ridge: Positive = 0.1
 
-    def adapt(self, contract: Contract) -> Contract:
-        return contract
-
     def check(self, contract: Contract, windows: int) -> None:
-        views = len(contract.sensors) + bool(self.factors) if self.variant == "cvh" else 1
+        """Refuse too many rules."""
+        hidden_views = 1 if self.factors else 0
+        views = len(contract.sensors) + hidden_views if self.variant == "cvh" else 1
         measures = sum(len(summary_names(sensor)) for sensor in contract.sensors)
         conditions, hidden = CHOICES * measures * self.rules, views * self.rules
         scratch = 4 * (input_values(contract) + CHOICES * measures)
@@ -37,6 +37,7 @@ class FuzzyMethod(Struct, frozen=True):
         footprint.check(contract, windows, "Use a smaller --option rules=N.")
 
     def fit(self, examples: Examples, seed: int, progress: Progress) -> Fitted:
+        """Draw the rules, weigh the views, and put both in words."""
         progress("Fitting the fuzzy rules", 0, 1)
         columns = [(s.name, name) for s in examples.contract.sensors for name in summary_names(s)]
         cooperative = self.variant == "cvh"

@@ -37,11 +37,12 @@ class Footprint:
         return (12 * self.hidden**2 + 8 * self.weights + 32 * self.scratch) / 1e6
 
     def host_mb(self, contract: Contract, windows: int) -> float:
+        """Estimate the memory that training on so many windows takes."""
         per_window = 3 * input_values(contract) + 2 * self.hidden + self.per_window
         return 4 * windows * per_window / 1e6 + 4 * self.device_mb
 
     def check(self, contract: Contract, windows: int, advice: str) -> None:
-        """``advice`` names the options that make the model smaller."""
+        """Refuse a job past a limit. ``advice`` names the options that make the model smaller."""
         if self.hidden > MAX_HIDDEN:
             raise UnsuitableMethodError(
                 f"This method would have {self.hidden:,} hidden units on this data; the limit is "
@@ -60,4 +61,5 @@ class Footprint:
 
 
 def input_values(contract: Contract) -> int:
+    """Count the numbers in one window of all the sensors."""
     return sum(math.prod(sensor.input_shape) for sensor in contract.sensors)

@@ -3,35 +3,33 @@
 import math
 from typing import Literal
 
-from msgspec import Struct
-
 from edge.contract import Contract, SensorSpec
 from edge.progress import Progress
 from export.estimators.layer import Layer
 from export.estimators.oselm import OSELMClassifier
 from export.estimators.pictures import TimeSlices
 from export.estimators.scaling import Standardizer
-from export.methods.base import Examples, Fitted
+from export.methods.base import Examples, Fitted, Method
+from export.methods.joined import fit_each_sensor, ridge_for
 from export.methods.limits import Count, Footprint, Positive, input_values
-from export.methods.ridge import ridge_for
-from export.methods.sensors import fit_each_sensor
 
 
-class OSELMMethod(Struct, frozen=True):
+class OSELMMethod(Method, frozen=True):
+    """One random hidden layer, as a baseline."""
+
     hidden: Count = 512
     activation: Literal["sigmoid", "tanh", "relu", "sine"] = "relu"
     gain: Positive = 2.0
     ridge: Positive | None = None
 
-    def adapt(self, contract: Contract) -> Contract:
-        return contract
-
     def check(self, contract: Contract, windows: int) -> None:
+        """Refuse too many weights."""
         inputs = sum(map(_input_count, contract.sensors))
         footprint = Footprint(self.hidden, self.hidden * inputs, inputs, 2 * input_values(contract))
         footprint.check(contract, windows, "Use a smaller --option hidden=N or a shorter --window.")
 
     def fit(self, examples: Examples, seed: int, progress: Progress) -> Fitted:
+        """Draw the hidden layer, and choose the ridge."""
         progress("Drawing the hidden layer", 0, 1)
         estimator = OSELMClassifier(
             self.hidden, activation=self.activation, gain=self.gain, random_state=seed

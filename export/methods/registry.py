@@ -1,7 +1,4 @@
-"""Finds a method by name, and sets its options from text.
-
-A method is a ``msgspec.Struct`` whose fields are its options.
-"""
+"""Finds a method by name, and sets its options from text."""
 
 import pkgutil
 from collections.abc import Mapping
@@ -15,25 +12,28 @@ if TYPE_CHECKING:  # the names alone must be available without the host's librar
     from export.methods.base import Method
 
 _HOMES = {
-    "auto": "export.methods.auto:AutoMethod",
+    "auto": "export.methods.auto.method:AutoMethod",
     "oselm": "export.methods.oselm:OSELMMethod",
-    "mslrf": "export.methods.mslrf:MSLRFMethod",
-    "mkeln": "export.methods.mkeln:MKELNMethod",
+    "mslrf": "export.methods.fields:MSLRFMethod",
+    "mkeln": "export.methods.fields:MKELNMethod",
     "fuzzy": "export.methods.fuzzy:FuzzyMethod",
     "iirvfl": "export.methods.iirvfl:IIRVFLMethod",
-    "flame": "export.methods.flame:FlameMethod",
+    "flame": "export.methods.iirvfl:FlameMethod",
 }
 METHOD_NAMES = tuple(_HOMES)
 
 
 def get_method(name: str, options: Mapping[str, str]) -> "Method":
+    """Make the method of this name, with its options read from text."""
     if name not in _HOMES:
         raise UsageError(f"Unknown method {name!r}. Use one of: {', '.join(METHOD_NAMES)}.")
     kind = pkgutil.resolve_name(_HOMES[name])
     types = get_type_hints(kind, include_extras=True)
-    for key in sorted(options.keys() - types.keys()):
-        known = f"Its options are: {', '.join(types)}." if types else "It has none."
-        raise UsageError(f"The method {name} has no option {key!r}. {known}")
+    if unknown := sorted(options.keys() - types.keys()):
+        known = ", ".join(types)
+        raise UsageError(
+            f"The method {name} has no option {unknown[0]!r}. Its options are: {known}."
+        )
     method: Method = kind(**{key: _parse(key, text, types[key]) for key, text in options.items()})
     return method
 

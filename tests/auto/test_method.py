@@ -13,11 +13,10 @@ from export.datasets import Dataset
 from export.demo.data import MOTION, THERMAL, training_recordings
 from export.fitting.corpus import Corpus
 from export.fitting.settings import Settings
-from export.methods.auto import AutoMethod
-from export.methods.auto.scatter import Scatter
+from export.methods.auto.method import AutoMethod
 from export.methods.auto.sensors import SensorFeatures
 from export.methods.auto.variation import Variation
-from export.methods.auto.weighting import HeldOutLoss
+from export.methods.auto.weighting import HeldOutLoss, Scatter
 from export.methods.folds import inner_folds
 from export.training.job import prepare
 from export.training.trainer import train_model
@@ -64,12 +63,12 @@ def test_real_exercises_are_known_for_new_people_with_the_watch_tilted():
     assert accuracy(model, examples, accel=examples.inputs["accel"] @ tilt) >= 0.85
 
 
-def test_features_about_gravity_gain_weight_when_everyone_wears_the_watch_differently(watch):
-    def share(examples):
-        lines = AutoMethod().fit(examples, 0, silent).details["feature weights"]
-        return sum(int(line.split("%")[0]) for line in lines if "gravity" in line)
-
-    assert 1.4 * share(watch) < share(examples_of(list(map(turned, watch_recordings()))))
+def test_exercises_are_known_when_everyone_wears_the_watch_differently():
+    """The features about gravity must gain weight; how much is right shows in the accuracy."""
+    model, examples = trained_and_held_out(list(map(turned, watch_recordings())), {"01", "06"})
+    lines = model.manifest.training["details"]["feature weights"]
+    assert sum(int(line.split("%")[0]) for line in lines if "gravity" in line) > 45
+    assert accuracy(model, examples) >= 0.8
 
 
 def test_a_simulated_motor_is_known_with_both_sensors_moved(motor):

@@ -77,12 +77,18 @@ def test_odd_channels_do_not_hide_a_sound_one(kinds, steady):
 @pytest.mark.parametrize("method", [name for name in METHOD_NAMES if name != "flame"])
 @settings(max_examples=8)
 @given(KINDS, st.sampled_from(["pqrs", ("ax", "ay", "az", "t")]), st.booleans())
-def test_every_method_gives_a_model_or_a_refusal(method, kinds, names, with_sound):
+def test_every_method_hears_the_sound_channel_or_refuses(method, kinds, names, with_sound):
+    data = list(recordings(kinds, names, with_sound))
     try:
-        trained(recordings(kinds, names, with_sound), method, SMALL.get(method, {}))
+        model = trained(data, method, SMALL.get(method, {}))
     except FieldelmError as error:
         assert method != "auto", error
         assert "Use " in str(error) or "subtract" in str(error) or "Check" in str(error)
+        return
+    windows = {"accel": np.array([one.signals["accel"].values[32:64] for one in data])}
+    assert np.isfinite(model.scores(windows)).all()
+    if with_sound:
+        assert model.predict(windows).tolist() == [one.label for one in data]
 
 
 def test_one_class_gives_features_that_tell_later_classes_apart():

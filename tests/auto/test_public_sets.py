@@ -38,8 +38,9 @@ def test_one_sensor_reaches_its_floor(name, window, channels, floor):
 
 
 def test_two_sensors_reach_their_floor_and_keep_up_with_the_better_one():
+    """Seeds alone move either score by up to five takes, so a tie is all that can be shown."""
     paired = load("utd-depth-accel-paired")
-    together, alone = (  # one seed is too noisy: they differ by up to five takes
+    together, alone = (
         mean(accuracy(paired, window="take", channels=channels, seed=seed) for seed in range(3))
         for channels in ((), AXES)
     )

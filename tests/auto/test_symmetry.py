@@ -22,7 +22,7 @@ def scene(cells, turn, corner=None):
     return turned(frame, turn)
 
 
-def trained(rooms, **options):
+def trained(rooms, rate=None, **options):
     """Each room is a dict of a label and a function that draws it."""
     rows = [
         (draw(), x, n)
@@ -33,7 +33,12 @@ def trained(rooms, **options):
     frames, labels, groups = zip(*rows, strict=True)
     options["hidden"] = 256
     return fieldelm.train(
-        {"thermal": np.array(frames)}, labels, groups=groups, options=options, score=False
+        {"thermal": np.array(frames)},
+        labels,
+        groups=groups,
+        rate=rate,
+        options=options,
+        score=False,
     )
 
 
@@ -70,3 +75,20 @@ def test_a_direction_or_a_place_survives_even_where_the_other_classes_would_gain
         arrow = [(0, 0), (1, 1), (2, 2), (3, 1), (4, 0)]
         pair = {"left": lambda: scene(arrow, 1), "right": lambda: scene(arrow, 0)}
     assert accuracy(trained([room(turn) | pair for turn in (0, 3, 5)]), pair) >= 0.95
+
+
+def test_a_clip_is_known_wherever_in_the_frame_its_subject_is():
+    def clip(cells, top, left):
+        frames = RANDOM.normal(20, 0.2, (3, 24, 32)).astype(np.float32)
+        for row, column in cells:
+            frames[:, top + 2 * row :, left + 2 * column :][:, :2, :2] += 5
+        return frames
+
+    def near_the_middle(cells):
+        return lambda: clip(cells, RANDOM.integers(5, 8), RANDOM.integers(11, 14))
+
+    model = trained([{name: near_the_middle(cells) for name, cells in SHAPES.items()}] * 3, rate=4)
+    places = [(top, left) for top in range(2, 11) for left in range(3, 23)]
+    for name, cells in SHAPES.items():
+        clips = np.array([clip(cells, *place) for place in places])
+        assert np.mean(model.predict({"thermal": clips}) == name) >= 0.95

@@ -93,6 +93,7 @@ def test_the_unit_does_not_matter(layer, shape, offset):
 
 
 def test_moving_the_subject_changes_only_the_features_of_position():
+    """Exact only for whole strides, clear of the edges. ``test_symmetry`` tries every shift."""
     clips = np.zeros((10, 1, 24, 32))
     clips[:, :, 8:13, 8:14] = 5 + noise(10, 1, 5, 6)
     layer = FrameFeatures(0).fit(clips)

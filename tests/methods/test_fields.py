@@ -7,9 +7,8 @@ from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 
 from export.estimators.enhanced import plateau_mask
 from export.estimators.fields import orthogonal_filters, pooled
-from export.estimators.modalities import picture_shape
 from export.estimators.mslrf import Folded
-from export.estimators.pictures import Spectrogram, TimeSlices
+from export.estimators.pictures import Spectrogram, TimeSlices, picture_shape
 from fieldelm import EmpiricalKernelMap, LocalReceptiveFields, MKELNClassifier, MSLRFClassifier
 
 

@@ -3,9 +3,9 @@ import pytest
 from scipy import optimize, special
 from sklearn.datasets import load_iris
 
-from export.estimators.factors import SharedFactors
 from export.estimators.rules import FuzzyRules
 from export.estimators.summaries import FRAME_MEASURES, FrameMeasures, SeriesSummary
+from export.estimators.views import SharedFactors
 from fieldelm import FuzzyClassifier
 
 IRIS = load_iris()

@@ -11,9 +11,10 @@ from export.estimators.layer import Array, Values, sample_rows
 from export.estimators.pictures import averaging
 from export.estimators.scaling import usable_scale
 from export.graphs.builder import concatenate
-from export.methods.auto.blocks import FITTING_EXAMPLES, Block, BlockLayer
-from export.methods.auto.operations import (
-    absolute,
+from export.methods.auto.blocks import (
+    FITTING_EXAMPLES,
+    Block,
+    BlockLayer,
     image_max,
     image_mean,
     interpolate,
@@ -90,7 +91,7 @@ class FrameFeatures(BlockLayer):
         views = [near, unit.reshape(-1, self.slices_, len(self.grid_)) @ self.grid_]
         pictures = concatenate(views, axis=2)
         if self.slices_ > 1:
-            pictures = concatenate([pictures, absolute(self.from_mean_ @ pictures)], axis=2)
+            pictures = concatenate([pictures, np.abs(self.from_mean_ @ pictures)], axis=2)
         width = self.slices_ + 1 + 2 * self.patterns_.count
         return [pooled.reshape(-1, width), pictures.reshape(-1, len(self.blocks_) - width)]
 
@@ -105,9 +106,11 @@ class FrameFeatures(BlockLayer):
         return blocks + each * self.slices_
 
     def working_values(self) -> int:
+        """Count the clip and its responses."""
         return 2 * self.input_size + self.patterns_.working_values
 
     def varied(self, X: Array, random: np.random.RandomState) -> Array:
+        """Move each clip a little within its frame."""
         _, rows, columns = self.clip_shape_
         clips = X.reshape(-1, *self.clip_shape_)
         down, across = (_shifted(length, len(X), random) for length in (rows, columns))
@@ -126,11 +129,14 @@ REACH = 0.4  # from the centre, where the frame reaches 1
 
 @dataclass(frozen=True, eq=False)
 class CloseUp:
+    """A small picture around the centre of the warmth."""
+
     places: Array  # (slices * pixels, 2): x and y of each value, from -1 to 1
     offsets: Array  # (rows, columns, 2): where to sample, from the centre
 
     @classmethod
     def of(cls, images: Array) -> Self:
+        """Lay out the close-up for images of this shape."""
         _, slices, rows, columns = images.shape
         places = np.tile(_lattice(rows, columns).reshape(-1, 2), (slices, 1))
         offsets = REACH * _lattice(min(rows, SIDE), min(columns, SIDE))
@@ -138,6 +144,7 @@ class CloseUp:
 
     @property
     def pixels(self) -> int:
+        """The size of one slice's close-up."""
         return self.offsets[..., 0].size
 
     def cut(self, images: Values) -> Values:

@@ -1,5 +1,6 @@
 """From raw windows to the hidden row: features, a narrow linear map, random Fourier features."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -10,9 +11,8 @@ from scipy import linalg
 from edge.arrays import Floats, Floats32, Windows
 from export.estimators.layer import Values
 from export.graphs.builder import Tensor, concatenate
-from export.methods.auto.operations import cosine
-from export.methods.auto.scatter import Scatter
 from export.methods.auto.sensors import SensorFeatures
+from export.methods.auto.weighting import Scatter
 
 COMPONENTS = 96
 DISCRIMINANT_SCALE = 0.3  # against the components
@@ -59,19 +59,24 @@ GAIN = 0.75  # the standard deviation of the angles, in radians
 
 @dataclass(frozen=True, eq=False)
 class HiddenMap:
+    """The default method's whole map from windows to hidden rows."""
+
     sensors: SensorFeatures
     centre: Floats32
     directions: Directions
     frequencies: Floats32  # (directions, hidden / 2)
 
     def transform(self, inputs: Windows) -> Floats32:
+        """Compute the hidden rows, a batch at a time."""
         return np.concatenate([self._forward(batch) for batch in self.sensors.batches(inputs)])
 
     def write_graph(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        """Write the nodes that compute ``transform``."""
         hidden: Tensor = self._forward(inputs)
         return hidden
 
     def blind(self, inputs: Windows) -> dict[int, Floats32]:
+        """Compute, for each inner fold, the rows of a map that never saw its labels."""
         features, by_fold = self.sensors.transform(inputs), self.directions.blind
         return {fold: self._waves(features, directions) for fold, directions in by_fold.items()}
 
@@ -80,11 +85,13 @@ class HiddenMap:
 
     def _waves(self, features: Values, directions: Floats32) -> Values:
         angles = (features - self.centre) @ directions @ self.frequencies
-        return concatenate([cosine(angles), np.sin(angles)])
+        return concatenate([np.cos(angles), np.sin(angles)])
 
 
 def draw_frequencies(size: int, count: int, random: np.random.RandomState) -> Floats32:
     """Columns as long as normal ones, but at right angles in sets, to cover the space evenly."""
-    sets = [np.linalg.qr(random.normal(size=(size, size)))[0] for _ in range(-(-count // size))]
+    sets = [
+        np.linalg.qr(random.normal(size=(size, size)))[0] for _ in range(math.ceil(count / size))
+    ]
     frequencies: Floats32 = (GAIN * np.sqrt(size) * np.hstack(sets)[:, :count]).astype(np.float32)
     return frequencies

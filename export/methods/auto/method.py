@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta
 from msgspec.structs import replace
 
 from edge.arrays import Floats, Ints
@@ -14,12 +14,11 @@ from edge.contract import Contract, SensorSpec
 from edge.progress import Progress
 from export.methods.auto.blocks import Block
 from export.methods.auto.hidden import Directions, HiddenMap, draw_frequencies
-from export.methods.auto.scatter import Scatter
 from export.methods.auto.sensors import SensorFeatures
 from export.methods.auto.symmetry import Symmetry, best_symmetry, with_copies
 from export.methods.auto.variation import Variation
-from export.methods.auto.weighting import column_variances
-from export.methods.base import Examples, Fitted
+from export.methods.auto.weighting import Scatter, column_variances
+from export.methods.base import Examples, Fitted, Method
 from export.methods.folds import inner_folds
 from export.methods.limits import Footprint, Positive, input_values
 
@@ -31,20 +30,25 @@ ONE_CLASS_GAIN = 0.4  # classes that are taught later will spread wider than the
 UNBALANCED = 5  # times as many windows in the largest class as in the smallest
 
 
-class AutoMethod(Struct, frozen=True):
+class AutoMethod(Method, frozen=True):
+    """Features for each kind of sensor, weighted and narrowed, under random Fourier features."""
+
     hidden: Annotated[int, Meta(ge=2, le=100_000, multiple_of=2)] = 1024
     ridge: Positive | None = None
     steady: bool | None = None  # ignore tilts and shifts; by default, unless classes differ by them
     symmetry: Symmetry | None = None  # of frames; by default, what held-out groups gain by
 
     def adapt(self, contract: Contract) -> Contract:
+        """Read at most a dozen frames of each window."""
         return replace(contract, sensors=tuple(map(_adapted, contract.sensors)))
 
     def check(self, contract: Contract, windows: int) -> None:
+        """Refuse too many hidden units."""
         footprint = Footprint(self.hidden, 64 * self.hidden, 0, 8 * input_values(contract))
         footprint.check(contract, windows, "Use a smaller --option hidden=N or a shorter --window.")
 
     def fit(self, examples: Examples, seed: int, progress: Progress) -> Fitted:
+        """Choose what to ignore, weigh the features, and draw the hidden layer."""
         random = np.random.RandomState(seed)
         symmetry, windows = self.symmetry or best_symmetry(examples, random), len(examples)
         examples = with_copies(examples, symmetry, random)
@@ -119,5 +123,5 @@ def _is_unbalanced(labels: Ints) -> bool:
 def _shares(blocks: Sequence[Block], variances: Floats) -> list[str]:
     shares = Counter[str]()
     for block, share in zip(blocks, variances / variances.sum(), strict=True):
-        shares[block.name] += share
+        shares[f"{block.sensor} {block.name}"] += share
     return [f"{share:4.0%} {name}" for name, share in shares.most_common()]

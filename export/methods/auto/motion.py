@@ -12,10 +12,8 @@ from edge.arrays import Ints
 from export.estimators.layer import Array, Values, sample_rows
 from export.estimators.pictures import averaging
 from export.graphs.builder import concatenate
-from export.methods.auto.blocks import FITTING_EXAMPLES, Block, BlockLayer
-from export.methods.auto.operations import sum_of_squares
-from export.methods.auto.series import QUIET, Series
-from export.methods.auto.spectrum import Bands
+from export.methods.auto.blocks import FITTING_EXAMPLES, Block, BlockLayer, sum_of_squares
+from export.methods.auto.series import QUIET, Bands, Series
 from firmware_bridge.errors import FieldelmError
 
 COURSE_PARTS = 8
@@ -97,9 +95,11 @@ class MotionFeatures(BlockLayer):
         return blocks
 
     def working_values(self) -> int:
+        """Count the series and their delayed copies."""
         return int(self.input_size + (8 * self.samples_ + self.taps_.size) * self.series_.count)
 
     def varied(self, X: Array, random: np.random.RandomState) -> Array:
+        """Tilt each window a little, and add some noise."""
         turns = Rotation.from_rotvec(random.normal(0, TILT_DEGREES, (len(X), 3)), degrees=True)
         result: Array = X + random.normal(0, NOISE, X.shape) * X.std(axis=1, keepdims=True)
         for vector in map(list, self.vectors):

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from export.estimators.layer import Array, Values, sample_rows
-from export.methods.auto.operations import patches, positive_part, responses
+from export.methods.auto.blocks import patches, positive_part, responses
 
 COUNT, SIDE = 96, 7
 DAMPED_FROM = 0.4  # the power of a patch, where the clip has about 1
@@ -17,6 +17,8 @@ WHITENING_FLOOR = 2.0  # of the mean eigenvalue; whitening fully would bring up 
 
 @dataclass(frozen=True, eq=False)
 class Patterns:
+    """Filters that respond to typical patches."""
+
     filters: Array  # (count, channels, side, side)
     stride: int
     over_rows: Array  # these two average the patch at each position
@@ -34,10 +36,12 @@ class Patterns:
 
     @property
     def count(self) -> int:
+        """The number of filters."""
         return len(self.filters)
 
     @property
     def working_values(self) -> int:
+        """About how many numbers ``maps`` holds for each image."""
         positions = len(self.over_rows) * len(self.over_columns.T)
         return positions * (int(self.filters[0].size) + 3 * self.count)
 

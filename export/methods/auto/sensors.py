@@ -19,10 +19,13 @@ from firmware_bridge.layout import MOTION_CHANNELS
 
 @dataclass(frozen=True, eq=False)
 class SensorFeatures:
+    """One fitted feature layer for each sensor."""
+
     layers: Mapping[str, BlockLayer]
 
     @classmethod
     def fit(cls, examples: Examples, random: np.random.RandomState) -> Self:
+        """Fit the kind of layer that suits each sensor."""
         return cls(
             {
                 spec.name: _layer_for(spec, new_seed(random)).fit(
@@ -36,12 +39,13 @@ class SensorFeatures:
     def blocks(self) -> list[Block]:
         """The block of each column."""
         return [
-            block._replace(name=f"{sensor} {block.name}")
+            block._replace(sensor=sensor)
             for sensor, layer in self.layers.items()
             for block in layer.blocks_
         ]
 
     def forward(self, inputs: Mapping[str, Values]) -> Values:
+        """Compute the features of one batch."""
         return concatenate([layer.forward(inputs[name]) for name, layer in self.layers.items()])
 
     def batches(self, inputs: Windows) -> Iterator[Windows]:
@@ -51,9 +55,11 @@ class SensorFeatures:
             yield {name: inputs[name][rows] for name in self.layers}
 
     def transform(self, inputs: Windows) -> Values:
+        """Compute the features of any number of windows."""
         return np.concatenate([self.forward(batch) for batch in self.batches(inputs)])
 
     def varied(self, inputs: Windows, random: np.random.RandomState) -> Windows:
+        """Give the windows as a slightly different set-up might have recorded them."""
         return {name: layer.varied(inputs[name], random) for name, layer in self.layers.items()}
 
 

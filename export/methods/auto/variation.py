@@ -18,6 +18,8 @@ BEARABLE_ERRORS = 0.15, 2.0  # the classes are blurred if errors rise by this sh
 
 
 class Scales(NamedTuple):
+    """How to standardise the features."""
+
     centre: Floats32
     spread: Floats32
     jitter: Floats  # the mean outer product of what the change adds to a standardised row
@@ -36,6 +38,7 @@ class Variation:
     def measure(
         cls, features: SensorFeatures, examples: Examples, random: np.random.RandomState
     ) -> Self:
+        """Measure some of the examples both ways."""
         rows = np.resize(random.permutation(len(examples)), PAIRS)
         inputs = examples.subset(rows).inputs
         plain, varied = map(features.transform, (inputs, features.varied(inputs, random)))

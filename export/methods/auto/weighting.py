@@ -1,13 +1,102 @@
-"""Weighs the feature blocks by how well a linear fit then does on groups that it has not seen."""
+"""Sums up the training features, and weighs their blocks by how they do on held-out groups."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Self
 
 import numpy as np
 from scipy import linalg, optimize, special
 
-from edge.arrays import Floats, Ints
+from edge.arrays import Floats, Floats32, Ints
+from edge.progress import Progress
 from export.methods.auto.blocks import Block
-from export.methods.auto.scatter import FoldSums, Scatter
+from export.methods.auto.sensors import SensorFeatures
+from export.methods.auto.variation import Scales
+from export.methods.base import Examples
+from export.methods.folds import inner_folds
+
+CHUNK = 512
+VARIED_SHARE = 0.5
+KEPT_ROWS = 1500
+WILDEST = 100.0  # spreads; one corrupt window must not swamp the sums
+
+
+@dataclass(eq=False)
+class FoldSums:
+    """Sums over the standardised rows Z of some groups, and their centred targets T."""
+
+    index: int
+    gram: Floats  # Z'Z, as if a share of the rows came from a changed set-up
+    moments: Floats  # Z'T
+    rows: Floats32  # a bounded sample of Z, to score candidates on
+    labels: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter:
+    """What the projection needs to know of the training features."""
+
+    centre: Floats32
+    spread: Floats32
+    jitter: Floats
+    count: int
+    folds: list[FoldSums]
+
+    @classmethod
+    def gather(
+        cls,
+        features: SensorFeatures,
+        scales: Scales,
+        examples: Examples,
+        random: np.random.RandomState,
+        progress: Progress,
+    ) -> Self:
+        """Measure the examples, a chunk at a time."""
+        scatter = cls(*scales, len(examples), [])
+        fold_of, done = inner_folds(examples.labels, examples.groups), 0
+        shares = np.bincount(examples.labels, minlength=len(examples.classes)) / len(examples)
+        targets = (np.eye(len(shares)) - shares).astype(np.float32)
+        for index in np.unique(fold_of).tolist():
+            members = random.permutation(np.flatnonzero(fold_of == index))
+            room = math.ceil(len(members) * KEPT_ROWS / len(examples))
+            gram = VARIED_SHARE * len(members) * scatter.jitter
+            moments, kept = np.zeros((len(gram), len(targets))), []
+            for first in range(0, len(members), CHUNK):
+                progress("Measuring features", done, len(examples))
+                chunk = examples.subset(members[first : first + CHUNK])
+                rows = (features.transform(chunk.inputs) - scatter.centre) / scatter.spread
+                rows = rows.clip(-WILDEST, WILDEST)
+                exact = rows.astype(np.float64)  # 32-bit sums of like columns can lose definiteness
+                gram += exact.T @ exact
+                moments += exact.T @ targets[chunk.labels]
+                kept.append(rows[: max(0, room - first)].copy())
+                done += len(chunk)
+            labels = examples.labels[members[:room]]
+            scatter.folds.append(FoldSums(index, gram, moments, np.concatenate(kept), labels))
+        return scatter
+
+    @property
+    def gram(self) -> Floats:
+        """Z'Z over all the folds."""
+        return reduce(np.add, [fold.gram for fold in self.folds])
+
+    @property
+    def plain_gram(self) -> Floats:
+        """Z'Z of the rows as they were recorded."""
+        return self.gram - VARIED_SHARE * self.count * self.jitter
+
+    @property
+    def moments(self) -> Floats:
+        """Z'T over all the folds."""
+        return reduce(np.add, [fold.moments for fold in self.folds])
+
+    @property
+    def rows(self) -> Floats32:
+        """The sampled rows of all the folds."""
+        return np.concatenate([fold.rows for fold in self.folds])
+
 
 RIDGE = 0.05  # for rows of unit energy
 STEPS = 4
@@ -27,7 +116,7 @@ def column_variances(blocks: Sequence[Block], scatter: Scatter) -> tuple[Floats,
     before = (priors / priors.sum() / np.bincount(block_of) / RIDGE)[block_of]
     if not scatter.moments.any():  # one class, so there is nothing to tell apart
         return before, before
-    sensors = np.unique([block.name.split()[0] for block in blocks], return_inverse=True)[1]
+    sensors = np.unique([block.sensor for block in blocks], return_inverse=True)[1]
     before = _without_idle_sensor(scatter, block_of, before, sensors)
     loss = HeldOutLoss(scatter, block_of, before)
     options = {"maxfun": STEPS, "maxiter": STEPS}
@@ -58,6 +147,7 @@ class HeldOutLoss:
         self.share = min(1.0, INDEPENDENT_WINDOWS / sum(len(fold.rows) for fold in self.folds))
 
     def variances(self, point: Floats) -> Floats:
+        """Give each column's prior variance at a point."""
         logs = point[self.block_of] + point[-2]
         variances: Floats = self.before * np.exp(logs.clip(-WIDEST, WIDEST))
         return variances
