@@ -31,6 +31,13 @@ class Profile(Struct, frozen=True):
     lacks_gravity: bool | None = None  # as a phone's linear acceleration does
 
 
+class Room(Struct, frozen=True):
+    """The room in which a camera watched people come and go; see ``edge.signals.room``."""
+
+    picture: tuple[Annotated[float, Meta(ge=-1e12, le=1e12)], ...]  # empty, against its median
+    least_warmth: Positive  # a pixel that is suddenly this much warmer shows someone
+
+
 class SensorSpec(Struct, frozen=True, kw_only=True):
     """One input of the graph, and what a stream must be to feed it."""
 
@@ -46,6 +53,11 @@ class SensorSpec(Struct, frozen=True, kw_only=True):
     gap_s: Positive = 1.0  # a longer pause ends a segment
     flame_contrast: Positive | None = None  # if set, the graph reads the flame features
     profile: Profile = Profile()
+    room: Room | None = None  # if set, slow changes of the picture are taken out of each window
+
+    def __post_init__(self) -> None:
+        if self.room and not (self.shape and len(self.room.picture) == len(self.channels)):
+            raise ValueError("the room's picture does not fit the frame")
 
     @property
     def layout(self) -> Layout:

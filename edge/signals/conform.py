@@ -99,6 +99,11 @@ def conform(signal: Signal, spec: SensorSpec) -> Conformed:
     return Conformed(signal.times, values, _any_in_row(missing), none, none, none)
 
 
+def frame_scale(layout: Layout, spec: SensorSpec) -> float:
+    """What a difference between two pixels is multiplied by, to be in the model's unit."""
+    return _conversions(layout, spec)[0][0]
+
+
 def require_numbers(signals: Signals, contract: Contract, source: str) -> None:
     """Refuse a recording with missing values. Dead pixels are repaired, so they pass."""
     matched = match_sensors(signals, contract)

@@ -19,6 +19,7 @@ class Signal:
     layout: Layout
     times: Floats  # (n,) seconds, finite and strictly rising
     values: Floats  # (n, channels)
+    room: Floats | None = None  # (channels,) a camera's empty room then, if that was followed
 
     def __len__(self) -> int:
         return len(self.times)
@@ -39,7 +40,7 @@ class Signal:
 
     def rows(self, start: int, stop: int) -> "Signal":
         """Give the samples from ``start`` up to ``stop``."""
-        return Signal(self.layout, self.times[start:stop], self.values[start:stop])
+        return Signal(self.layout, self.times[start:stop], self.values[start:stop], self.room)
 
     def between(self, start_s: float, end_s: float) -> "Signal":
         """The samples from ``start_s`` up to, but not including, ``end_s``."""
@@ -76,4 +77,4 @@ def concatenated(signals: Sequence[Signal]) -> Signal:
     if len(signals) == 1:
         return signals[0]
     times = np.concatenate([signal.times for signal in signals])
-    return Signal(signals[0].layout, times, np.concatenate([signal.values for signal in signals]))
+    return replace(signals[0], times=times, values=np.concatenate([x.values for x in signals]))

@@ -1,21 +1,23 @@
 """The one path from raw signals to a graph's inputs, for training, files, streams and lessons.
 
-A window is made from its own samples alone, so it is the same wherever it is cut.
+A window is made from its own samples and, for a camera in a room, one picture of that room. A
+lesson keeps both, so a window is the same wherever it is cut.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 
 import numpy as np
 
 from edge.arrays import Floats, Floats32, Windows
-from edge.contract import Contract, SensorSpec
+from edge.contract import Contract, Room, SensorSpec
 from edge.signals.conform import Conformed, check_fit, conform, match_sensors
 from edge.signals.faults import FROZEN_FRAMES, Fault, find_faults
 from edge.signals.grid import EDGE, Grid, Periods, Place, periods_of, takes
 from edge.signals.resample import resample
+from edge.signals.room import RoomFollower, room_change
 from edge.signals.signal import Signal, Signals, gap_at
 from firmware_bridge.layout import ACCEL_CHANNELS
 from firmware_bridge.units import quantity_of
@@ -80,6 +82,7 @@ class Cutter:
     contract: Contract
     signals: Signals
     periods: Periods
+    followers: Mapping[str, RoomFollower] | None = None  # of a stream, which is cut in order
 
     @classmethod
     def of(cls, signals: Signals, contract: Contract) -> "Cutter":
@@ -98,12 +101,25 @@ class Cutter:
 
     def cut(self, places: Sequence[Place], check: bool = True) -> Cut:
         """Cut these windows. With ``check``, look for faults and measure them too."""
-        return Cut.of(self.contract, places, lambda spec: self._samples(spec, places), check)
+        cut = Cut.of(self.contract, places, lambda spec: self._samples(spec, places), check)
+        for spec in self.contract.sensors:
+            if spec.room:
+                self._undo_slow_changes(cut, spec, spec.room)
+        return cut
 
     def batches(self, places: Sequence[Place], check: bool = True) -> Iterator[Cut]:
         """Cut these windows, a few at a time."""
         for first in range(0, len(places), BATCH):
             yield self.cut(places[first : first + BATCH], check)
+
+    def _undo_slow_changes(self, cut: Cut, spec: SensorSpec, room: Room) -> None:
+        signal = self.signals[spec.name]
+        for window, place in zip(cut.inputs[spec.name], cut.places, strict=True):
+            picture = signal.room
+            if self.followers is not None:
+                picture = self.followers[spec.name].follow(signal, spec, room, place.start)
+            if picture is not None:
+                window -= room_change(picture, signal.layout, spec, room)
 
     def _samples(
         self, spec: SensorSpec, places: Sequence[Place]
