@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from edge.contract import WindowSpec
 from edge.engine.results import Alarm, Event, Outage, Phase, Window
-from edge.history.clock import Arrivals
 from edge.history.log import LogRow
+from edge.service.clock import Arrivals
 from edge.service.feed import LULL_S
 
 MINUTE_S = 60.0

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from edge.history.clock import JUMP_S, Dating
 from edge.history.database import DamagedHistoryError, Database
+from edge.service.clock import JUMP_S, Dating
 
 FILE_NAME = "log.sqlite"
 TYPES = ("event", "alarm", "unknown", "outage", "minute")
@@ -20,7 +20,7 @@ ROWS_PER_DROP = 50
 OVERLAP_S = 60.0  # by which two honest clocks may disagree
 JOURNAL_BYTES = 200_000  # what SQLite keeps beside the file, at most
 
-# Times are in seconds of the run; see edge.history.clock. The key is the only index, so that a
+# Times are in seconds of the run; see edge.service.clock. The key is the only index, so that a
 # write touches few pages.
 _SCHEMA = """
     CREATE TABLE runs (

@@ -16,7 +16,6 @@ from edge.engine.results import Result, Window
 from edge.history.appraisal import features_of
 from edge.history.archive import Archive, Present, new_clip_id
 from edge.history.clips import Clip
-from edge.history.clock import Clock
 from edge.history.database import DamagedHistoryError, HistoryError
 from edge.history.diary import LogWriter, Span, UnknownStretches
 from edge.history.moments import Chooser, Moment
@@ -24,6 +23,7 @@ from edge.history.questions import Circumstances
 from edge.model.learner import Snapshot
 from edge.protocol.base import Router
 from edge.protocol.history import Entries, Erase, Erased, History, HistoryStatus, Review
+from edge.service.clock import Clock
 from edge.signals.grid import EDGE
 from edge.signals.signal import Signals, joined
 

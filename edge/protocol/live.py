@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from edge.engine.health import Health
 from edge.engine.results import Alarm, Event, Outage, Result, Window
+from edge.inputs.health import Health
 from edge.protocol.base import LiveRequest, Request, Seconds
 from edge.protocol.delivery import ActionStatus, FleetStatus
 from edge.protocol.history import HistoryStatus

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Self
 
 from edge.engine.engine import Engine
-from edge.engine.health import Health, health_of
+from edge.engine.health import health_of
+from edge.inputs.health import Health
 from edge.inputs.sensor import Sensor
 from edge.service.feed import supervised
 from firmware_bridge.errors import UsageError

@@ -1,6 +1,6 @@
 import click
 
-from edge.engine.health import Health
+from edge.inputs.health import Health
 from edge.protocol.base import Target
 from edge.protocol.live import Status, StatusReport
 from fieldelm.commands.action import describe_actions

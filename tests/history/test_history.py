@@ -8,11 +8,11 @@ from datetime import datetime
 
 import pytest
 
-from edge.history.clock import Dating
 from edge.history.log import Log, LogRow, Query
 from edge.model.lesson import Lesson
 from edge.protocol.history import Dismiss, Erase, KeepClips, Review
 from edge.protocol.lessons import FromClip, Teach
+from edge.service.clock import Dating
 from fieldelm import connect
 from firmware_bridge.errors import FieldelmError
 from tests.support.cli import fieldelm, fieldelm_json

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from edge.device.device import Device
 from edge.engine.engine import Engine
-from edge.history.clock import Dating
 from edge.history.listing import gathered
 from edge.history.recorder import Recorder
 from edge.protocol.base import Router
 from edge.protocol.history import History
+from edge.service.clock import Dating
 from edge.signals.windows import Cutter
 from tests.support.service import as_json
 
