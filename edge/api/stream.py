@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from edge.arrays import Floats
 from edge.contract import ContractError, SensorSpec
 from edge.engine.engine import Engine
-from edge.engine.results import Result
+from edge.engine.results import Result, shown
 from edge.model.learner import Snapshot
 from edge.signals.conform import check_fit
 from edge.signals.signal import Signal
@@ -72,12 +72,12 @@ class Stream:
         if (model := self._model()) is not self._used:
             self._used = model
             self._engine.use(model)
-        return self._engine.feed_timed(signals, self._rates_hz)
+        return shown(self._engine.feed_timed(signals, self._rates_hz))
 
     def close(self) -> list[Result]:
-        """End the stream, and return the ends of the event and the alarm that were under way."""
+        """End the stream, and return the ends of all that was under way."""
         self._is_closed = True
-        return self._engine.close()
+        return shown(self._engine.close())
 
     def _by_sensor(self, given: T | Mapping[str, T] | None) -> Mapping[str, T]:
         names = ", ".join(self._specs)

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Literal
 
-from edge.engine.results import Alarm, EndReason, Phase, Window
+from msgspec.structs import replace
+
+from edge.engine.results import Alarm, Window
+from edge.engine.spans import Spans
 from edge.model.manifest import Manifest
 from edge.signals.grid import Place
 
@@ -17,34 +18,23 @@ ROUNDING_S = 1e-6
 SCORED_FAULTS = frozenset({"clipping", "unit"})
 
 
-@dataclass
-class _Excess:
-    """Windows over the limit, which may become an alarm."""
-
-    start: float
-    end: float
-    peak: float
-    worst: Window
-    describe: Callable[[], str]
-    labels: Counter[str] = field(default_factory=Counter)
-    is_alarm: bool = False
-
-
 class AlarmDetector:
     """An alarm starts once the score has been over 1 for the hold, net of the time under it.
 
     It ends once the score has stayed under 1 for twice the hold. The hold is two windows long,
-    because one knock shows in every window that overlaps it. The count goes on across gaps, so a
-    sensor that sends short bursts alarms too.
+    because one knock shows in every window that overlaps it. Gaps and windows with no score count
+    for nothing, so only a machine that is seen to be well ends an alarm.
     """
 
-    def __init__(self, manifest: Manifest) -> None:
-        window = manifest.contract.window
+    def __init__(self, manifest: Manifest, spans: Spans) -> None:
+        window, self._spans = manifest.contract.window, spans
         self._hop_s = window.hop_s
         self._hold_s = max(2 * window.seconds, FEWEST_WINDOWS * window.hop_s, SHORTEST_HOLD_S)
-        self._excess: _Excess | None = None
+        self._suspect: Alarm | None = None  # what may become an alarm
+        self._labels = Counter[str]()
         self._over_s = self._under_s = 0.0
-        self._last: Window | None = None
+        self._time: float | None = None
+        self._last_over: float | None = None
         self._always_over = True
         self.use(manifest)
 
@@ -53,74 +43,51 @@ class AlarmDetector:
         self._normal = manifest.anomaly.normal if manifest.anomaly else ()
 
     def feed(self, place: Place, window: Window, describe: Callable[[], str]) -> list[Alarm]:
-        """The alarms that this window starts or ends. ``describe`` says what changed in it."""
-        elapsed_s = window.time - self._last.time if self._last else 0.0
+        """Give the alarm that this window starts or ends. ``describe`` says what changed in it."""
+        if window.anomaly is None:
+            return []
+        elapsed_s = 0.0 if self._time is None else window.time - self._time
         counted_s = max(self._hop_s, min(elapsed_s, self._hold_s / FEWEST_WINDOWS)) + ROUNDING_S
-        self._last = window
-        if window.anomaly is not None and window.anomaly > 1:
-            excess = self._extend(place, window, window.anomaly, describe)
+        self._time, alarm = window.time, self._spans.alarm
+        if window.anomaly > 1:
             self._over_s, self._under_s = min(self._hold_s, self._over_s + counted_s), 0.0
-            if excess.is_alarm or self._over_s < self._hold_s:
-                return []
-            excess.is_alarm, self._always_over = True, False
-            return [_alarm(excess, "start", window)]
+            self._suspect = self._extended(place, window, window.anomaly, describe)
+            if alarm or self._over_s == self._hold_s:
+                self._spans.keep(self._suspect)
+                return [] if alarm else [self._suspect]
+            return []
         self._always_over = False
-        if self._excess and self._excess.is_alarm:
-            is_calm = window.anomaly is None or window.anomaly < CALM
-            self._under_s += counted_s if is_calm else counted_s * UNEASY_PACE
+        if alarm:
+            self._under_s += counted_s if window.anomaly < CALM else counted_s * UNEASY_PACE
             if self._under_s < 2 * self._hold_s:
                 return []
-            return self._end("fault" if window.anomaly is None else "normal")
+            self._over_s, self._suspect = 0.0, None
+            self._labels.clear()
+            end = place.start if self._last_over is None else self._last_over
+            return [self._spans.end(alarm, window.time, end, reason="normal")]
         self._over_s = max(0.0, self._over_s - counted_s)
         if self._over_s == 0:
-            self._excess = None
+            self._suspect = None
+            self._labels.clear()
         return []
 
-    def close(self, reason: EndReason) -> list[Alarm]:
-        """End the open alarm. A stream shorter than the hold alarms if it was over throughout."""
-        if self._excess and self._last and self._always_over and reason == "stop":
-            self._excess.is_alarm = True
-            return [_alarm(self._excess, "start", self._last), *self._end(reason)]
-        if reason == "gap" and not (self._excess and self._excess.is_alarm):
-            return []
-        return self._end(reason)
+    def last_chance(self) -> list[Alarm]:
+        """Start an alarm for a stream that is shorter than the hold, and was over throughout."""
+        if self._suspect and self._always_over and not self._spans.alarm:
+            return [self._spans.keep(self._suspect)]
+        return []
 
-    def _extend(
+    def _extended(
         self, place: Place, window: Window, score: float, describe: Callable[[], str]
-    ) -> _Excess:
-        excess = self._excess or _Excess(place.start, place.end, score, window, describe)
-        if score > excess.peak:
-            excess.peak, excess.worst, excess.describe = score, window, describe
-        excess.end = place.end
+    ) -> Alarm:
+        alarm = self._spans.alarm or self._suspect
+        alarm = alarm or Alarm("start", window.time, round(place.start, 6), None, 0.0, "")
+        if score > alarm.peak:
+            figures = {"rms": window.rms, "max_temperature": window.max_temperature}
+            alarm = replace(alarm, peak=score, change=describe(), **figures)
         if not window.unknown and window.label not in self._normal:
-            excess.labels[window.label] += 1
-        self._excess = excess
-        return excess
-
-    def _end(self, reason: EndReason | Literal["normal"]) -> list[Alarm]:
-        excess, self._excess = self._excess, None
-        self._over_s = self._under_s = 0.0
-        if excess and excess.is_alarm and self._last:
-            return [_alarm(excess, "end", self._last, reason)]
-        return []
-
-
-def _alarm(
-    excess: _Excess,
-    phase: Phase,
-    latest: Window,
-    reason: EndReason | Literal["normal"] | None = None,
-) -> Alarm:
-    label, windows = next(iter(excess.labels.most_common(1)), (None, 0))
-    return Alarm(
-        phase=phase,
-        time=latest.time,
-        start=round(excess.start, 6),
-        end=round(excess.end, 6) if phase == "end" else None,
-        peak=excess.peak,
-        change=excess.describe(),
-        label=label if windows >= FEWEST_WINDOWS else None,
-        rms=excess.worst.rms,
-        max_temperature=excess.worst.max_temperature,
-        reason=reason,
-    )
+            self._labels[window.label] += 1
+        label, windows = next(iter(self._labels.most_common(1)), (None, 0))
+        self._last_over = place.end
+        time = alarm.time if self._spans.alarm else window.time
+        return replace(alarm, time=time, label=label if windows >= FEWEST_WINDOWS else alarm.label)

@@ -1,6 +1,5 @@
 """Turns cut windows into results: an answer for each, and the events and alarms that follow."""
 
-import math
 from collections import Counter, deque
 from collections.abc import Iterator
 from functools import partial
@@ -11,7 +10,9 @@ from edge.arrays import Floats32
 from edge.engine.alarms import SCORED_FAULTS, AlarmDetector
 from edge.engine.events import EventDetector
 from edge.engine.outages import OutageDetector
-from edge.engine.results import EndReason, Result, Window
+from edge.engine.results import Alarm, EndReason, Output, Window
+from edge.engine.spans import Spans, UnknownDetector
+from edge.engine.verdict import novelties, verdict
 from edge.model.graph import GraphError
 from edge.model.learner import Snapshot
 from edge.model.novelty import SMOOTHED_WINDOWS
@@ -26,13 +27,17 @@ SOUND_LENGTH = 1e15  # of a hidden row
 class Classifier:
     """Keeps what spans windows: the smoothed novelty, and what is under way."""
 
-    def __init__(self, model: Snapshot, tuning: Tuning, outages: OutageDetector) -> None:
+    def __init__(
+        self, model: Snapshot, tuning: Tuning, spans: Spans, outages: OutageDetector
+    ) -> None:
         self.model = model
         self.faults: list[Fault] = []  # of the last window
         self.fault_counts: Counter[tuple[str, str]] = Counter()  # windows, by sensor and kind
         self._sensitivity = tuning.alarm_sensitivity
         self._events = EventDetector(model.manifest, tuning)
-        self._alarms = AlarmDetector(model.manifest)
+        self._alarms = AlarmDetector(model.manifest, spans)
+        self._unknowns = UnknownDetector(model.manifest.contract.window, spans)
+        self._spans = spans
         self._outages = outages
         self._distances: deque[float] = deque(maxlen=SMOOTHED_WINDOWS)
 
@@ -43,23 +48,28 @@ class Classifier:
         self._events.use(model.manifest)
         self._alarms.use(model.manifest)
 
-    def classify(self, cut: Cut) -> list[Result]:
-        results: list[Result] = []
+    def classify(self, cut: Cut) -> list[Output]:
+        results: list[Output] = []
         normal = self.model.normal
         levels = normal.levels(cut.inputs) if normal else None
         windows = answers(self.model, cut, levels, self._distances, self._sensitivity)
         for index, (place, window) in enumerate(zip(cut.places, windows, strict=True)):
             self.faults = cut.faults[index]
             self.fault_counts.update(fault[:2] for fault in self.faults)
-            results += [window, *self._events.feed(place, window)]
+            results += [window, *self._spans.follow(self._events.feed(place, window))]
+            results += self._unknowns.feed(window)
             if normal and levels is not None:
                 results += self._alarms.feed(place, window, partial(normal.describe, levels[index]))
             results += self._outages.feed(place, cut.inputs, self.faults)
         return results
 
-    def close(self, reason: EndReason) -> list[Result]:
-        """End the event and the alarm that are under way, because no more windows follow."""
-        return [*self._events.close(reason), *self._alarms.close(reason)]
+    def close(self, reason: EndReason) -> list[Output]:
+        """End the event and the unknown stretch, because no more windows follow."""
+        return [*self._spans.follow(self._events.close(reason)), *self._unknowns.close()]
+
+    def last_chance(self) -> list[Alarm]:
+        """Start the alarm of a stream that ends too soon for one to start otherwise."""
+        return self._alarms.last_chance()
 
 
 def answers(
@@ -72,13 +82,13 @@ def answers(
     """The answer for each window. ``recent`` holds the novelties that are averaged with its own."""
     hidden = _sound_hidden(model, cut)
     scores = hidden.dot(model.beta).tolist()
-    distances = model.novelty.of(hidden).tolist() if model.novelty else [0.0] * len(cut)
+    distances = novelties(model, hidden).tolist()
     anomalies = model.normal.scores(levels) if model.normal and levels is not None else None
     for index, place in enumerate(cut.places):
         if place.starts_segment:
             recent.clear()
         recent.append(distances[index])
-        anomaly = None if anomalies is None else float(anomalies[index]) * alarm_sensitivity
+        anomaly = np.nan if anomalies is None else float(anomalies[index]) * alarm_sensitivity
         yield _window(model, cut, index, scores[index], sum(recent) / len(recent), anomaly)
 
 
@@ -105,28 +115,19 @@ def _window(
     index: int,
     scores: list[float],
     novelty: float,
-    anomaly: float | None,
+    anomaly: float,
 ) -> Window:
-    best, sharpness = max(scores), model.manifest.calibration.sharpness
-    label = model.classes[scores.index(best)]
     faults = sorted({fault.kind for fault in cut.faults[index] if fault.spoils})
-    if not SCORED_FAULTS.issuperset(faults):
-        anomaly = None
-    is_strange, normal = novelty > 1, model.manifest.anomaly
-    if anomaly is not None and normal and normal.watches and label in normal.normal:
-        is_strange = anomaly > 1
-    confidence = 1 / sum(math.exp(sharpness * (score - best)) for score in scores)
-    if faults or is_strange:  # the calibration holds only for input like the training data
-        confidence = 0.0 if faults else 1 / max(2, len(scores))
+    found = verdict(model, scores, novelty, anomaly if SCORED_FAULTS.issuperset(faults) else np.nan)
     return Window(
         time=round(cut.places[index].end, 6),
-        label=label,
-        confidence=confidence,
-        unknown=bool(faults) or is_strange,
+        label=found.label,
+        confidence=0.0 if faults else found.confidence,
+        unknown=bool(faults) or found.is_unknown,
         scores=dict(zip(model.classes, scores, strict=True)),
         novelty=round(novelty, 4),
         faults=faults,
-        anomaly=None if anomaly is None else round(anomaly, 4),
+        anomaly=None if found.anomaly is None else round(found.anomaly, 4),
         rms=cut.rms[index],
         max_temperature=cut.max_temperatures[index],
     )

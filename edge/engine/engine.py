@@ -4,14 +4,15 @@ It takes samples and returns results. It has no thread, does no I/O, and reads n
 """
 
 import itertools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from edge.contract import Contract, ContractError
 from edge.engine.outages import OutageDetector
-from edge.engine.results import EndReason, Result
+from edge.engine.results import EndReason, Output, Result, Span, shown
+from edge.engine.spans import Spans
 from edge.inputs.inputs import Inputs
 from edge.inputs.sensor import Sensor
 from edge.signals.conform import check_fit
@@ -39,7 +40,8 @@ class Engine:
         tuning: Tuning = AS_TRAINED,
         settings: Sequence[SensorSetting] = (),
     ) -> None:
-        self.inputs, self.outages = Inputs(settings), OutageDetector()
+        self.inputs, self.spans = Inputs(settings), Spans()
+        self._outages = OutageDetector(self.spans)
         self.classifier: Classifier | None = None
         self.misfits: dict[str, str] = {}  # by sensor: why its rate or unit does not fit
         self._tuning = tuning
@@ -53,7 +55,7 @@ class Engine:
     def is_classifying(self) -> bool:
         return self.classifier is not None and not self._down
 
-    def use(self, model: "Snapshot | None") -> list[Result]:
+    def use(self, model: "Snapshot | None") -> list[Output]:
         """Change the model between two windows. If it cuts the same ones, none is skipped."""
         if model is None:
             return self.expect(None)
@@ -67,23 +69,23 @@ class Engine:
         from edge.engine.classifier import Classifier  # the doctor must not load onnxruntime
 
         results = self.expect(contract)
-        self.classifier = Classifier(model, self._tuning, self.outages)
+        self.classifier = Classifier(model, self._tuning, self.spans, self._outages)
         self._grid = Grid(contract, after=self._first_start(contract))
         return results
 
-    def expect(self, contract: Contract | None) -> list[Result]:
+    def expect(self, contract: Contract | None) -> list[Output]:
         """Stop classifying, but hold the streams against a contract."""
-        results = self.close()
+        results = self.pause()
         self.classifier = self._grid = self._expected_at = None
         self._match_to(contract)
         time = self.inputs.stream_time() or 0.0
-        for name in self.outages.open.keys() - {spec.name for spec in self.inputs.specs}:
-            results += self.outages.set(name, None, time, time)
+        for name in self.spans.outages.keys() - {spec.name for spec in self.inputs.specs}:
+            results += self._outages.set(name, None, time, time)
         return results
 
     def feed(
         self, samples: Sequence[Samples], now: float, sources: Collection[str] | None = None
-    ) -> list[Result]:
+    ) -> list[Output]:
         """Take what one poll of the ``sources`` that are open brought, be it nothing.
 
         ``now`` is in seconds, on a monotonic clock.
@@ -93,7 +95,7 @@ class Engine:
         self._check_fits()
         return [*self._check_sensors(have_failed=False), *self._classify(), *self._check_sensors()]
 
-    def feed_timed(self, signals: Signals, rates_hz: Mapping[str, float]) -> list[Result]:
+    def feed_timed(self, signals: Signals, rates_hz: Mapping[str, float]) -> list[Output]:
         """Take samples that fit the model, under its sensors' names and already on one clock."""
         for name, signal in signals.items():
             if len(signal):
@@ -101,9 +103,31 @@ class Engine:
                 self.inputs.sensors[name].keep(signal, self.inputs.now)
         return self._classify()
 
-    def close(self, reason: EndReason = "stop") -> list[Result]:
-        """End the event and the alarm that are under way."""
+    def pause(self, reason: EndReason = "stop") -> list[Output]:
+        """End the event and the unknown stretch. The alarm and the outages stay open."""
         return self.classifier.close(reason) if self.classifier else []
+
+    def close(self) -> list[Output]:
+        """End all that is under way, because the stream is over for good."""
+        lines = [*self.pause(), *(self.classifier.last_chance() if self.classifier else ())]
+        time = max((sensor.end for sensor in self.inputs.sensors.values()), default=0.0)
+        return lines + [self.spans.end(x, time, time, reason="stop") for x in self.spans.under_way]
+
+    def resume(self, spans: Iterable[Span]) -> list[Output]:
+        """Take over, before any samples, what an earlier engine left open.
+
+        An alarm or an outage goes on with no new start line. The rest are ended here.
+        """
+        lines: list[Output] = []
+        inputs = {spec.name for spec in self.inputs.specs}
+        for span in map(self.spans.keep, spans):
+            if span.type == "unknown":
+                lines.append(self.spans.end(span, 0.0, span.time))
+            elif span.type == "event" or (span.type == "outage" and span.sensor not in inputs):
+                lines.append(self.spans.end(span, 0.0, span.time, reason="stop"))
+            elif span.type == "outage":
+                self._down.add(span.sensor)
+        return lines
 
     def between(self, start_s: float, end_s: float) -> dict[str, Signal]:
         """Every sensor's raw samples in a span of the stream, as far as they are still kept."""
@@ -146,9 +170,9 @@ class Engine:
                 except ContractError as error:
                     self.misfits[spec.name] = str(error)
 
-    def _check_sensors(self, have_failed: bool = True) -> list[Result]:
+    def _check_sensors(self, have_failed: bool = True) -> list[Output]:
         """Report the sensors that have failed since the last call, or else those that are back."""
-        results: list[Result] = []
+        results: list[Output] = []
         now = self.inputs.now
         for sensor in self._needed() if self.classifier else ():
             is_down = sensor.name in self.misfits or not sensor.is_live(now)
@@ -159,13 +183,13 @@ class Engine:
             time = self.inputs.stream_time() or 0.0
             if is_down:
                 cause = "mismatch" if sensor.is_misfit or sensor.name in self.misfits else "silent"
-                results += self.close("fault")
-                results += self.outages.set(sensor.name, cause, min(sensor.end, time), time)
+                results += self.pause("fault")
+                results += self._outages.set(sensor.name, cause, min(sensor.end, time), time)
             else:
-                results += self.outages.set(sensor.name, None, min(sensor.start, time), time)
+                results += self._outages.set(sensor.name, None, min(sensor.start, time), time)
         return results
 
-    def _classify(self) -> list[Result]:
+    def _classify(self) -> list[Output]:
         inputs = self._needed()
         if not (self.classifier and self._grid):
             return []
@@ -197,12 +221,12 @@ def classify_recording(
     engine, cutter = Engine(model, tuning), Cutter.of(signals, model.manifest.contract)
     if engine.classifier and cutter.contract.window.kind == "take" and not stream:
         for cut in cutter.batches(cutter.places()):
-            yield from engine.classifier.classify(cut)
+            yield from shown(engine.classifier.classify(cut))
     else:
         rates_hz = {name: 1 / period for name, period in cutter.periods.items()}
         for part in _in_parts(cutter.signals):
-            yield from engine.feed_timed(part, rates_hz)
-    yield from engine.close()
+            yield from shown(engine.feed_timed(part, rates_hz))
+    yield from shown(engine.close())
 
 
 def _in_parts(signals: Signals) -> Iterator[Signals]:

@@ -1,11 +1,13 @@
 """What the engine gives. Each result is printed as one line, with its fields as the keys."""
 
+from collections.abc import Iterable
 from typing import Any, ClassVar, Literal
 
 import msgspec
 from msgspec import Struct
 
-Phase = Literal["start", "end"]
+Phase = Literal["start", "rise", "end"]  # only an alarm rises
+AlarmLevel = Literal["warning", "danger"]
 EndReason = Literal["label", "gap", "fault", "stop"]
 
 
@@ -49,7 +51,7 @@ class Event(_Result, frozen=True):
 
 
 class Alarm(_Result, frozen=True):
-    """The anomaly score has stayed over its limit, or is back under it."""
+    """The machine has left what is normal, has got worse, or is seen to be well again."""
 
     type: ClassVar[Literal["alarm"]] = "alarm"
     phase: Phase
@@ -62,6 +64,7 @@ class Alarm(_Result, frozen=True):
     rms: float | None = None
     max_temperature: float | None = None
     reason: EndReason | Literal["normal"] | None = None
+    level: AlarmLevel = "warning"  # the highest so far
 
 
 class Outage(_Result, frozen=True):
@@ -73,7 +76,19 @@ class Outage(_Result, frozen=True):
     sensor: str
     start: float
     end: float | None
-    cause: str  # "silent", or a kind of fault
+    cause: str  # "silent", "mismatch", "gaps", or a kind of fault
+    reason: Literal["normal", "stop"] | None = None  # why it ended
+
+
+class Unknown(_Result, frozen=True):
+    """The start or the end of a stretch of windows that are unlike anything learned."""
+
+    type: ClassVar[Literal["unknown"]] = "unknown"
+    phase: Phase
+    time: float
+    label: str  # the nearest class
+    start: float
+    end: float | None
 
 
 class Notice(_Result, frozen=True):
@@ -84,4 +99,11 @@ class Notice(_Result, frozen=True):
     heading: str = "Warning"
 
 
-Result = Window | Event | Alarm | Outage | Notice
+Span = Event | Alarm | Outage | Unknown
+Result = Window | Event | Alarm | Outage | Notice  # the lines that users see
+Output = Result | Unknown
+
+
+def shown(outputs: Iterable[Output]) -> list[Result]:
+    """Leave out the unknown stretches, which only the history and the page use."""
+    return [output for output in outputs if output.type != "unknown"]

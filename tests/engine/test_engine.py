@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from edge.engine.engine import Engine
+from edge.engine.results import shown
 from edge.inputs.buffer import KEPT_S, Buffer
 from edge.inputs.inputs import DRIFT_S
 from edge.model.learner import Learner
@@ -33,7 +34,7 @@ def play(engine, signals, start, end):
         parts = {name: signal.between(now - 0.5, now) for name, signal in signals.items()}
         arrived = [Samples(x.values, x.layout, source=name) for name, x in parts.items()]
         results += engine.feed(arrived, now)
-    return results
+    return shown(results)
 
 
 def kinds(results):

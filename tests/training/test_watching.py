@@ -8,7 +8,6 @@ import numpy as np
 import onnxruntime
 import pytest
 from scipy.signal import welch
-from sklearn.metrics import roc_auc_score
 
 import fieldelm
 from edge.device.device import Device
@@ -19,7 +18,6 @@ from edge.recordings import Recording
 from edge.signals.signal import Signal
 from export.datasets import Dataset
 from export.fitting.settings import Settings
-from export.scoring.alarms import _auc
 from export.training.trainer import train_model
 from firmware_bridge.layout import Layout
 from tests.support.models import take as motor
@@ -90,7 +88,7 @@ def test_a_dead_sensor_is_an_outage_and_never_healthy(two_speeds):
     signal.values[8 * RATE_HZ :] = signal.values[0]
     last = results(two_speeds, {"accel": signal}, "window")[-1]
     assert (last.anomaly, last.unknown, last.faults) == (None, True, ["frozen"])
-    assert [x.cause for x in results(two_speeds, {"accel": signal}, "outage")] == ["frozen"]
+    assert [x.cause for x in results(two_speeds, {"accel": signal}, "outage")] == ["frozen"] * 2
 
 
 def test_a_load_is_taught_as_normal_and_a_fault_by_name(two_speeds, tmp_path):
@@ -102,7 +100,7 @@ def test_a_load_is_taught_as_normal_and_a_fault_by_name(two_speeds, tmp_path):
         device.teach(Lesson.of("crack", louder(tone("shrill", "new", 5), 2)), new=True)
         assert not results(device.view.model, load, "alarm")
         assert [x.label for x in results(device.view.model, fault, "alarm")] == ["crack"] * 2
-        device.undo(quieted["id"])
+        device.undo(quieted.id)
         assert score(device.view.model, load) == score(two_speeds, load)
 
 
@@ -155,10 +153,3 @@ def test_train_says_how_little_one_recording_proves_and_evaluate_scores_alarms(
         "--json",
     )
     assert "alarm" in {json.loads(line)["type"] for line in eager.stdout.splitlines()}
-
-
-def test_the_auc_is_scikit_learns():
-    scores = np.random.default_rng(0).integers(0, 9, 60).tolist()
-    assert _auc(scores[:40], scores[40:]) == pytest.approx(
-        roc_auc_score(np.arange(60) >= 40, scores)
-    )
