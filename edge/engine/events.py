@@ -6,13 +6,16 @@ a row. It ends when another event starts, or when its class has had no vote for 
 
 import math
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from edge.arrays import Floats32, Windows
 from edge.contract import WindowSpec
-from edge.engine.results import EndReason, Event, Phase, Window
+from edge.engine.results import EndReason, Event, Window
+from edge.engine.rhythm import RhythmCounter
 from edge.model.manifest import Manifest
 from edge.signals.grid import Place
 from edge.tuning import AS_TRAINED, EventRule, EventRules, Tuning
+from firmware_bridge.layout import ACCEL_CHANNELS
 
 ONSET_SHARE = 0.375  # of a window's length, for which a label must hold
 STILL_ONSET = 3
@@ -35,16 +38,20 @@ class _Votes:
     last: Place
     confidence: float = 0.0  # the mean
     windows: int = 0
+    rhythm: RhythmCounter = field(default_factory=RhythmCounter)
 
     def extend(self, place: Place, confidence: float) -> None:
         self.last, self.windows = place, self.windows + 1
         self.confidence += (confidence - self.confidence) / self.windows
 
-    def event(self, time: float, reason: EndReason | None = None) -> Event:
-        """The run's start or, with a reason, its end."""
-        start, end = round(self.first.start, 6), round(self.last.end, 6) if reason else None
-        phase: Phase = "end" if reason else "start"
-        return Event(phase, round(time, 6), self.label, start, end, self.confidence, reason)
+    def started(self, time: float) -> Event:
+        start = round(self.first.start, 6)
+        return Event("start", round(time, 6), self.label, start, None, self.confidence)
+
+    def ended(self, time: float, reason: EndReason) -> Event:
+        start, end = round(self.first.start, 6), round(self.last.end, 6)
+        count = self.rhythm.total(self.last.end)
+        return Event("end", round(time, 6), self.label, start, end, self.confidence, reason, count)
 
 
 class EventDetector:
@@ -64,26 +71,18 @@ class EventDetector:
         self._is_plain = manifest.events is None and self._tuning.sensitivity == 1
         self._sharpness = manifest.calibration.sharpness
         self._scores: deque[tuple[float, ...]] = deque(maxlen=self._rules.smoothing)
+        self._contract = manifest.contract
 
-    def feed(self, place: Place, window: Window) -> list[Event]:
-        """The starts and ends that this window causes."""
+    def feed(self, place: Place, window: Window, samples: Windows | None = None) -> list[Event]:
+        """The starts and ends that this window causes. Its ``samples`` give events their count."""
         events = self.close("gap") if place.starts_segment else []
-        label, confidence = self._vote(window)
-        if self._open and label == self._open.label:
-            self._open.extend(place, confidence)
-            self._candidate, self._absent = None, 0
-            return events
-        self._absent += 1
-        if label is None:
-            self._candidate = None
-        else:
-            if self._candidate is None or self._candidate.label != label:
-                self._candidate = _Votes(label, place, place)
-            self._candidate.extend(place, confidence)
-        if (run := self._candidate) and self._is_due(run):
-            events += [*self._end("label"), run.event(place.end)]
-            self._open, self._candidate, self._absent = run, None, 0
-        elif self._absent > self._rules.patience:
+        self._tally(place, *self._vote(window))
+        if samples and (self._open or self._candidate):
+            self._follow_rhythm(place, samples)
+        if self._candidate and self._is_due(self._candidate):
+            events += [*self._end("label"), self._candidate.started(place.end)]
+            self._open, self._candidate, self._absent = self._candidate, None, 0
+        elif self._open and self._absent > self._rules.patience:
             events += self._end("fault" if window.faults else "label", place.end)
         return events
 
@@ -98,7 +97,34 @@ class EventDetector:
         if run is None:
             return []
         self._ended[run.label] = run.last.end
-        return [run.event(run.last.end if time is None else time, reason)]
+        return [run.ended(run.last.end if time is None else time, reason)]
+
+    def _tally(self, place: Place, label: str | None, confidence: float) -> None:
+        if self._open and label == self._open.label:
+            self._open.extend(place, confidence)
+            self._candidate, self._absent = None, 0
+            return
+        self._absent += 1
+        if label is None:
+            self._candidate = None
+            return
+        if self._candidate is None or self._candidate.label != label:
+            self._candidate = _Votes(label, place, place)
+        self._candidate.extend(place, confidence)
+
+    def _follow_rhythm(self, place: Place, samples: Windows) -> None:
+        motion = self._motion(samples)
+        for run in (self._open, self._candidate):
+            if run and motion is not None and place.end > place.start:
+                run.rhythm.add(place, motion)
+
+    def _motion(self, samples: Windows) -> Floats32 | None:
+        """The first sensor that is no camera: its acceleration, or else all of its channels."""
+        for spec in self._contract.sensors:
+            if not spec.shape and spec.name in samples:
+                axes = [at for at, name in enumerate(spec.channels) if name in ACCEL_CHANNELS]
+                return samples[spec.name][:, axes or slice(None)]
+        return None
 
     def _vote(self, window: Window) -> tuple[str | None, float]:
         """The best class that gives events, if its mean score is enough, and its confidence."""

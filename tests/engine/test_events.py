@@ -1,3 +1,6 @@
+import numpy as np
+import pytest
+
 from edge.contract import Contract, WindowSpec
 from edge.engine.events import EventDetector
 from edge.engine.results import Notice, Window
@@ -15,14 +18,14 @@ def manifest(rules=None):
 
 def events_of(labels):
     """One letter a window, 1 s long and 0.25 s apart; '?' is unknown, and '|' a gap."""
-    debouncer, lines, start = EventDetector(manifest()), [], 0.0
+    detector, lines, start = EventDetector(manifest()), [], 0.0
     for segment in labels.split("|"):
         for index, label in enumerate(segment):
             place = Place(start, start + 1, index == 0)
-            lines += debouncer.feed(place, Window(place.end, label, 0.9, label == "?", {}, 0, []))
+            lines += detector.feed(place, Window(place.end, label, 0.9, label == "?", {}, 0, []))
             start += 0.25
         start += 10
-    lines += debouncer.close("stop")
+    lines += detector.close("stop")
     assert [line.phase for line in lines] == ["start", "end"] * (len(lines) // 2)
     return [(line.label, line.start, line.end) for line in lines[1::2]]
 
@@ -49,9 +52,52 @@ def test_no_event_spans_a_gap():
 
 def test_a_reader_that_falls_behind_loses_windows_first_and_is_told():
     feed, window = Feed(), Window(0, "a", 1, False, {}, 0, [])
-    with feed.listen() as listener:
+    with feed.subscribe() as listener:
         feed.publish([*[window] * (BACKLOG + 7), Notice("kept")])
         assert listener.drain()[BACKLOG:] == [Notice("kept")]
         feed.publish([Notice("new")])
         assert listener.get(0).message.startswith("7 lines were skipped")
         assert listener.get(0).message == "new"
+
+
+def count_in(signal, hop=25):
+    """The count of one event that lasts as long as a signal at 100 Hz."""
+    detector, samples = EventDetector(manifest()), np.float32(signal)
+    for row in range(0, len(samples) - 99, hop):
+        place = Place(row / 100, row / 100 + 1, row == 0)
+        window = Window(place.end, "a", 0.9, False, {}, 0, [])
+        detector.feed(place, window, {MOTION.name: samples[row : row + 100]})
+    [end] = detector.close("stop")
+    return end.count
+
+
+def strokes(beats_hz):
+    """A swing with an overtone, at this pace in each sample; a pace of 0 is a rest."""
+    angles = 2 * np.pi * np.cumsum(beats_hz) / 100
+    swing = (np.sin(angles) + 0.7 * np.sin(2 * angles + 1)) * (beats_hz > 0)
+    return swing[:, None] * [2, 1, 0] + noise(len(swing)) / 5
+
+
+def noise(samples, seed=0):
+    return np.random.default_rng(seed).normal([0, 0, 49], 1, (samples, 3))
+
+
+@pytest.mark.parametrize(
+    "beats_hz",
+    [
+        np.full(600, 2.0),
+        np.full(5000, 0.4),
+        np.linspace(1.4, 2.2, 30_000),
+        np.repeat([0, 1, 0, 1, 0], [200, 1000, 500, 1000, 200]),
+    ],
+    ids=["short", "slow", "quickening", "with rests"],
+)
+def test_the_count_is_the_number_of_strokes(beats_hz):
+    assert count_in(strokes(beats_hz)) == pytest.approx(beats_hz.sum() / 100, abs=1)
+
+
+def test_no_count_is_given_without_a_rhythm():
+    one_stroke = strokes(np.repeat([0, 1, 0], [200, 100, 200]))
+    for signal in (noise(1000), noise(9000, 1).cumsum(axis=0), np.ones((500, 3)), one_stroke):
+        assert count_in(signal) is None
+    assert count_in(strokes(np.full(3000, 1.0)), hop=150) is None, "the windows left samples out"

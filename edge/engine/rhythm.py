@@ -1,0 +1,115 @@
+"""Counts the repetitions in an event: exercises, steps, or a machine's strokes.
+
+Each block of the motion has one beat, its strongest rhythm. The count is the number of turns that
+the beat's phase makes while the motion lasts, so it follows a changing pace and skips a rest.
+"""
+
+import numpy as np
+
+from edge.arrays import Floats, Floats32
+from edge.signals.grid import Place
+
+BEATS_HZ = np.geomspace(0.12, 5.0, 100)
+KEPT_RATE_HZ = 20.0  # faster signals are averaged down to about this
+BLOCK_S, CONTEXT_S = 30.0, 6.0  # a block is counted with so much of the motion on either side
+FEWEST_REPETITIONS, FEWEST_SAMPLES_A_BEAT = 3, 3
+SIZE_WEIGHT = 2.0  # of the size of the acceleration, beside an axis
+SEARCH_WIDTH, FOLLOW_WIDTH = 0.08, 0.2  # of a band, as a share of its beat
+LEAST_LIKENESS = 0.25  # of the motion to itself a beat or two later
+LEAST_STRENGTH = 0.4  # of the beat's usual size; a weaker stretch is a rest
+LEAST_RHYTHMIC_SHARE = 0.5  # of an event's blocks
+
+
+class RhythmCounter:
+    """Counts one event from its windows, and holds no more than a block of samples."""
+
+    def __init__(self) -> None:
+        self._pieces: list[Floats32] = []
+        self._rate_hz = self._start_s = 0.0
+        self._taken = 0  # samples since the event's start
+        self._dropped = 0  # those of them that are no longer held
+        self._counted = 0  # those of them whose turns are known
+        self._rhythmic = 0  # those counted that had a rhythm
+        self._turns = 0.0
+        self._is_broken = False  # its windows leave samples out
+
+    def add(self, place: Place, samples: Floats32) -> None:
+        """Take what is new in a window of (samples, channels)."""
+        if not self._rate_hz:
+            self._rate_hz, self._start_s = len(samples) / (place.end - place.start), place.start
+        new = self._sample_at(place.end) - self._taken
+        self._is_broken |= new > len(samples) + 1
+        if self._is_broken or new <= 0:
+            return
+        self._pieces.append(samples[-new:].copy())
+        self._taken += len(self._pieces[-1])
+        if self._taken - self._counted > (BLOCK_S + CONTEXT_S) * self._rate_hz:
+            self._count_until(self._taken - round(CONTEXT_S * self._rate_hz), self._taken)
+
+    def total(self, end_s: float) -> int | None:
+        """The repetitions up to the event's end, or None if it has no rhythm."""
+        if self._is_broken or not self._pieces:
+            return None
+        end = min(self._sample_at(end_s), self._taken)
+        if end > self._counted:
+            self._count_until(end, end)
+        count = round(self._turns)
+        is_rhythmic = self._rhythmic >= LEAST_RHYTHMIC_SHARE * self._counted
+        return count if is_rhythmic and count >= FEWEST_REPETITIONS else None
+
+    def _sample_at(self, time_s: float) -> int:
+        return round((time_s - self._start_s) * self._rate_hz)
+
+    def _count_until(self, stop: int, seen: int) -> None:
+        """Count up to the sample ``stop``, looking as far as the sample ``seen``."""
+        held = np.concatenate(self._pieces)
+        step = max(1, int(self._rate_hz / KEPT_RATE_HZ))
+        rows = (seen - self._dropped) // step
+        motion = held[: rows * step].reshape(rows, step, held.shape[1]).mean(axis=1, dtype=float)
+        turns = turns_in(motion, self._rate_hz / step)
+        if turns is not None:
+            first, last = (self._counted - self._dropped) // step, (stop - self._dropped) // step
+            self._turns += turns[first:last].sum()
+            self._rhythmic += stop - self._counted
+        dropped = max(self._dropped, stop - round(CONTEXT_S * self._rate_hz))
+        self._pieces = [held[dropped - self._dropped :].copy()]
+        self._dropped, self._counted = dropped, stop
+
+
+def turns_in(motion: Floats, rate_hz: float) -> Floats | None:
+    """The share of a repetition made at each of (samples, channels); None with no rhythm."""
+    samples = len(motion)
+    is_seen = BEATS_HZ * samples >= FEWEST_REPETITIONS * rate_hz
+    beats_hz = BEATS_HZ[is_seen & (rate_hz >= BEATS_HZ * FEWEST_SAMPLES_A_BEAT)]
+    if not len(beats_hz):
+        return None
+    # A step shows in the size of the acceleration, while the axes may swing once in two steps.
+    motion = np.c_[motion, SIZE_WEIGHT * np.linalg.norm(motion, axis=1)]
+    spectrum = np.fft.rfft(motion - motion.mean(axis=0), 2 * samples, axis=0)
+    hertz = np.arange(samples + 1.0) * rate_hz / (2 * samples)
+    power = np.square(abs(spectrum)).sum(axis=1)
+    strengths = _band(hertz, beats_hz[:, None], SEARCH_WIDTH) @ power
+    beat_hz = beats_hz[(strengths / beats_hz).argmax()]  # an overtone must be far stronger to win
+    if not _repeats(np.fft.irfft(power)[:samples], rate_hz / beat_hz):
+        return None
+    band = _band(hertz, beat_hz, FOLLOW_WIDTH)[:, None]
+    beat = np.fft.ifft(spectrum * band, 2 * samples, axis=0)[: samples + 1]
+    advance = (beat[1:] * beat[:-1].conj()).sum(axis=1)
+    size = np.sqrt(abs(advance))
+    usual = np.average(size, weights=size**2)
+    return np.where(size >= LEAST_STRENGTH * usual, np.angle(advance) / (2 * np.pi), 0.0)
+
+
+def _band(hertz: Floats, centre_hz: Floats | float, width: float) -> Floats:
+    band: Floats = np.exp(-0.5 * np.square((hertz / centre_hz - 1) / width))
+    return band
+
+
+def _repeats(correlation: Floats, period: float) -> bool:
+    """Whether the motion is like itself a beat or two later, and unlike itself in between."""
+    between = correlation[round(period / 2)]
+    likeness = max(
+        correlation[round(beats * period * 0.9) : round(beats * period * 1.1) + 1].max()
+        for beats in (1, 2)
+    )
+    return bool(min(likeness, likeness - between) > LEAST_LIKENESS * correlation[0])
