@@ -12,7 +12,6 @@ from edge.signals.windows import STRETCH_S, faults_in
 from firmware_bridge.sources.hub import NO_PORTS
 from firmware_bridge.sources.source import SourceState
 
-RATE_SLACK = 0.1
 RESTING_S = 10.0  # of a stream, to tell its unit from
 
 Sources = Mapping[str, SourceState]
@@ -103,23 +102,12 @@ def _condition(sensor: Sensor, source: SourceState) -> tuple[State, str | None]:
     if sensor.match and not sensor.clock.is_silent:
         if sensor.clock.rate_hz is None:
             return "listening", None
-        return "streaming", reported or _rate_problem(sensor, source.rate_problem)
+        return "streaming", reported or source.rate_problem or sensor.timing_problem
     problem = reported or source.reported.get("")
     if problem or sensor.match or source.is_silent:
         stopped = "It has stopped sending. Check its power and wiring."
         return "silent", problem or source.problem or stopped
     return "listening", source.problem
-
-
-def _rate_problem(sensor: Sensor, cause: str | None) -> str | None:
-    declared, measured = sensor.clock.declared_hz, sensor.clock.measured
-    if sensor.clock.is_guess:
-        return "Too few samples have come to measure the rate. Give it with rate=."
-    if not (declared and measured and measured.rate_hz < (1 - RATE_SLACK) * declared):
-        return None if declared else cause
-    other = "leave rate= out to use the measured rate" if sensor.given_hz else "check the cable"
-    fix = cause or f"Raise the baud, or {other}."
-    return f"Fewer samples arrive than the {declared:g} a second declared. {fix}"
 
 
 def _search_advice(engine: Engine, sensor: Sensor, spec: SensorSpec | None, found: Sources) -> str:

@@ -1,79 +1,36 @@
 """Gives one sensor's samples their times, for as long as one connection lasts.
 
 Samples are timed by the board's clock if it sends one, and otherwise by their count and the rate:
-never by when they arrived. Arrival only shows the rate, and where the stream fell silent.
+never by when they arrived. Arrival shows where the stream fell silent, and decides what to believe:
+
+- A printed clock is believed once its rate agrees with the given, the model's or the measured one.
+  One that never does, as when its unit was guessed wrongly, still counts the lost lines.
+- A given rate is believed until arrivals steadily contradict it, unless the stream is a replay.
+- Where fewer samples come than should, and nothing numbers them, the sensor may be slow or may
+  lose them. The two look alike, so the timing stays in doubt.
 """
 
 import math
-from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from edge.arrays import Floats
-from edge.signals.signal import Signal, concatenated, silence_at
+from edge.inputs.rates import OSCILLATOR_ERROR, Measurement, PrintedClock, RateMeter, rounded
+from edge.signals.signal import Signal, concatenated, gap_at, silence_at
 from firmware_bridge.layout import Layout
 from firmware_bridge.wire.base import Samples
 
 MEASURE_S = 2.0
 _LONGEST_HOLD_S = 6.0  # of waiting for the arrivals that would show the rate
 _SHORTEST_MEASURE_S = 0.25
-_REMEASURE_S = 2.0
+_REMEASURE_S, _LATELY_S = 1.0, 3.0
 _UNREAD_S = 5.0  # without a poll, after which the port's buffer may have overflowed
 _NEW_PACE = 0.1  # a rate that moves by this share makes a break
 _LAST_RESORT_HZ = 1.0
-_SPAN_S, _FEWEST_ARRIVALS = 10.0, 8  # over which the rate is measured
-_LEAST_DOUBT_S = 0.04
-
-
-@dataclass(frozen=True)
-class Measurement:
-    rate_hz: float
-    span_s: float
-    doubt_s: float  # about when a sample arrived
-
-    @property
-    def error(self) -> float:
-        """Relative: a board's oscillator, plus the doubt at both ends of the span."""
-        return 0.02 + 2 * self.doubt_s / self.span_s
-
-    def agrees_with(self, rate_hz: float, share_of_error: float = 1.0) -> bool:
-        return abs(self.rate_hz / rate_hz - 1) <= share_of_error * self.error
-
-
-class RateMeter:
-    """Measures a stream's rate from when its samples arrive."""
-
-    def __init__(self) -> None:
-        self._arrivals: deque[tuple[float, int]] = deque()  # when, and how many by then
-
-    def add(self, now: float, count: int) -> None:
-        arrivals = self._arrivals
-        total = count + (arrivals[-1][1] if arrivals else 0)
-        if arrivals and arrivals[-1][0] >= now:
-            now = arrivals.pop()[0]
-        arrivals.append((now, total))
-        while len(arrivals) > _FEWEST_ARRIVALS and now - arrivals[0][0] > _SPAN_S:
-            arrivals.popleft()
-
-    def measure(self, poll_s: float) -> Measurement | None:
-        """The rate since the last silence, if three arrivals show it."""
-        if len(self._arrivals) < 3:
-            return None
-        times, counts = np.array(self._arrivals).T
-        waits = np.diff(times)
-        usual = np.sort(waits)[(len(waits) - 1) // 2]
-        silences = np.flatnonzero(waits > silence_at(1 / usual))
-        start = silences[-1] + 1 if len(silences) else 0
-        times, counts = times[start:], counts[start:]
-        if len(times) < 3:
-            return None
-        # The median of long slopes: one late poll does not move it.
-        half = (len(times) + 1) // 2
-        slopes = np.sort((counts[half:] - counts[:-half]) / (times[half:] - times[:-half]))
-        median = (slopes[len(slopes) // 2] + slopes[(len(slopes) - 1) // 2]) / 2
-        doubt_s = max(_LEAST_DOUBT_S, min(poll_s, 1 / median))
-        return Measurement(float(median), float(times[-1] - times[0]), doubt_s)
+_REPLAY_SPEED = 1.8  # from which a program or a virtual port is taken to be replaying
+_CLOCK_SLACK = 0.25  # by which a printed clock's rate may differ from the one that confirms it
+_MOST_LOSS = 0.25  # a stream that is slower than that is not the same one with losses
 
 
 @dataclass
@@ -87,16 +44,25 @@ class _Arrival:
 
     @property
     def count(self) -> int:
+        """The samples that it accounts for, be they lost."""
         return sum(len(samples.values) + samples.lost for _, samples in self.runs)
 
 
 class SampleClock:
+    """Holds a stream's samples until its rate is known, and then times them."""
+
     def __init__(self, given_hz: float | None) -> None:
         self.declared_hz = self.rate_hz = given_hz
         self.expected_hz: float | None = None  # the model's
         self.measured: Measurement | None = None
         self.is_guess = False  # the samples came in one burst, so their rate is unknown
+        self.is_timed = False  # by the board's clock
+        self.is_counted = False  # so that every loss is known
+        self.is_replay = False
+        self.is_uneven = False  # samples have lately not come at the rate in use
+        self._may_be_replay = False
         self._meter = RateMeter()
+        self._printed: PrintedClock | None = None
         self._measure_at = -math.inf
         self._held: list[_Arrival] = []
         self._runs: list[tuple[Layout, Samples]] = []
@@ -110,12 +76,29 @@ class SampleClock:
 
     @property
     def is_silent(self) -> bool:
+        """Whether nothing has come for longer than a delay would explain."""
         return self._quiet_s > self._patience_s()
 
-    def add(self, layout: Layout, samples: Samples) -> None:
-        self._runs.append((layout, samples))
+    @property
+    def may_lose_samples(self) -> bool:
+        """Whether fewer come than the given or the model's rate, with nothing to number them."""
+        due_hz = self.declared_hz or self.expected_hz
+        if self.is_counted or not (due_hz and self.rate_hz):
+            return False
+        return 1 - _MOST_LOSS < self.rate_hz / due_hz < 1 - OSCILLATOR_ERROR
+
+    def add(self, layout: Layout, samples: Samples) -> int:
+        """Take samples, and return how many were lost before or among them."""
+        self.is_replay = self.is_replay or samples.pace == "replay"
+        self._may_be_replay = samples.pace != "real"
+        if samples.times is not None and not samples.rate_hz:
+            return self._add_printed(layout, samples)
         if samples.rate_hz:
             self.declared_hz = self.rate_hz = samples.rate_hz
+        self._printed, self.is_timed = None, samples.times is not None
+        self.is_counted = self.is_timed or samples.is_counted
+        self._runs.append((layout, samples))
+        return samples.lost
 
     def release(self, now: float) -> list[tuple[Signal, bool]]:
         """The runs of samples that can be timed by now, each with whether it follows a break.
@@ -140,9 +123,37 @@ class SampleClock:
             rough = self._meter.measure(self._poll_s)
             if rough and rough.span_s >= _SHORTEST_MEASURE_S:
                 self._adopt(rough)
+            elif self._printed and self._printed.rate_hz:
+                self.rate_hz, self.is_timed = self._printed.rate_hz, True
             else:
                 self.rate_hz, self.is_guess = self.expected_hz or _LAST_RESORT_HZ, True
         return self._time_held(self.rate_hz) if self.rate_hz else []
+
+    def _add_printed(self, layout: Layout, samples: Samples) -> int:
+        if self._printed is None:
+            self._printed, self.is_timed, self.is_counted = PrintedClock(), False, True
+        parts = self._printed.split(samples)
+        self._weigh_printed_clock()
+        rate_hz, lost = self.rate_hz or self._printed.rate_hz or _LAST_RESORT_HZ, 0
+        for part in parts:
+            pause_s = (part.lost + 1) / rate_hz
+            if pause_s > silence_at(rate_hz):  # or a garbled digit, so arrival places what follows
+                part = replace(part, lost=0, after_break=True)
+            elif pause_s <= gap_at(rate_hz):
+                lost += part.lost
+            self._runs.append((layout, part))
+        return lost
+
+    def _weigh_printed_clock(self) -> None:
+        if not (self._printed and (printed_hz := self._printed.rate_hz)):
+            return
+        if not self.is_timed:
+            others = self.declared_hz, self.expected_hz, self.measured and self.measured.rate_hz
+            is_confirmed = any(hz and abs(printed_hz / hz - 1) < _CLOCK_SLACK for hz in others)
+            if not (is_confirmed or (self.is_replay and not self.declared_hz)):
+                return
+            self._layout = None  # what was timed by count so far is on another clock
+        self.rate_hz, self.is_timed, self.is_guess = printed_hz, True, False
 
     def _arrive(self, now: float) -> None:
         wait_s = 0.0 if self._arrived_at is None else now - self._arrived_at
@@ -150,22 +161,44 @@ class SampleClock:
         self._held.append(arrival)
         self._meter.add(now, arrival.count)
         self._runs, self._arrived_at, self._quiet_s = [], now, 0.0
-        if now >= self._measure_at or self.measured is None:
+        if now >= self._measure_at or (self.measured is None and not self.is_replay):
             self._measure_at = now + _REMEASURE_S
             measured = self._meter.measure(self._poll_s)
             if measured and measured.span_s >= MEASURE_S:
                 self._adopt(measured)
+            self.is_uneven = measured is not None and self._is_uneven(measured)
+
+    def _is_uneven(self, measured: Measurement) -> bool:
+        if self.is_timed or not self.rate_hz or self._is_sped_up(measured):
+            return False
+        if not measured.agrees_with(self.rate_hz):
+            return True
+        lately = self._meter.measure(self._poll_s, _LATELY_S) or measured
+        return abs(lately.rate_hz / measured.rate_hz - 1) > lately.error
+
+    def _is_sped_up(self, measured: Measurement) -> bool:
+        if not (self.declared_hz and self._may_be_replay):
+            return False
+        return self.is_replay or measured.rate_hz > _REPLAY_SPEED * self.declared_hz
 
     def _adopt(self, measured: Measurement) -> None:
-        self.measured = measured
-        if self.declared_hz:
+        self.measured, self.is_replay = measured, self.is_replay or self._is_sped_up(measured)
+        self._weigh_printed_clock()
+        if self.is_timed:
             return
-        expected, current = self.expected_hz, None if self.is_guess else self.rate_hz
+        if self.declared_hz and self.is_replay:
+            self._retime(self.declared_hz)
+        elif measured.is_steady or not self.declared_hz:
+            self._follow(measured)
+
+    def _follow(self, measured: Measurement) -> None:
+        likely = self.declared_hz or self.expected_hz
+        current = None if self.is_guess else self.rate_hz
         # Stricter once a rate is in use, so that one at the edge does not flip back and forth.
-        if expected and measured.agrees_with(expected, 0.5 if current else 1.0):
-            self._retime(expected)
+        if likely and measured.agrees_with(likely, 0.5 if current else 1.0):
+            self._retime(likely)
         elif not (current and measured.agrees_with(current)):
-            self._retime(float(f"{measured.rate_hz:.4g}"))
+            self._retime(rounded(measured.rate_hz))
 
     def _retime(self, rate_hz: float) -> None:
         if self.rate_hz and abs(rate_hz / self.rate_hz - 1) > _NEW_PACE:
@@ -192,7 +225,7 @@ class SampleClock:
         held, self._held = self._held, []
         runs: list[tuple[list[Signal], bool]] = []
         for arrival in held:
-            if arrival.runs[0][1].times is None and self._follows_gap(arrival, rate_hz):
+            if not self.is_timed and self._follows_gap(arrival, rate_hz):
                 self._layout = None
             for layout, samples in arrival.runs:
                 signal, after_break = self._timed(layout, samples, rate_hz)
@@ -203,7 +236,7 @@ class SampleClock:
 
     def _timed(self, layout: Layout, samples: Samples, rate_hz: float) -> tuple[Signal, bool]:
         after_break = samples.after_break or (layout is not self._layout and layout != self._layout)
-        if samples.times is None:
+        if samples.times is None or not self.is_timed:
             times = self._by_count(samples, rate_hz, after_break)
         else:
             after_break = after_break or samples.times[0] - self._origin <= self._last_time

@@ -20,7 +20,7 @@ from firmware_bridge.wire.base import Samples
 MOST_STREAMS = 32  # from one source
 TOGETHER_S = 0.5  # sensors that start this close are taken to have started at once
 DRIFT_S, DRIFT_HELD_S, JUMP_S = 0.25, 2.0, 3.0
-SLEW = 0.1  # the most by which a lagging sensor's time is stretched
+SLEW = 0.1  # the most by which a drifting sensor's time is stretched or squeezed
 
 
 class Inputs:
@@ -135,17 +135,27 @@ class Inputs:
         return other.start if is_together else max(estimate, earliest)
 
     def _keep_in_step(self, sensor: Sensor, times: Floats) -> Floats:
-        """A stated rate is never quite the true one, so two sensors drift apart."""
-        leader = max((x for x in self.sensors.values() if x.rate_hz), key=lambda each: each.end)
-        behind = leader.end - float(times[-1]) - 1 / sensor.rate_hz - 1 / leader.rate_hz
-        speed = max(1.0, (leader.end - leader.start) / max(self.now - leader.started_at, 1e-3))
-        if behind / speed < DRIFT_S:
+        """No rate is quite the true one, so sensors drift apart. The slower then gives way.
+
+        Stretching the fastest one's time would move every tone of the machine.
+        """
+        others = [x for x in self.sensors.values() if x is not sensor and x.is_live(self.now)]
+        if not others:
+            sensor.in_step_at = self.now
+            return times
+        other = max(others, key=lambda each: each.rate_hz)
+        behind = other.end - float(times[-1]) - 1 / sensor.rate_hz
+        speed = max(1.0, (other.end - other.start) / max(self.now - other.started_at, 1e-3))
+        drift_s = (abs(behind) - 1 / min(other.rate_hz, sensor.rate_hz)) / speed
+        if drift_s < DRIFT_S:
             sensor.in_step_at = self.now
         if self.now - sensor.in_step_at < DRIFT_HELD_S:
             return times
-        if behind / speed > JUMP_S:
+        if behind > 0 and drift_s > JUMP_S:
             shift: Floats = np.full(len(times), behind)
+        elif (sensor.rate_hz, sensor.name) < (other.rate_hz, other.name):
+            shift = np.copysign(SLEW, behind) * (times - sensor.end + 1 / sensor.rate_hz)
         else:
-            shift = SLEW * (times - sensor.end + 1 / sensor.rate_hz)
+            return times
         sensor.offset += float(shift[-1])
         return times + shift

@@ -7,10 +7,13 @@ import numpy as np
 from edge.inputs.buffer import Buffer
 from edge.inputs.clock import SampleClock
 from edge.inputs.matching import Match
+from edge.inputs.rates import OSCILLATOR_ERROR
 from edge.signals.signal import Signal, gap_at, silence_at
 from firmware_bridge.layout import Layout
 from firmware_bridge.wire.base import Samples
 
+RATE_SLACK = 0.1
+_RECENT_S = 10.0
 LATE_S = 1.2  # past a silence, in which samples that were only delayed may still come
 
 
@@ -29,6 +32,9 @@ class Sensor:
         self.started_at = self.heard_at = self.in_step_at = 0.0
         self.samples = self.lost = self.gaps = self.connections = 0
         self.notes: tuple[str, ...] = ()  # on what its stream leaves out
+        # Up to here, samples were missing or their rate was unsure. That smears a spectrum.
+        self.doubted_until = -np.inf
+        self._lost_by_then = 0  # when samples were last kept
         self._is_running = False
 
     @property
@@ -40,6 +46,32 @@ class Sensor:
     def is_misfit(self) -> bool:
         """True if its stream was heard, and refused."""
         return bool(self.match and self.match.problem)
+
+    @property
+    def timing_problem(self) -> str | None:
+        """What is wrong with its rate or its losses, and the fix."""
+        clock = self.clock
+        if clock.is_guess:
+            return "Too few samples have come to measure the rate. Give it with rate=."
+        if not (clock.rate_hz and clock.measured) or (clock.is_replay and not clock.is_timed):
+            return None
+        arriving = f"{clock.measured.rate_hz:.3g} samples a second arrive"
+        if clock.may_lose_samples and not self.layout.shape:
+            return (
+                f"{arriving}, not {clock.declared_hz or clock.expected_hz:g}, so that rate is "
+                "used. Lines may be getting lost: print millis() on each, which shows where. If "
+                f"the sensor is just slower, give rate={clock.rate_hz:.3g}."
+            )
+        if self.given_hz and abs(clock.rate_hz / self.given_hz - 1) > OSCILLATOR_ERROR:
+            return (
+                f"It runs at {clock.rate_hz:g} Hz, so rate={self.given_hz:g} is not used. Leave "
+                "rate= out, or set the sensor to that rate."
+            )
+        if not clock.is_replay and clock.measured.rate_hz < (1 - RATE_SLACK) * clock.rate_hz:
+            return f"Only {arriving}, not {clock.rate_hz:g}. Raise the baud, and check the cable."
+        if self.lost and self.doubted_until > self.end - _RECENT_S:
+            return "Samples are being lost. Check the cable, and that the baud is high enough."
+        return None
 
     def is_live(self, now: float) -> bool:
         """Whether its samples are still coming."""
@@ -79,8 +111,7 @@ class Sensor:
             if self.match.columns is not None:
                 samples = replace(samples, values=samples.values[:, self.match.columns])
             self.samples += len(samples.values)
-            self.lost += samples.lost
-            self.clock.add(self.match.layout, samples)
+            self.lost += self.clock.add(self.match.layout, samples)
 
     def restart(self, start: float, now: float) -> None:
         """Begin a new run after a break."""
@@ -97,4 +128,9 @@ class Sensor:
         end, gap_s = float(signal.times[-1]) + 1 / self.rate_hz, gap_at(self.rate_hz)
         if end - self.end > len(signal) / self.rate_hz + gap_s / 2:
             self.gaps += int(np.count_nonzero(np.diff(signal.times, prepend=self.end) > gap_s))
+        has_lost, self._lost_by_then = self.lost > self._lost_by_then, self.lost
+        if (
+            has_lost or self.clock.is_uneven or self.clock.may_lose_samples
+        ) and not self.layout.shape:
+            self.doubted_until = end
         self.end, self.heard_at, self._is_running = end, now, True

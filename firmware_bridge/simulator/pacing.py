@@ -35,6 +35,8 @@ class Pacer:
         self._batches = {port: bytearray() for port in greetings}
         self._start = 0.0  # when the schedule's clock read zero
         self._sent_at = -math.inf
+        for port in greetings:
+            port.mark(is_replay=speed != 1)
 
     def play(self, schedule: Iterable[TimedBytes]) -> None:
         """Start once every port has a reader, and pause whenever none has."""

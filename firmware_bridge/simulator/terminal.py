@@ -13,6 +13,7 @@ from pathlib import Path
 
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.simulator.virtual_port import VirtualPort
+from firmware_bridge.sources.port import PSEUDO_TERMINALS, REPLAY_SIZE
 
 # pyserial discards waiting input just after it opens a port, and programs often do so again.
 # Packet mode shows us each flush. A reader that never flushes, such as cat, is given longer.
@@ -68,6 +69,9 @@ class TerminalPort(VirtualPort):
         except OSError:  # full, or the reader has just left
             return 0
 
+    def mark(self, is_replay: bool) -> None:
+        termios.tcsetwinsize(self._master, REPLAY_SIZE if is_replay else (0, 0))
+
     def is_drained(self) -> bool:
         try:
             reader_end = os.open(self._device, os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
@@ -94,7 +98,7 @@ class TerminalPort(VirtualPort):
 
 def _clear_stale(link: Path) -> None:
     """A killed simulator leaves its link behind, dangling or older than the terminal it names."""
-    to_terminal = link.is_symlink() and str(link.readlink()).startswith(("/dev/pts/", "/dev/ttys"))
+    to_terminal = link.is_symlink() and str(link.readlink()).startswith(PSEUDO_TERMINALS)
     if to_terminal and (not link.exists() or link.stat().st_ctime > link.lstat().st_ctime):
         link.unlink()
     elif os.path.lexists(link):

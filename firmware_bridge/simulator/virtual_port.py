@@ -37,6 +37,9 @@ class VirtualPort(ABC):
     def close(self) -> None:
         """Unplug it."""
 
+    def mark(self, is_replay: bool) -> None:  # noqa: B027
+        """Tell the reader, if this kind of port can, that samples do not come in real time."""
+
     def __enter__(self) -> Self:
         return self
 

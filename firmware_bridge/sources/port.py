@@ -1,6 +1,7 @@
 """A serial port as a source, and why one would not open."""
 
 import errno
+import os
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,11 @@ from firmware_bridge.sources.handshake import Handshake, bauds_to_try
 from firmware_bridge.sources.listing import socket_alias
 from firmware_bridge.sources.settings import SensorSetting
 from firmware_bridge.sources.source import READ_SIZE, Source, SourceError
+from firmware_bridge.wire.base import Pace
+
+# A serial port has no use for a terminal's size, so the simulator marks a replay with this one.
+REPLAY_SIZE = (1, 4242)
+PSEUDO_TERMINALS = ("/dev/pts/", "/dev/ttys")
 
 # What a port that has gone away raises. SerialException is an OSError; termios.error is not.
 if sys.platform == "win32":
@@ -53,6 +59,7 @@ class PortSource(Source):
         name = str(self._alias) if self._alias and self._alias.exists() else self.setting.port
         self._port = open_port(name, bauds_to_try(self.setting)[0])
         self._alias = socket_alias(name) or self._alias
+        self._device = os.path.realpath(name)
         return Handshake(self.setting, self._send, self._may_wake)
 
     def _read(self) -> bytes:
@@ -60,6 +67,14 @@ class PortSource(Source):
             return self._port.read(READ_SIZE)
         except _FAILURES as error:
             raise self._gone() from error
+
+    def _pace(self) -> Pace:
+        if not self._device.startswith(PSEUDO_TERMINALS):
+            return "unknown" if "://" in self.setting.port else "real"
+        with suppress(OSError):
+            columns, rows = os.get_terminal_size(self._port.fileno())
+            return "replay" if (rows, columns) == REPLAY_SIZE else "unknown"
+        return "unknown"
 
     def _send(self, baud: int, command: bytes) -> None:
         try:

@@ -15,7 +15,7 @@ from firmware_bridge.errors import FieldelmError
 from firmware_bridge.sources.capture import CaptureWriter
 from firmware_bridge.sources.handshake import Handshake
 from firmware_bridge.sources.settings import SensorSetting
-from firmware_bridge.wire.base import Samples
+from firmware_bridge.wire.base import Pace, Samples
 
 READ_SIZE = 64 * 1024
 MOST_PER_POLL = 512 * 1024  # bytes, so that a flood cannot hold up the other sources
@@ -71,6 +71,9 @@ class Source(ABC):
     def _disconnect(self) -> None:
         """Release what ``_connect`` took."""
 
+    def _pace(self) -> Pace:
+        return "unknown"
+
     @property
     def is_open(self) -> bool:
         """Whether it is connected, be it silent."""
@@ -116,7 +119,7 @@ class Source(ABC):
             self._backlog.clear()
         if capture and data:
             capture.write(now, self.setting.name, handshake.baud, data)
-        samples = []
+        samples, pace = [], self._pace()
         try:
             samples = handshake.hear(data, now)
         except SourceError as error:
@@ -126,7 +129,7 @@ class Source(ABC):
             self._problem, self._retry_at = str(failure), now + self._retry_s
         elif samples:
             self._retry_s = self.first_retry_s
-        return [replace(each, source=self.setting.port) for each in samples]
+        return [replace(each, source=self.setting.port, pace=pace) for each in samples]
 
     def state(self) -> SourceState:
         """How it is doing now."""

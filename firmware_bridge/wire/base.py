@@ -8,9 +8,13 @@ holds back is bounded.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from firmware_bridge.errors import UsageError
 from firmware_bridge.layout import Floats, Layout
+
+# Hardware sends in real time, and the simulator says when it does not. Of others nobody knows.
+Pace = Literal["real", "replay", "unknown"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +30,7 @@ class Samples:
     after_break: bool = False  # the board restarted, or an unknown number went missing
     is_counted: bool = False  # the board numbers its samples, so ``lost`` misses none
     source: str = ""  # the port or program that they came from
+    pace: Pace = "unknown"  # at which that source sends
     notes: tuple[str, ...] = ()  # on what the stream holds that these samples leave out
     # The same samples with every number of their lines, in order, if that differs: a clock is no
     # channel, nor is a temperature beside the axes. A user's names or a model may ask for them.

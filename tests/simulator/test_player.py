@@ -62,6 +62,12 @@ def test_it_is_never_faster_than_asked():
     assert time.monotonic() - start >= 0.59
 
 
+def test_a_slightly_faster_replay_is_not_taken_for_a_faster_sensor():
+    with open_virtual_port() as port, Player({"accel": port}, [MOTION], speed=1.4):
+        blocks = read_until(lambda blocks: count(blocks) >= 400, f"accel={port.address},rate=100")
+    assert {block.rate_hz for block in blocks} == {100}
+
+
 def test_a_gap_stays_a_gap_at_any_speed():
     track = replace(MOTION, times=MOTION.times + 5 * (MOTION.times >= 10))
     with open_virtual_port() as port, Player({"accel": port}, [track], speed=1000):

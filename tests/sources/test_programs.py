@@ -10,8 +10,8 @@ import numpy as np
 import psutil
 import pytest
 
+from edge.protocol.lessons import Between, Push, Teach
 from edge.recordings import read_recordings
-from edge.service.protocol import Push, Teach
 from tests.sources.mock_bus.board import BROKEN_PIXEL, WARM_PIXEL
 from tests.support.cli import fieldelm, wait_for
 from tests.support.models import model_bytes, saved_model, take
@@ -70,7 +70,7 @@ def test_a_program_that_dies_is_started_again_and_its_errors_show(tmp_path):
         wait_for(lambda: len(service.windows) > 40, "windows from a second start")
         assert "accel said: bus error on channel 7" in fieldelm("status", "--state", state).stdout
         last = service.windows[-1]["time"]
-        service.call(Teach("rattle", new=True, span=(last - 14, last)))
+        service.call(Teach("rattle", Between(last - 14, last), new=True))
         assert service.call(Push(model_bytes(seed=1), force=True))["lessons_carried"] == 1
         assert service.usual_label() == "rattle"
 

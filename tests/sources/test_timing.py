@@ -3,6 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from edge.inputs.clock import SampleClock
+from firmware_bridge.wire.base import Samples
 from tests.support.ports import MOTION, THERMAL, lines, pieces, spec
 from tests.support.wires import ACCEL, some_values, speak
 
@@ -58,16 +60,44 @@ def test_stale_samples_from_before_the_restart_do_not_slow_the_rate(rig):
     assert rig.health().rate_hz == pytest.approx(50, rel=0.01)
 
 
-def test_a_sensor_that_is_slower_than_declared_shows_both_rates(rig):
+@pytest.mark.parametrize("true_hz", [70, 91, 110, 150])
+def test_a_given_rate_that_is_steadily_contradicted_is_corrected(rig, true_hz):
+    board = rig.board()
+    rig.open(f"accel={board},rate=100")
+    rig.stream(12, lines(board, true_hz))
+    health = rig.health()
+    assert (health.state, health.declared_rate_hz) == ("streaming", 100)
+    assert health.rate_hz == pytest.approx(true_hz, rel=0.01)
+    assert np.diff(rig.times()[-5 * true_hz :]) == pytest.approx(1 / true_hz, rel=0.01)
+    assert "rate=" in health.problem
+
+
+@pytest.mark.parametrize("true_hz", [98.6, 100, 101.5])
+def test_a_given_rate_stands_through_uneven_delivery(rig, true_hz):
     board, random = rig.board(), np.random.default_rng(0)
     rig.open(f"accel={board},rate=100")
-    for count in random.permuted([[0, 2, 3, 4, 5]] * 60, axis=1).ravel():
-        board.send(b"\n" + b"1,2,3\n" * count)
+    board.send(b"\n")
+    late_s = random.exponential(0.03, 500) + 0.5 * (np.arange(500) % 120 == 30)
+    sent = np.maximum.accumulate((np.arange(500) * rig.poll_s - late_s).clip(0) * true_hz // 1)
+    for count in np.diff(sent).astype(int):
+        board.send(b"1,2,3\n" * count)
         rig.poll()
-    health = rig.health()
-    assert (health.state, health.rate_hz, health.declared_rate_hz) == ("streaming", 100, 100)
-    assert health.measured_rate_hz == pytest.approx(70, rel=0.02)
-    assert "Fewer samples arrive than the 100" in health.problem
+    assert ({block.rate_hz for block in rig.of()}, len(rig.segments())) == ({100}, 1)
+    assert rig.health().problem is None
+
+
+def test_a_stream_far_faster_than_its_rate_is_a_replay_only_on_a_virtual_port(rig):
+    board = rig.board()
+    rig.open(f"accel={board},rate=100")
+    rig.stream(5, lines(board, 200))
+    np.testing.assert_array_equal(rig.times(), np.arange(1000) / 100)
+    assert rig.health().problem is None
+
+    clock = SampleClock(given_hz=100)
+    for poll in range(100):
+        clock.add(ACCEL, Samples(np.ones((8, 3)), pace="real"))
+        clock.release(poll * 0.04)
+    assert clock.rate_hz == pytest.approx(200)
 
 
 def test_a_change_of_pace_is_followed(rig):

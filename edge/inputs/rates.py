@@ -1,0 +1,131 @@
+"""Two witnesses of a stream's rate: when its samples arrive, and the clock that it prints."""
+
+import math
+from collections import deque
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from edge.arrays import Floats
+from edge.signals.signal import silence_at
+from firmware_bridge.wire.base import Samples
+
+OSCILLATOR_ERROR = 0.02
+_SPAN_S, _FEWEST_ARRIVALS = 10.0, 8  # over which the rate is measured
+_LEAST_DOUBT_S = 0.04
+_STEADY_S = 0.15  # how far a steady stream's arrivals stray from an even pace
+_FEWEST_STEPS, _MOST_STEPS = 3, 256  # of a printed clock, from which its rate is taken
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """A rate, as arrivals show it."""
+
+    rate_hz: float
+    span_s: float
+    doubt_s: float  # about when a sample arrived
+    is_steady: bool  # samples came at that pace throughout
+
+    @property
+    def error(self) -> float:
+        """The relative error that the doubt at both ends of the span makes."""
+        return 2 * self.doubt_s / self.span_s
+
+    def agrees_with(self, rate_hz: float, share_of_error: float = 1.0) -> bool:
+        """Whether a board that is set to this rate could have given the measurement."""
+        return abs(self.rate_hz / rate_hz - 1) <= share_of_error * (OSCILLATOR_ERROR + self.error)
+
+
+class RateMeter:
+    """Measures a stream's rate from when its samples arrive."""
+
+    def __init__(self) -> None:
+        self._arrivals: deque[tuple[float, int]] = deque()  # when, and how many by then
+
+    def add(self, now: float, count: int) -> None:
+        """Note that this many samples arrived, or are known to be lost."""
+        arrivals = self._arrivals
+        total = count + (arrivals[-1][1] if arrivals else 0)
+        if arrivals and arrivals[-1][0] >= now:
+            now = arrivals.pop()[0]
+        arrivals.append((now, total))
+        while len(arrivals) > _FEWEST_ARRIVALS and now - arrivals[0][0] > _SPAN_S:
+            arrivals.popleft()
+
+    def measure(self, poll_s: float, last_s: float = math.inf) -> Measurement | None:
+        """The rate since the last silence, if three arrivals in the ``last_s`` show it."""
+        if len(self._arrivals) < 3:
+            return None
+        times, counts = np.array(self._arrivals).T
+        waits = np.diff(times)
+        usual = np.sort(waits)[(len(waits) - 1) // 2]
+        silences = np.flatnonzero(waits > silence_at(1 / usual))
+        start = max(
+            silences[-1] + 1 if len(silences) else 0, times.searchsorted(times[-1] - last_s)
+        )
+        times, counts = times[start:], counts[start:]
+        if len(times) < 3:
+            return None
+        # The median of long slopes: one late poll does not move it.
+        half = (len(times) + 1) // 2
+        rate_hz = _median((counts[half:] - counts[:-half]) / (times[half:] - times[:-half]))
+        doubt_s = max(_LEAST_DOUBT_S, min(poll_s, 1 / rate_hz))
+        lateness = np.sort(times - counts / rate_hz)
+        spread_s = lateness[int(0.9 * len(times))] - lateness[int(0.1 * len(times))]
+        is_steady = bool(spread_s < _STEADY_S + doubt_s)
+        return Measurement(rate_hz, float(times[-1] - times[0]), doubt_s, is_steady)
+
+
+class PrintedClock:
+    """Finds the rate of a clock that a sketch prints, and the lines that went missing by it."""
+
+    def __init__(self) -> None:
+        self.rate_hz: float | None = None
+        self._steps: list[float] = []
+        self._last = math.nan
+        self._longest_step = math.inf  # between two lines with none missing
+
+    def split(self, samples: Samples) -> list[Samples]:
+        """Cut samples where their clock skips. Each part counts the skipped ones as lost."""
+        assert samples.times is not None
+        steps = np.diff(samples.times, prepend=math.nan if samples.after_break else self._last)
+        self._last = float(samples.times[-1])
+        self._learn(steps[steps > 0])
+        skips = np.flatnonzero(steps > self._longest_step).tolist()
+        return [
+            replace(
+                samples,
+                values=samples.values[first:stop],
+                times=samples.times[first:stop],
+                lost=round(steps[first] * (self.rate_hz or 0)) - 1 if first in skips else 0,
+                after_break=samples.after_break and first == 0,
+                is_counted=True,
+            )
+            for first, stop in pairwise(sorted({0, *skips, len(steps)}))
+        ]
+
+    def _learn(self, new_steps: Floats) -> None:
+        self._steps += new_steps.tolist()
+        if len(self._steps) < _FEWEST_STEPS:
+            return
+        steps = np.array(self._steps[-_MOST_STEPS:])
+        self._steps = steps.tolist()
+        usual = _median(steps)
+        # Whole milliseconds make a fast stream's steps uneven, by one of them.
+        is_rounded = np.allclose(steps, steps.round(3), rtol=0, atol=1e-5) and usual > 5e-4
+        self._longest_step = max(1.6 * usual, usual + 0.0015 if is_rounded else 0.0)
+        rate_hz = 1 / steps[steps <= self._longest_step].mean()
+        if self.rate_hz is None or abs(rate_hz / self.rate_hz - 1) > OSCILLATOR_ERROR / 2:
+            self.rate_hz = rounded(rate_hz)
+
+
+def rounded(rate_hz: float) -> float:
+    """A measured rate, to the four digits that are shown."""
+    return float(f"{rate_hz:.4g}")
+
+
+def _median(values: Floats) -> float:
+    """numpy's own is ten times slower on so few, and loads its masked arrays."""
+    ordered = np.sort(values)
+    return float(ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
