@@ -7,7 +7,7 @@ from pathlib import Path
 from export.datasets import Dataset, load_dataset
 from export.fitting.settings import Settings
 from export.scoring.stretches import stretches_of
-from export.training.scoring import evaluate_model
+from export.training.held_out import evaluate_model
 from export.training.trainer import train_model
 
 TRAINING_SHARE = 0.65

@@ -30,7 +30,7 @@ def print_evaluation(evaluation: "Evaluation") -> None:
     basis = f"from {evaluation.basis}" + " (optimistic)" * bool(evaluation.optimistic)
     if evaluation.anomaly and headline == "anomaly":
         _print_anomaly(evaluation.anomaly, basis)
-        if answers.scores.shape[1] == 1:
+        if answers.known.sum() == 1:
             return
         say()
     if stream and headline in ("events", "stream"):
@@ -39,7 +39,7 @@ def print_evaluation(evaluation: "Evaluation") -> None:
         _print_stream(stream)
         say()
     flag = " (optimistic)" if evaluation.optimistic else ""
-    windows = counted(len(answers.spots), "window")
+    windows = counted(len(answers), "window")
     say(f"Accuracy: {answers.accuracy:.1%}{flag} of {windows} from {evaluation.basis}")
     say("\nConfusion matrix (a row for each true class, a column for each answer):")
     _print_confusion(answers)

@@ -35,6 +35,17 @@ UNRELATED = 1.4
 LEAST_USUAL, NARROWEST_LIMIT = 0.6, 0.75
 
 
+class Calibrated(NamedTuple):
+    """What a model needs beside its readout, to learn lessons and to know its limits."""
+
+    teaching: Teaching
+    calibration: Calibration
+    novelty: Novelty | None
+
+
+UNCALIBRATED = Calibrated(Teaching(1.0, 1.0, 1.0, 1), Calibration(), None)
+
+
 class HeldOut(NamedTuple):
     """What models that never saw a window's fold made of it."""
 
@@ -43,7 +54,8 @@ class HeldOut(NamedTuple):
     distances: Floats  # in units of each class's usual distance
 
 
-def calibrate(fit: Fit) -> tuple[Teaching, Calibration, Novelty]:
+def calibrate(fit: Fit) -> Calibrated:
+    """Choose a lesson's weight, the confidence's sharpness, and the limits of unknown."""
     examples, sketch = fit.sample.examples, _sketch(len(fit.beta))
     novelty = _novelty(fit.sample.hidden, examples.labels, sketch, np.ones(len(examples.classes)))
     usual = _usual_distances(novelty, fit.sample)
@@ -51,7 +63,7 @@ def calibrate(fit: Fit) -> tuple[Teaching, Calibration, Novelty]:
     limits = np.maximum(usual * np.quantile(held_out.distances, KNOWN_SHARE), _floors(examples))
     limits = limits.round(4)
     calibration = Calibration(sharpness(held_out.scores, held_out.labels), tuple(limits.tolist()))
-    return _teaching(fit), calibration, replace(novelty, limits=limits)
+    return Calibrated(_teaching(fit), calibration, replace(novelty, limits=limits))
 
 
 def sharpness(scores: Floats, labels: Ints) -> float:

@@ -32,6 +32,8 @@ class CalibrationSet:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
+    """A feature map, as a graph, and the readout that was fitted to it."""
+
     fitted: Fitted
     onnx: bytes  # ends in ``hidden``
     graph: Graph
@@ -41,6 +43,7 @@ class Fit:
 
 
 def fit(method: Method, examples: Examples, seed: int, progress: Progress) -> Fit:
+    """Fit a method to examples, and count them into a readout."""
     fitted = _fitted(method, examples, seed, progress)
     examples = fitted.examples or examples
     progress("Exporting to ONNX", 0, 1)
@@ -100,6 +103,7 @@ def _count(
 
 
 def finite(hidden: Floats32) -> Floats32:
+    """Give the rows back, or refuse data that overflows the graph."""
     if not np.isfinite(hidden).all():
         raise FieldelmError(
             "The recordings hold values too large for the model's 32-bit arithmetic. "
@@ -109,7 +113,7 @@ def finite(hidden: Floats32) -> Floats32:
 
 
 def factor(statistics: Statistics) -> Floats:
-    """R, where A = R'R."""
+    """The Cholesky factor R, where A = R'R."""
     try:
         return cholesky.factor_in_place(statistics.a.copy())
     except np.linalg.LinAlgError as error:

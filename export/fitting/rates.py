@@ -20,29 +20,29 @@ AGREEMENT, CLASS_AGREEMENT = 0.95, 0.85
 
 
 def with_min_rates(corpus: Corpus, model: Snapshot) -> Contract:
-    """Each sensor may run as slowly as leaves the training windows their labels."""
-    spots = corpus.sample(max(8, WINDOWS // len(corpus.classes)))
-    answers = _answers(corpus, spots, model)
+    """Let each sensor run as slowly as still leaves the training windows their labels."""
+    refs = corpus.sample(max(8, WINDOWS // len(corpus.classes)))
+    answers = _answers(corpus, refs, model)
     sensors = (
-        structs.replace(spec, min_rate_hz=_min_rate(corpus, spec, spots, model, answers))
+        structs.replace(spec, min_rate_hz=_min_rate(corpus, spec, refs, model, answers))
         for spec in corpus.contract.sensors
     )
     return structs.replace(corpus.contract, sensors=tuple(sensors))
 
 
 def _min_rate(
-    corpus: Corpus, spec: SensorSpec, spots: Sequence[WindowRef], model: Snapshot, answers: Ints
+    corpus: Corpus, spec: SensorSpec, refs: Sequence[WindowRef], model: Snapshot, answers: Ints
 ) -> float | None:
     if spec.rate_hz is None or spec.min_rate_hz:  # a still, or the method has decided
         return spec.min_rate_hz
     if len(corpus.classes) == 1:  # the label cannot change, so it would prove nothing
         return round(RATE_SLACK * spec.rate_hz, 6)
-    labels, passed = corpus.labels[owners(spots)], 1
+    labels, passed = corpus.labels[owners(refs)], 1
     for divisor in DIVISORS:
         if spec.rate_hz * corpus.contract.window.seconds < FEWEST_SAMPLES * divisor:
             break
         slower = replace(corpus, cutters=[_thinned(c, spec.name, divisor) for c in corpus.cutters])
-        same = _answers(slower, spots, model) == answers
+        same = _answers(slower, refs, model) == answers
         worst_class = min(same[labels == label].mean() for label in np.unique(labels))
         if same.mean() < AGREEMENT or worst_class < CLASS_AGREEMENT:
             break
@@ -58,6 +58,6 @@ def _thinned(cutter: Cutter, sensor: str, divisor: int) -> Cutter:
     return Cutter(cutter.contract, {**cutter.signals, sensor: thin}, periods)
 
 
-def _answers(corpus: Corpus, spots: Sequence[WindowRef], model: Snapshot) -> Ints:
-    answers: Ints = (model.graph.hidden(corpus.examples(spots).inputs) @ model.beta).argmax(axis=1)
+def _answers(corpus: Corpus, refs: Sequence[WindowRef], model: Snapshot) -> Ints:
+    answers: Ints = (model.graph.hidden(corpus.examples(refs).inputs) @ model.beta).argmax(axis=1)
     return answers

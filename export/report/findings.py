@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from export.fitting.corpus import some_of
 from export.scoring.answers import Answers
-from export.training.job import some_of
 
 ENOUGH_GROUPS, ENOUGH_WINDOWS = 3, 20
 SCARCE_SHARE = 1 / 3  # of the median class's windows
@@ -25,14 +25,14 @@ class Suspect(NamedTuple):
 
 def suspects(answers: Answers) -> list[Suspect]:
     """Recordings in which most windows got one other label, the clearest first."""
-    order = np.argsort(answers.recordings, kind="stable")
-    indices, starts = np.unique(answers.recordings[order], return_index=True)
+    order = np.argsort(answers.owners, kind="stable")
+    indices, starts = np.unique(answers.owners[order], return_index=True)
     found = []
     for index, rows in zip(indices, np.split(order, starts[1:]), strict=True):
         votes, truth = np.bincount(answers.given[rows]), answers.truth[rows[0]]
         top, scores = votes.argmax(), answers.scores[rows].mean(axis=0)
-        if top != truth and 2 * votes[top] > len(rows) and truth < len(scores):
-            names = answers.corpus.recordings[index].name, answers.classes[truth]
+        if top != truth and 2 * votes[top] > len(rows) and answers.known[truth]:
+            names = answers.recordings[index].name, answers.classes[truth]
             strength = scores[top] - scores[truth]
             found.append(Suspect(strength, *names, answers.classes[top], votes[top], len(rows)))
     return sorted(found, reverse=True)
@@ -57,12 +57,12 @@ def _named(answers: Answers, chosen: np.ndarray) -> str:
 
 
 def _untaught(answers: Answers) -> Iterator[str]:
-    if names := _named(answers, np.arange(len(answers.classes)) >= answers.scores.shape[1]):
+    if names := _named(answers, ~answers.known):
         yield f"Teach {names}, or add recordings to the training data: the model has no such class."
 
 
 def _few_groups(answers: Answers) -> Iterator[str]:
-    groups = answers.corpus.groups_per_class
+    groups = answers.groups_per_class
     if names := _named(answers, (groups > 0) & (groups < ENOUGH_GROUPS)):
         yield (
             f"Record {names} on other days, or with other people or mountings. Fewer than "
@@ -71,14 +71,14 @@ def _few_groups(answers: Answers) -> Iterator[str]:
 
 
 def _scarce(answers: Answers) -> Iterator[str]:
-    windows, present = answers.confusion.sum(axis=1), answers.corpus.groups_per_class > 0
+    windows, present = answers.confusion.sum(axis=1), answers.groups_per_class > 0
     enough = max(ENOUGH_WINDOWS, round(SCARCE_SHARE * np.median(windows[present])))
     if names := _named(answers, present & (windows < enough)):
         yield f"Record more of {names}, to reach at least {enough:,} windows."
 
 
 def _confused(answers: Answers) -> Iterator[str]:
-    known = answers.scores.shape[1]
+    known = answers.known.sum()
     confusion = answers.confusion[:known, :known]
     shares = confusion / np.maximum(1, confusion.sum(axis=1, keepdims=True))
     np.fill_diagonal(shares, 0)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import jinja2
 
 from edge.files import write_atomically
+from export.fitting.corpus import Corpus
 from export.report.findings import advice, suspects
 from export.report.samples import class_samples
 from export.report.timelines import alarm_rows, colour_of, event_rows, trade_off
@@ -38,17 +39,17 @@ def write_report(path: Path, evaluation: Evaluation, title: str, notes: Sequence
     groups = sorted(GroupRow(r.mean(), name, len(r)) for name, r in answers.groups.items())
     page = _template().render(
         title=title,
-        folder=_shared_folder([one.name for one in answers.corpus.recordings]),
+        folder=_shared_folder([one.name for one in answers.recordings]),
         notes=notes,
         evaluation=evaluation,
         answers=answers,
-        window=answers.corpus.contract.window,
+        window=evaluation.contract.window,
         classes=_class_rows(answers),
         groups=groups[:MOST_GROUPS],
         group_count=len(groups),
         advice=advice(answers),
         suspects=suspects(answers)[:MOST_SUSPECTS],
-        samples=class_samples(answers.corpus),
+        samples=class_samples(Corpus.of(answers.recordings, evaluation.contract, answers.classes)),
         colours={x: colour_of(x, answers.classes) for x in stream.get("by_class", ())},
         trades=trade_off(replay) if replay and stream else [],
         event_rows=event_rows(replay, answers.classes) if replay else [],
@@ -78,7 +79,7 @@ def _template() -> jinja2.Template:
 
 def _class_rows(answers: Answers) -> list[ClassRow]:
     recall, precision = answers.recall, answers.precision
-    windows, groups = answers.confusion.sum(axis=1), answers.corpus.groups_per_class
+    windows, groups = answers.confusion.sum(axis=1), answers.groups_per_class
     return [
         ClassRow(label, recall.get(label), precision.get(label), windows[index], groups[index])
         for index, label in enumerate(answers.classes)

@@ -36,10 +36,10 @@ class Example(NamedTuple):
 
 
 def class_samples(corpus: Corpus) -> list[Example]:
-    spots = corpus.sample(max(1, min(WINDOWS_PER_CLASS, MOST_WINDOWS // len(corpus.classes))))
-    inputs = corpus.raw().examples(spots).inputs
+    refs = corpus.sample(max(1, min(WINDOWS_PER_CLASS, MOST_WINDOWS // len(corpus.classes))))
+    inputs = corpus.raw().examples(refs).inputs
     samples = []
-    for index, (recording, place) in enumerate(spots):
+    for index, (recording, place) in enumerate(refs):
         pictures = [
             picture
             for spec in corpus.contract.sensors

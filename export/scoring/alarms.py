@@ -15,7 +15,6 @@ from scipy.stats import rankdata
 from edge.engine.engine import classify_recording
 from edge.engine.results import Alarm, Window
 from edge.model.learner import Snapshot
-from edge.progress import Progress, silent
 from edge.tuning import Tuning
 from export.scoring.stretches import Stretch, is_short
 
@@ -41,13 +40,10 @@ class AlarmTally:
         self._faults = self._false_alarms = self._unscored = 0
         self._normal_s = 0.0
 
-    def play(
-        self, model: Snapshot, stretches: Sequence[Stretch], progress: Progress = silent
-    ) -> None:
+    def play(self, model: Snapshot, stretches: Sequence[Stretch]) -> None:
         contract = model.manifest.contract
         self.normal = model.manifest.anomaly.normal if model.manifest.anomaly else ()
-        for done, one in enumerate(stretches):
-            progress("Watching", done, len(stretches))
+        for one in stretches:
             stream = not is_short(one, contract)
             results = list(classify_recording(model, one.signals, stream, self._tuning))
             windows = [result for result in results if isinstance(result, Window)]

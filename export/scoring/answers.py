@@ -1,4 +1,4 @@
-"""What a model answered for labelled windows, and the scores that follow."""
+"""What models answered for labelled windows, and the scores that follow."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,44 +7,68 @@ from functools import cached_property
 import numpy as np
 
 from edge.arrays import Bools, Floats, Ints
-from edge.model.graph import Graph
-from export.fitting.corpus import Corpus, WindowRef, owners
+from edge.model.learner import Snapshot
+from edge.recordings import Recording
+from export.fitting.corpus import Corpus, owners
 from export.fitting.fitting import finite
+
+NO_SCORE = -1e3  # for a class that a model lacks
 
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    corpus: Corpus  # its classes begin with the model's
-    spots: Sequence[WindowRef]
-    scores: Floats  # (windows, the model's classes)
+    """The scores of windows that do not overlap, beside their true labels."""
 
-    @property
-    def classes(self) -> tuple[str, ...]:
-        return self.corpus.classes
+    classes: tuple[str, ...]
+    recordings: Sequence[Recording]
+    owners: Ints  # for each window, its recording
+    scores: Floats  # (windows, classes)
+
+    @classmethod
+    def of(cls, model: Snapshot, corpus: Corpus) -> "Answers":
+        """Ask a model about a corpus, whose classes include the model's."""
+        windows = corpus.windows()
+        scores = np.full((len(windows), len(corpus.classes)), NO_SCORE)
+        rows = [finite(model.graph.hidden(cut.inputs)) @ model.beta for cut in corpus.cuts(windows)]
+        if rows:
+            scores[:, [corpus.classes.index(label) for label in model.classes]] = np.vstack(rows)
+        return cls(corpus.classes, corpus.recordings, owners(windows), scores)
+
+    def __len__(self) -> int:
+        return len(self.owners)
+
+    def __add__(self, other: "Answers") -> "Answers":
+        return Answers(
+            self.classes,
+            [*self.recordings, *other.recordings],
+            np.append(self.owners, other.owners + len(self.recordings)),
+            np.vstack([self.scores, other.scores]),
+        )
 
     @cached_property
-    def recordings(self) -> Ints:
-        """For each window, its recording."""
-        return owners(self.spots)
+    def known(self) -> Bools:
+        """For each class, whether any of the models had it."""
+        return np.asarray((self.scores > NO_SCORE).any(axis=0))
 
     @cached_property
     def truth(self) -> Ints:
-        return self.corpus.labels[self.recordings]
+        """For each window, its class."""
+        labels = [self.classes.index(str(one.label)) for one in self.recordings]
+        return np.array(labels, dtype=np.intp)[self.owners]
 
     @cached_property
     def given(self) -> Ints:
+        """For each window, the answer."""
         return np.asarray(self.scores.argmax(axis=1))
 
     @property
-    def right(self) -> Bools:
-        return np.asarray(self.given == self.truth)
-
-    @property
     def accuracy(self) -> float:
-        return float(self.right.mean())
+        """The share of the windows that were right."""
+        return float(np.mean(self.given == self.truth))
 
     @property
     def balanced_accuracy(self) -> float:
+        """The mean of the classes' recalls."""
         return float(np.mean(list(self.recall.values())))
 
     @cached_property
@@ -56,26 +80,28 @@ class Answers:
 
     @property
     def recall(self) -> dict[str, float]:
-        """For each class that has windows."""
+        """For each class that has windows, the share of them that were right."""
         return self._shares(self.confusion.sum(axis=1))
 
     @property
     def precision(self) -> dict[str, float]:
-        """For each class that was ever the answer."""
+        """For each class that was ever the answer, the share of those that were right."""
         return self._shares(self.confusion.sum(axis=0))
 
     @cached_property
     def groups(self) -> dict[str, Bools]:
         """For each group, by name, whether each of its windows was right."""
-        names = np.array([str(one.group) for one in self.corpus.recordings])[self.recordings]
-        order = np.argsort(names, kind="stable")
+        names = np.array([str(one.group) for one in self.recordings])[self.owners]
+        order, right = np.argsort(names, kind="stable"), self.given == self.truth
         unique, starts = np.unique(names[order], return_index=True)
-        return dict(zip(unique.tolist(), np.split(self.right[order], starts[1:]), strict=True))
+        return dict(zip(unique.tolist(), np.split(right[order], starts[1:]), strict=True))
+
+    @cached_property
+    def groups_per_class(self) -> Ints:
+        """For each class, the groups that it was scored in."""
+        labels = [label for label, _ in {(one.label, one.group) for one in self.recordings}]
+        return np.array([labels.count(label) for label in self.classes], dtype=np.intp)
 
     def _shares(self, totals: Ints) -> dict[str, float]:
         rows = zip(self.classes, self.confusion.diagonal().tolist(), totals.tolist(), strict=True)
         return {label: right / total for label, right, total in rows if total}
-
-
-def scores_of(corpus: Corpus, spots: Sequence[WindowRef], graph: Graph, beta: Floats) -> Floats:
-    return np.concatenate([finite(graph.hidden(cut.inputs)) @ beta for cut in corpus.cuts(spots)])

@@ -20,7 +20,6 @@ from edge.engine.events import EventDetector
 from edge.engine.results import Event, Window
 from edge.model.learner import Snapshot
 from edge.model.manifest import Manifest
-from edge.progress import Progress, silent
 from edge.signals.grid import Place
 from edge.tuning import AS_TRAINED, Tuning
 from export.scoring.stretches import ROUNDING_S, Scene, Stretch, as_streams, covered, is_short
@@ -107,19 +106,13 @@ class Replay:
         self._windows = Counter[str]()
 
     def play(
-        self,
-        model: Snapshot,
-        stretches: Sequence[Stretch],
-        progress: Progress = silent,
-        spare: Sequence[Stretch] = (),
+        self, model: Snapshot, stretches: Sequence[Stretch], spare: Sequence[Stretch] = ()
     ) -> None:
-        """``spare`` lends background to put between takes, if the stretches have none."""
+        """Play stretches. ``spare`` lends background to put between takes, if they have none."""
         contract, rules = model.manifest.contract, model.manifest.events
         muted = {label for label in model.classes if not self.tuning.sensitivity_of(label)}
         background = muted | set(rules.background if rules else ())
-        streams = as_streams(stretches, contract, background, spare)
-        for done, stream in enumerate(streams):
-            progress("Replaying as a stream", done, len(streams))
+        for stream in as_streams(stretches, contract, background, spare):
             windows, events = self._results(model, stream)
             if background or not stream.is_joined:
                 self._count(windows, stream, contract.window.seconds)

@@ -1,5 +1,6 @@
 """Labelled recordings as a stream would bring them: unbroken, with their changes of label."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from edge.arrays import Bools
 from edge.contract import Contract
 from edge.recordings import Recording
 from edge.signals.grid import segments
-from edge.signals.signal import Signals, gap_at, joined
+from edge.signals.signal import Signals, concatenated, gap_at, joined
 from edge.signals.windows import Cutter
 from firmware_bridge.layout import Layout
 
@@ -20,6 +21,7 @@ SHORT_WINDOWS = 2  # a recording shorter than this many windows is over before i
 REST_WINDOWS = 3  # of background between two takes
 MOST_JOINED = 50
 ROUNDING_S = 1e-6
+MARGIN_S = 1e-4  # so that rounding costs no window
 
 
 class Scene(NamedTuple):
@@ -32,6 +34,7 @@ class Scene(NamedTuple):
 
     @property
     def seconds(self) -> float:
+        """Its length."""
         return self.end - self.start
 
 
@@ -45,30 +48,39 @@ class Stretch:
 
     @property
     def name(self) -> str:
+        """How messages refer to it."""
         source = self.scenes[0].source
-        return source.name.rpartition(" (rows ")[0] or source.name
+        return source.cut_from or source.name
 
     @property
     def group(self) -> str:
+        """The person, day or run."""
         return str(self.scenes[0].source.group)
 
     @property
     def start(self) -> float:
+        """When its first scene starts."""
         return self.scenes[0].start
 
     @property
     def end(self) -> float:
+        """When its last scene ends."""
         return self.scenes[-1].end
 
     @property
     def seconds(self) -> float:
+        """Its length."""
         return self.end - self.start
 
     @property
     def has_samples(self) -> bool:
+        """Whether every sensor has a sample in it."""
         return bool(self.scenes) and all(map(len, self.signals.values()))
 
     def between(self, start_s: float, end_s: float) -> "Stretch":
+        """The part in a span of time."""
+        if start_s <= self.start and end_s >= self.end:
+            return self
         scenes = [
             scene._replace(start=max(scene.start, start_s), end=min(scene.end, end_s))
             for scene in self.scenes
@@ -81,6 +93,14 @@ class Stretch:
         signals = _between(self.signals, scene.start - margin_s, scene.end + margin_s)
         cut_from = self.name if len(self.scenes) > 1 else None
         return replace(scene.source, signals=signals, cut_from=cut_from)
+
+    def recordings(self, least_s: float = 0.0) -> list[Recording]:
+        """Each scene by itself. One that is shorter than ``least_s`` gets what lies around it."""
+        if self.signals is self.scenes[0].source.signals:
+            return [self.scenes[0].source]
+        margins_s = (max(0.0, (least_s - x.seconds) / 2 + MARGIN_S) for x in self.scenes)
+        parts = map(self.around, self.scenes, margins_s)
+        return [part for part in parts if all(map(len, part.signals.values()))]
 
 
 def stretches_of(recordings: Sequence[Recording]) -> list[Stretch]:
@@ -109,7 +129,7 @@ def as_streams(
         is_take = is_short(one, contract) if only_short else len(one.scenes) == 1
         (takes if is_take and one.scenes[0].label not in background else streams).append(one)
     for layouts, alike in _by_layouts(_taking_turns(takes)).items():
-        parts = np.array_split(np.arange(len(alike)), -(-len(alike) // MOST_JOINED))
+        parts = np.array_split(np.arange(len(alike)), math.ceil(len(alike) / MOST_JOINED))
         rest = _slices(_by_layouts(rests).get(layouts, []), len(alike) + len(parts), contract)
         for rows in parts:
             row = [one for index in rows for one in (*islice(rest, 1), alike[index])]
@@ -123,6 +143,7 @@ def is_continuous(stretches: Sequence[Stretch]) -> bool:
 
 
 def is_short(stretch: Stretch, contract: Contract) -> bool:
+    """Whether it is a lone take that is over before its event could start."""
     limit_s = SHORT_WINDOWS * contract.window.seconds - ROUNDING_S
     return len(stretch.scenes) == 1 and stretch.seconds < limit_s
 
@@ -166,14 +187,7 @@ def _span(part: Recording) -> tuple[float, float]:
 def _concatenated(parts: Sequence[Signals]) -> Signals:
     if len(parts) == 1:
         return parts[0]
-    return {
-        name: replace(
-            first,
-            times=np.concatenate([part[name].times for part in parts]),
-            values=np.concatenate([part[name].values for part in parts]),
-        )
-        for name, first in parts[0].items()
-    }
+    return {name: concatenated([part[name] for part in parts]) for name in parts[0]}
 
 
 def _between(signals: Signals, start_s: float, end_s: float) -> Signals:

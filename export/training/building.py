@@ -10,12 +10,15 @@ from edge.model.anomaly import Normal
 from edge.model.file import ModelFile
 from edge.model.learner import Snapshot
 from edge.model.manifest import Manifest
-from export.fitting.calibration import calibrate
+from edge.progress import Progress, silent
+from export.anomaly.fitting import fit_normal
+from export.fitting.calibration import UNCALIBRATED, Calibrated, calibrate
 from export.fitting.corpus import evenly, spread
-from export.fitting.fitting import Fit
+from export.fitting.fitting import Fit, fit
 from export.fitting.rates import with_min_rates
 from export.graphs.parity import check_parity
 from export.graphs.readout import with_readout
+from export.scoring.evaluation import Scoring
 from export.training.job import Job
 
 PARITY_WINDOWS = 32
@@ -24,26 +27,28 @@ PROBES_PER_CLASS, MOST_PROBES = 50, 400
 KNOWN_VALUES = 50_000  # large windows get fewer known answers
 
 
-def snapshot_of(job: Job, fit: Fit, normal: Normal | None = None) -> Snapshot:
-    contract, classes = job.corpus.contract, job.corpus.classes
-    teaching, calibration, novelty = calibrate(fit)
-    manifest = Manifest(
-        method=job.settings.method,
-        classes=classes,
-        contract=contract,
-        hidden=len(fit.beta),
-        mixing=fit.fitted.mixing,
-        teaching=teaching,
-        calibration=calibration,
-        anomaly=normal.spec if normal else None,
-        events=job.rules,
+def whole_model(job: Job, progress: Progress = silent) -> tuple[Fit, Snapshot]:
+    """Fit all that a device needs of a model."""
+    result = fit(
+        job.method, job.corpus.examples(job.windows, progress), job.settings.seed, progress
     )
-    return Snapshot(manifest, fit.graph, classes, fit.beta, novelty, normal)
+    progress("Calibrating", 0, 1)
+    return result, _snapshot(job, result, calibrate(result), fit_normal(job.corpus, job.windows))
+
+
+def quick_model(job: Job, scoring: Scoring) -> Snapshot:
+    """Fit only as much of a model as this scoring looks at."""
+    result = fit(job.method, job.examples, job.settings.seed, silent)
+    calibrated = calibrate(result) if scoring.stream or scoring.alarms else UNCALIBRATED
+    normal = fit_normal(job.corpus, job.windows) if scoring.alarms else None
+    return _snapshot(job, result, calibrated, normal)
 
 
 def build_file(job: Job, fit: Fit, model: Snapshot, facts: Mapping[str, Any]) -> ModelFile:
+    """Export a model, check its answers, and pack it with its lessons."""
     graph = with_readout(fit.onnx, fit.beta, model.classes)
-    probe = job.examples.subset(evenly(np.arange(len(job.examples)), PARITY_WINDOWS))
+    rows = evenly(np.arange(len(job.windows)), PARITY_WINDOWS)
+    probe = job.corpus.examples([job.windows[row] for row in rows])
     check_parity(graph, probe.inputs, fit.fitted.features.transform(probe.inputs) @ fit.beta)
     values = sum(windows[0].size for windows in probe.inputs.values())
     count = max(1, min(KNOWN_ANSWERS, KNOWN_VALUES // values))
@@ -58,3 +63,20 @@ def build_file(job: Job, fit: Fit, model: Snapshot, facts: Mapping[str, Any]) ->
     rows = spread(labels, min(PROBES_PER_CLASS, MOST_PROBES // len(model.classes)))
     parts = model.novelty, job.lessons, model.normal, (fit.sample.hidden[rows], labels[rows])
     return ModelFile.build(manifest, graph, fit.statistics, known, *parts)
+
+
+def _snapshot(job: Job, fit: Fit, calibrated: Calibrated, normal: Normal | None) -> Snapshot:
+    contract, classes = job.corpus.contract, job.corpus.classes
+    teaching, calibration, novelty = calibrated
+    manifest = Manifest(
+        method=job.settings.method,
+        classes=classes,
+        contract=contract,
+        hidden=len(fit.beta),
+        mixing=fit.fitted.mixing,
+        teaching=teaching,
+        calibration=calibration,
+        anomaly=normal.spec if normal else None,
+        events=job.rules,
+    )
+    return Snapshot(manifest, fit.graph, classes, fit.beta, novelty, normal)

@@ -9,6 +9,7 @@ from typing import Any
 from edge.api.model import Model
 from edge.model.archive import pack_model
 from edge.progress import Progress
+from edge.recordings import Recording
 from export.datasets import Dataset
 from export.fitting.corpus import Corpus
 from export.fitting.settings import Settings
@@ -51,17 +52,18 @@ def _measure(dataset: Dataset, settings: Settings) -> tuple[dict[str, Any], list
     return {
         "accuracy": answers.accuracy,
         "balanced_accuracy": answers.balanced_accuracy,
-        "windows": len(answers.spots),
+        "windows": len(answers),
         "training_s": round(seconds, 3),
-        "latency_ms": round(_latency_s(training.model, answers.corpus) * 1000, 4),
+        "latency_ms": round(_latency_s(training.model, answers.recordings[0]) * 1000, 4),
         "file_bytes": len(pack_model(file)),
         "device_mb": math.ceil(footprint.device_mb),
     }, notes
 
 
-def _latency_s(model: Model, corpus: Corpus) -> float:
+def _latency_s(model: Model, recording: Recording) -> float:
     """The median time of ``predict`` on one raw window."""
-    windows = corpus.raw().examples(corpus.spots()[:1]).inputs
+    corpus = Corpus.of([recording], model.manifest.contract, model.classes)
+    windows = corpus.raw().examples(corpus.windows()[:1]).inputs
     times = []
     for _ in range(TIMED_WINDOWS):
         started = time.perf_counter()

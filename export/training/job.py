@@ -1,9 +1,10 @@
 """Checks a data set against the settings, before anything costly is done."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-from edge.contract import Contract
 from edge.model.lesson import Lesson, checked_label
 from edge.model.manifest import MAX_CLASSES
 from edge.progress import Progress, silent
@@ -11,30 +12,79 @@ from edge.recordings import Recording
 from edge.signals.conform import RATE_SLACK
 from edge.tuning import EventRules
 from export.datasets import Dataset
-from export.fitting.corpus import Corpus, WindowRef, with_profiles
+from export.fitting.corpus import (
+    Corpus,
+    WindowRef,
+    none_long_enough,
+    skipped_note,
+    some_of,
+    with_profiles,
+)
 from export.fitting.settings import Settings
 from export.methods.base import Examples, Method
 from export.methods.registry import get_method
-from export.training.streams import Streams, adapted, close_spots, untried_rules
+from export.scoring.evaluation import TooLittleDataError
+from export.scoring.folds import Fold, Split, split
+from export.scoring.stretches import stretches_of
+from export.training.streams import Streams, adapted, close_windows, untried_rules
 from firmware_bridge.errors import FieldelmError, UsageError
 from firmware_bridge.units import format_rate
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
+    """All that one model is trained from."""
+
     settings: Settings
     method: Method
-    corpus: Corpus  # what is trained on
-    spots: Sequence[WindowRef]
-    examples: Examples  # one for each spot
-    test_split: Sequence[Recording]  # what the data's source set aside
-    lessons: Sequence[Lesson]
-    notes: Sequence[str]
+    corpus: Corpus
     rules: EventRules | None
     streams: Streams | None  # if the data is taken as streams
+    test_split: Sequence[Recording] = ()  # what the data's source set aside
+    lessons: Sequence[Lesson] = ()
+
+    @cached_property
+    def windows(self) -> list[WindowRef]:
+        """The windows that are trained on."""
+        if self.streams:
+            return close_windows(self.corpus)
+        return self.corpus.windows(self.corpus.training_hop_s())
+
+    @property
+    def examples(self) -> Examples:
+        """Cut the windows that are trained on."""
+        return self.corpus.examples(self.windows)
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know about how the data was taken."""
+        corpus = self.corpus
+        skipped = skipped_note(corpus.too_short, corpus.contract)
+        return [*_overruled(corpus, self.settings), *_slow_recordings(corpus), *skipped]
+
+    def split(self) -> Split:
+        """Divide the data into folds."""
+        if self.streams:
+            return self.streams.split
+        window = self.corpus.contract.window
+        step_s = window.seconds if window.kind == "fixed" else math.inf
+        return split(stretches_of(self.corpus.recordings), (), step_s)
+
+    def within(self, fold: Fold) -> "Job":
+        """The same job on what a fold keeps, with no setting chosen on what it holds out."""
+        if not self.streams:
+            kept = [recording for one in fold.kept for recording in one.recordings()]
+            corpus, rules = Corpus.of(kept, self.corpus.contract, self.corpus.classes), self.rules
+        else:
+            contract, rules = self.streams.choose(without=fold.number)
+            corpus = self.streams.corpus(contract, fold.kept)
+        if not corpus.recordings:
+            raise TooLittleDataError("Too little is left to train on when some is held out.")
+        return Job(self.settings, self.method, with_profiles(corpus), rules, self.streams)
 
 
 def prepare(dataset: Dataset, settings: Settings, progress: Progress = silent) -> Job:
+    """Check the data and the settings, and choose the window."""
     method = get_method(settings.method, settings.options)
     recordings = [one for one in dataset.recordings if not one.held_out] or dataset.recordings
     test_split = [one for one in dataset.recordings if one.held_out != recordings[0].held_out]
@@ -44,55 +94,17 @@ def prepare(dataset: Dataset, settings: Settings, progress: Progress = silent) -
     if streams := Streams.tried(recordings, classes, method, settings, progress):
         contract, rules = streams.choose()
         corpus = streams.corpus(contract, streams.stretches)
-        _check_lengths(corpus)
-        spots = close_spots(corpus)
     else:
         corpus = Corpus.of(recordings, adapted(method, recordings, settings), classes)
-        _check_lengths(corpus)
-        spots = corpus.spots(corpus.training_hop_s())
         rules = untried_rules(corpus.contract, settings.background) if settings.background else None
-    method.check(corpus.contract, len(spots))
-    corpus = with_profiles(corpus)
+    _check_lengths(corpus)
     lessons = [
         Lesson.of(str(one.label), one.signals, one.lesson_id, one.lesson_created or "unknown")
         for one in dataset.lessons
     ]
-    notes = [*_overruled(corpus, settings), *_slow_recordings(corpus), *skipped_note(corpus)]
-    return Job(
-        settings,
-        method,
-        corpus,
-        spots,
-        corpus.examples(spots, progress),
-        test_split,
-        lessons,
-        notes,
-        rules,
-        streams,
-    )
-
-
-def skipped_note(corpus: Corpus) -> Iterator[str]:
-    if corpus.too_short:
-        yield (
-            f"Recordings shorter than the window ({corpus.contract.window.seconds:g} s) were "
-            f"skipped: {len(corpus.too_short):,}, such as {corpus.too_short[0].name}."
-        )
-
-
-def none_long_enough(which: str, short: Sequence[Recording], contract: Contract) -> str:
-    longest = max(min(signal.seconds for signal in one.signals.values()) for one in short)
-    gaps = ", with gaps" if longest >= contract.window.seconds else ""
-    return (
-        f"No recording{which} is as long as the window ({contract.window.seconds:g} s); the "
-        f"longest lasts {longest:.3g} s{gaps}. Record for longer, or train with a shorter "
-        "--window or with --window take."
-    )
-
-
-def some_of(names: Sequence[str], shown: int = 3) -> str:
-    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
-    return ", ".join(names[:shown]) + more
+    job = Job(settings, method, corpus, rules, streams, test_split, lessons)
+    method.check(corpus.contract, len(job.windows))
+    return replace(job, corpus=with_profiles(corpus))
 
 
 def _classes(recordings: Sequence[Recording], dataset: Dataset) -> list[str]:

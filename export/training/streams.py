@@ -3,9 +3,8 @@ that score best on streams that were held out."""
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -22,8 +21,7 @@ from export.fitting.corpus import Corpus, WindowRef
 from export.fitting.fitting import Fit, finite, fit
 from export.fitting.settings import Settings
 from export.methods.base import Method
-from export.methods.folds import NEVER
-from export.scoring.folds import Episode, StretchSplit, split_stretches
+from export.scoring.folds import TRIALS, Split, split
 from export.scoring.replay import StreamScores
 from export.scoring.rules import RuleSearch
 from export.scoring.stretches import Stretch, as_streams, is_continuous, stretches_of
@@ -32,7 +30,6 @@ WINDOWS_TRIED = 3  # each twice as long as the last
 USUAL_LONGEST_S, FEWEST_SAMPLES, FEWEST_HOPS = 4.0, 4, 4
 MOST_WINDOWS, MOST_TRIAL_WINDOWS = 20_000, 6000
 MOST_TRIAL_HOPS = 60_000  # of held-out stream, for each window that is tried
-MARGIN_S = 1e-4  # so that rounding costs no window
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +39,7 @@ class Streams:
     classes: Sequence[str]
     background: tuple[str, ...]
     stretches: Sequence[Stretch]  # kept, as joining them again would copy every long recording
-    split: StretchSplit
+    split: Split
     event_s: float  # the usual event's length
     searches: dict[Contract, RuleSearch | None]  # None if nothing could be held out
 
@@ -66,8 +63,8 @@ class Streams:
         event_s = statistics.median(x.seconds for x in scenes if x.label not in background)
         windows = [settings] if settings.window else _candidates(settings, usual, event_s)
         contracts = dict.fromkeys(adapted(method, recordings, each) for each in windows)
-        split = split_stretches(stretches, background, 4 * max(x.window.seconds for x in contracts))
-        streams = cls(classes, background, stretches, split, event_s, {})
+        folds = split(stretches, background, 4 * max(x.window.seconds for x in contracts))
+        streams = cls(classes, background, stretches, folds, event_s, {})
         for done, contract in enumerate(contracts):
             progress("Trying windows on held-out streams", done, len(contracts))
             streams.searches[contract] = streams._search(contract, method, settings.seed)
@@ -100,27 +97,21 @@ class Streams:
         )
 
     def _search(self, contract: Contract, method: Method, seed: int) -> RuleSearch | None:
-        traces: list[tuple[int, StreamScores]] = []
-        trials = sorted({episode.trial for episode in self.split.episodes} - {NEVER})
-        for trial in trials:
-            kept = self.split.stretches(partial(_is_outside, trial))
-            corpus = self.corpus(contract, kept)
+        scored: list[tuple[int, StreamScores]] = []
+        for folds in filter(None, map(self.split.trial, range(TRIALS))):
+            corpus = self.corpus(contract, folds[0].kept)
             if len(set(corpus.labels)) < 2:
                 continue
-            spots = close_spots(corpus, MOST_TRIAL_WINDOWS)
-            method.check(contract, len(spots))
-            result = fit(method, corpus.examples(spots), seed, silent)
-            for fold in self.split.folds:
-                held = self.split.stretches(partial(_is_in, trial, fold))
-                room_s = MOST_TRIAL_HOPS * contract.window.hop_s / len(self.split.folds)
-                for stream in as_streams(held, contract, self.background, kept):
-                    if room_s > 0:
-                        part = stream.between(stream.start, stream.start + room_s)
-                        traces += [(fold, trace) for trace in _traces(part, contract, result)]
-                    room_s -= stream.seconds
-        return (
-            RuleSearch(traces, self.classes, self.background, contract.window) if traces else None
-        )
+            windows = close_windows(corpus, MOST_TRIAL_WINDOWS)
+            method.check(contract, len(windows))
+            result = fit(method, corpus.examples(windows), seed, silent)
+            for number, kept, held in folds:
+                streams = as_streams(held, contract, self.background, kept)
+                room_s = MOST_TRIAL_HOPS * contract.window.hop_s / len(self.split.numbers)
+                scored += [(number, x) for x in _scores(streams, room_s, contract, result)]
+        if not scored:
+            return None
+        return RuleSearch(scored, self.classes, self.background, contract.window)
 
 
 def adapted(method: Method, recordings: Sequence[Recording], settings: Settings) -> Contract:
@@ -131,30 +122,18 @@ def adapted(method: Method, recordings: Sequence[Recording], settings: Settings)
 
 
 def untried_rules(contract: Contract, background: tuple[str, ...]) -> EventRules:
+    """The rules for a background, when nothing could be held out to choose them."""
     rules = plain_rules(contract.window)
     default = EventRule(0.5, rules.default.least_windows)
     return structs.replace(rules, background=background, default=default)
 
 
-def close_spots(corpus: Corpus, most: int = MOST_WINDOWS) -> list[WindowRef]:
+def close_windows(corpus: Corpus, most: int = MOST_WINDOWS) -> list[WindowRef]:
     """Windows as close together as a stream's, unless there would be too many."""
     window = corpus.contract.window
     lengths = (min(x.seconds for x in one.signals.values()) for one in corpus.recordings)
     seconds = sum(max(0, length - window.seconds) for length in lengths)
-    return corpus.spots(max(window.hop_s, seconds / most))
-
-
-def scored_scenes(stretches: Sequence[Stretch], contract: Contract) -> list[Recording]:
-    """Each scene by itself. One that is shorter than the window gets what lies around it."""
-    seconds = contract.window.seconds if contract.window.kind == "fixed" else 0.0
-    scenes = (
-        one.around(scene, max(0.0, (seconds - scene.seconds) / 2 + MARGIN_S))
-        if len(one.scenes) > 1 or one.signals is not scene.source.signals
-        else scene.source
-        for one in stretches
-        for scene in one.scenes
-    )
-    return [scene for scene in scenes if all(map(len, scene.signals.values()))]
+    return corpus.windows(max(window.hop_s, seconds / most))
 
 
 def _candidates(settings: Settings, usual: Contract, event_s: float) -> list[Settings]:
@@ -175,19 +154,15 @@ def _candidates(settings: Settings, usual: Contract, event_s: float) -> list[Set
     ]
 
 
-def _is_outside(trial: int, episode: Episode) -> bool:
-    return episode.trial != trial
-
-
-def _is_in(trial: int, fold: int, episode: Episode) -> bool:
-    return (episode.trial, episode.fold) == (trial, fold)
-
-
-def _traces(stream: Stretch, contract: Contract, result: Fit) -> list[StreamScores]:
-    """The stream's scores, if it holds a window."""
-    cutter = Cutter.of(stream.signals, contract)
-    if not (places := cutter.places(stream=True)):
-        return []
-    cuts = cutter.batches(places, check=False)
-    hidden = (finite(result.graph.hidden(cut.inputs)) @ result.beta for cut in cuts)
-    return [StreamScores(stream, places, np.concatenate(list(hidden)))]
+def _scores(
+    streams: Sequence[Stretch], room_s: float, contract: Contract, result: Fit
+) -> Iterator[StreamScores]:
+    """The scores of each stream that holds a window, for so many seconds in all."""
+    for stream in streams:
+        if room_s <= 0:
+            return
+        part, room_s = stream.between(stream.start, stream.start + room_s), room_s - stream.seconds
+        cutter = Cutter.of(part.signals, contract)
+        if places := cutter.places(stream=True):
+            hidden = (result.graph.hidden(cut.inputs) for cut in cutter.batches(places, False))
+            yield StreamScores(part, places, np.vstack([finite(x) @ result.beta for x in hidden]))

@@ -10,15 +10,12 @@ from edge.model.file import ModelFile
 from edge.model.learner import Snapshot
 from edge.progress import Progress, silent
 from edge.tuning import AS_TRAINED, Tuning
-from export.anomaly.fitting import fit_normal
 from export.datasets import Dataset
-from export.fitting.fitting import fit
 from export.fitting.settings import Settings
 from export.scoring.evaluation import Evaluation, TooLittleDataError
-from export.training.building import build_file, snapshot_of
+from export.training.building import build_file, whole_model
+from export.training.held_out import cross_validate, score_test_split
 from export.training.job import Job, prepare
-from export.training.scoring import score_test_split
-from export.training.validation import cross_validate
 
 MOST_GROUPS_NAMED = 2000
 ENOUGH_NORMAL_S = 3600.0
@@ -26,23 +23,24 @@ ENOUGH_NORMAL_S = 3600.0
 
 @dataclass(frozen=True, eq=False)
 class Training:
+    """A trained model, its held-out score, and what the user should know."""
+
     model: Model
     evaluation: Evaluation | None
     notes: list[str]
 
     @property
     def file(self) -> ModelFile:
+        """The model as it is stored."""
         return self.model.file
 
 
 def train_model(
     dataset: Dataset, settings: Settings, progress: Progress = silent, *, score: bool = True
 ) -> Training:
-    """The same data and settings give the same bytes."""
+    """Train and score a model. The same data and settings give the same bytes."""
     job = prepare(dataset, settings, progress)
-    result = fit(job.method, job.examples, settings.seed, progress)
-    progress("Calibrating", 0, 1)
-    snapshot = snapshot_of(job, result, fit_normal(job.corpus, job.spots))
+    result, snapshot = whole_model(job, progress)
     evaluation, notes = None, [*job.notes, *_little_normal(job)]
     if score:
         try:
@@ -69,9 +67,8 @@ def evaluate_settings(
     job = prepare(dataset, settings, progress)
     tuning.check(job.corpus.classes)
     if job.test_split:
-        result = fit(job.method, job.examples, settings.seed, progress)
-        model = snapshot_of(job, result, fit_normal(job.corpus, job.spots))
-        evaluation = score_test_split(model, job.test_split, progress, replay=replay, tuning=tuning)
+        model = whole_model(job, progress)[1]
+        evaluation = score_test_split(model, job.test_split, replay=replay, tuning=tuning)
     else:
         evaluation = cross_validate(job, progress, replay=replay, tuning=tuning)
     return evaluation, [*job.notes, *_little_normal(job), *evaluation.notes]
@@ -82,7 +79,7 @@ def _little_normal(job: Job) -> Iterator[str]:
     recordings = job.corpus.recordings
     seconds = sum(min(signal.seconds for signal in one.signals.values()) for one in recordings)
     if len(job.corpus.classes) == 1 and (seconds < ENOUGH_NORMAL_S or max(job.corpus.groups) < 1):
-        shown, rate = f"{len(job.corpus.spots()):,} windows", ""
+        shown, rate = f"{len(job.corpus.windows()):,} windows", ""
         if seconds >= 1:
             shown, hourly = f"{seconds:,.0f} s", math.ceil(3 * 3600 / seconds)
             rate = f" Even in the same conditions, up to {hourly:,} alarms an hour may be false."
@@ -94,7 +91,7 @@ def _little_normal(job: Job) -> Iterator[str]:
 
 def _held_out(job: Job, model: Snapshot, progress: Progress) -> Evaluation:
     if job.test_split:
-        return score_test_split(model, job.test_split, progress, replay=False)
+        return score_test_split(model, job.test_split, replay=False)
     return cross_validate(job, progress)
 
 
@@ -104,7 +101,7 @@ def _facts(job: Job, evaluation: Evaluation | None) -> dict[str, Any]:
         "seed": job.settings.seed,
         "options": dict(sorted(job.settings.options.items())),
         "recordings": len(recordings),
-        "windows": len(job.examples),
+        "windows": len(job.windows),
         "groups": sorted({str(one.group) for one in recordings})[:MOST_GROUPS_NAMED],
     }
     if evaluation:

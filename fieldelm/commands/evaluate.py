@@ -76,7 +76,7 @@ def command(
     if as_json:
         print_json(evaluation.summary())
     else:
-        print_window(evaluation.answers.corpus.contract)
+        print_window(evaluation.contract)
         print_evaluation(evaluation)
 
 
@@ -94,7 +94,7 @@ def _score_model(
 ) -> tuple["Evaluation", list[str]]:
     from edge.api.model import load
     from export.datasets import load_dataset
-    from export.training.scoring import evaluate_model
+    from export.training.held_out import evaluate_model
 
     model = load(path)
     reading = reading.for_model(model.manifest.contract)

@@ -1,9 +1,7 @@
-import numpy as np
 import pytest
 
 from export.datasets import Dataset
 from export.fitting.settings import Settings
-from export.scoring.folds import split
 from export.scoring.replay import Replay
 from export.scoring.stretches import stretches_of
 from export.training.job import prepare
@@ -15,15 +13,18 @@ from tests.support.watch import watch_recordings
 SETTINGS = Settings(window=1.0, options={"hidden": "256"})
 
 
-def plan_of(recordings):
-    job = prepare(Dataset(recordings, [], []), SETTINGS)
-    return job, split(job.corpus)
+def split_of(recordings):
+    return prepare(Dataset(recordings, [], []), SETTINGS).split()
 
 
 def test_sorted_group_i_is_held_out_in_fold_i_mod_5():
-    job, plan = plan_of(takes(groups="gfedcba", seconds=2))
-    held = [{one.group for one in fold.recordings(job.corpus)} for fold in plan.folds]
+    split = split_of(takes(groups="gfedcba", seconds=2))
+    held = [{one.group for one in split.fold(number).held} for number in split.numbers]
     assert held == [{"a", "f"}, {"b", "g"}, {"c"}, {"d"}, {"e"}]
+
+
+def samples_in(stretches):
+    return [(one.name, time) for one in stretches for time in one.signals["accel"].times]
 
 
 @pytest.mark.parametrize(
@@ -31,15 +32,14 @@ def test_sorted_group_i_is_held_out_in_fold_i_mod_5():
     [("ab", "groups", []), ("af", "stratified groups", []), ("a", "stratified groups", ["shrill"])],
 )
 def test_no_fold_trains_on_what_it_scores_or_lacks_a_class(rare, rule, by_time):
-    job, plan = plan_of([*takes(groups="abcdef", seconds=2), *takes(["shrill"], rare)])
-    assert (plan.rule, plan.by_time) == (rule, by_time)
-    assert sorted(spot for fold in plan.folds for spot in fold.spots) == job.corpus.spots()
-    for fold in plan.folds:
-        allowed = np.flatnonzero(fold.may_train_on(job.spots))
-        assert set(job.examples.labels[allowed]) == {0, 1, 2, 3}
-        for recording, place in (job.spots[row] for row in allowed):
-            scored = (other for owner, other in fold.spots if owner == recording)
-            assert all(min(o.end, place.end) - max(o.start, place.start) < 1e-6 for o in scored)
+    recordings = [*takes(groups="abcdef", seconds=2), *takes(["shrill"], rare)]
+    split, everything = split_of(recordings), sorted(samples_in(recordings))
+    assert (split.rule, split.by_time) == (rule, by_time)
+    folds = list(map(split.fold, split.numbers))
+    assert sorted(samples_in(one for fold in folds for one in fold.held)) == everything
+    for _, kept, held in folds:
+        assert len({one.scenes[0].label for one in kept}) == 4
+        assert sorted(samples_in(kept + held)) == everything
 
 
 def test_labels_that_only_the_group_gives_away_score_no_better_than_chance():
@@ -136,5 +136,5 @@ def test_method_all_compares_those_that_fit_and_says_why_not(run, run_json, tmp_
 def test_real_shoulder_exercises_reach_85_per_cent_for_new_people():
     recordings = watch_recordings()
     answers = evaluate_settings(Dataset(recordings, [], []), Settings(window=2.0))[0].answers
-    assert len(answers.spots) == 2369
+    assert len(answers) == 2369
     assert answers.accuracy >= 0.85

@@ -1,0 +1,146 @@
+"""Chooses what is scored: groups held out in turn, a test split, or new data for a model."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from edge.api.model import Model
+from edge.model.learner import Snapshot
+from edge.progress import Progress, silent
+from edge.recordings import Recording
+from edge.tuning import AS_TRAINED, Tuning
+from export.datasets import Dataset
+from export.fitting.corpus import skipped_note, some_of
+from export.scoring.evaluation import (
+    TEST_SPLIT,
+    Evaluation,
+    Exam,
+    Scoring,
+    TooLittleDataError,
+    evaluate,
+)
+from export.scoring.folds import Split
+from export.scoring.stretches import stretches_of
+from export.training.building import quick_model
+from export.training.job import Job
+
+
+def cross_validate(
+    job: Job, progress: Progress = silent, *, replay: bool = False, tuning: Tuning = AS_TRAINED
+) -> Evaluation:
+    """Train once for each fold, with every setting chosen inside it.
+
+    Without ``replay``, only a model that windows alone would misjudge is played as a stream.
+    """
+    split, contract, classes = job.split(), job.corpus.contract, job.corpus.classes
+    if len(split.pieces) <= len(classes):
+        raise TooLittleDataError(
+            "Each class has a single window, so none can be held out and scored. Record more."
+        )
+    watches = len(classes) == 1
+    stream = _is_played(contract.window.kind, job.rules is not None, watches, replay)
+    scoring = Scoring(stream, watches, tuning)
+    found = evaluate(_exams(job, split, scoring, progress), contract, classes, scoring)
+    return replace(
+        found,
+        split=split.rule,
+        optimistic=split.by_time,
+        skipped=job.corpus.too_short,
+        notes=[*found.notes, *_split_notes(split)],
+    )
+
+
+def score_test_split(
+    model: Snapshot, recordings: Sequence[Recording], *, replay: bool, tuning: Tuning = AS_TRAINED
+) -> Evaluation:
+    """Score on what the data set aside, where a label such as 'anomaly' is not for learning."""
+    whole = replace(_score(model, recordings, replay, tuning), split=TEST_SPLIT)
+    if not (strange := _strange_labels(model, recordings)) or _watches(model):
+        return whole
+    if not (known := [one for one in recordings if one.label in model.classes]):
+        raise TooLittleDataError(
+            f"The test split has none of the model's classes, only {some_of(strange)}. "
+            "Give its files their labels, or leave its folder out."
+        )
+    found = _score(model, known, replay, tuning)
+    note = f"Scored only as faults, as the model has no such class: {some_of(strange)}."
+    return replace(found, split=TEST_SPLIT, watch=whole.watch, notes=[note, *found.notes])
+
+
+def evaluate_model(
+    model: Model,
+    dataset: Dataset,
+    progress: Progress = silent,
+    *,
+    replay: bool = False,
+    tuning: Tuning = AS_TRAINED,
+) -> Evaluation:
+    """Score a model as it stands, with its lessons."""
+    snapshot = model.learner.snapshot()
+    tuning.check(snapshot.classes)
+    progress("Scoring", 0, 1)
+    if test_split := [one for one in dataset.recordings if one.held_out]:
+        return score_test_split(snapshot, test_split, replay=replay, tuning=tuning)
+    recordings, notes = dataset.recordings or dataset.lessons, []
+    if (strange := _strange_labels(snapshot, recordings)) and not _watches(snapshot):
+        notes.append(
+            f"The model has no class {some_of(strange)}, so those windows count as wrong. "
+            f"Its classes are {some_of(model.classes, 12)}."
+        )
+    if seen := _seen(model, recordings):
+        notes.append(
+            f"The model was trained on or taught {some_of(sorted({str(r.group) for r in seen}))}, "
+            "so this score is optimistic. Score other groups, or leave out --model."
+        )
+    found = _score(snapshot, recordings, replay, tuning)
+    optimistic = sorted({str(one.label) for one in seen})
+    return replace(found, optimistic=optimistic, notes=[*notes, *found.notes])
+
+
+def _exams(job: Job, split: Split, scoring: Scoring, progress: Progress) -> Iterator[Exam]:
+    for done, number in enumerate(split.numbers):
+        progress("Scoring held-out folds", done, len(split.numbers))
+        fold = split.fold(number)
+        yield Exam(quick_model(job.within(fold), scoring), fold.held, fold.kept)
+
+
+def _score(
+    model: Snapshot, recordings: Sequence[Recording], replay: bool, tuning: Tuning
+) -> Evaluation:
+    manifest, watches = model.manifest, _watches(model)
+    normal: Collection[str] = manifest.anomaly.normal if manifest.anomaly else ()
+    stream = _is_played(manifest.contract.window.kind, manifest.events is not None, watches, replay)
+    alarms = watches or any(one.label not in normal for one in recordings)
+    classes = [*model.classes, *_strange_labels(model, recordings)]
+    exam = Exam(model, stretches_of(recordings))
+    found = evaluate([exam], manifest.contract, classes, Scoring(stream, alarms, tuning))
+    return replace(found, notes=[*found.notes, *skipped_note(found.skipped, manifest.contract)])
+
+
+def _is_played(kind: str, has_rules: bool, watches: bool, replay: bool) -> bool:
+    """Whether a model is scored as a stream of events."""
+    if kind == "still":
+        return False
+    return has_rules or (not watches and (replay or kind == "take"))
+
+
+def _split_notes(split: Split) -> Iterator[str]:
+    if split.by_time:
+        yield (
+            f"The score is optimistic for {some_of(split.by_time, 6)}: with no second group to "
+            "hold out, a class is split by time. Record it on another day, or with another person."
+        )
+
+
+def _watches(model: Snapshot) -> bool:
+    return bool(model.manifest.anomaly and model.manifest.anomaly.watches)
+
+
+def _strange_labels(model: Snapshot, recordings: Sequence[Recording]) -> list[str]:
+    return sorted({str(one.label) for one in recordings} - set(model.classes))
+
+
+def _seen(model: Model, recordings: Sequence[Recording]) -> list[Recording]:
+    groups = model.manifest.training.get("groups")
+    trained = set(map(str, groups)) if isinstance(groups, list) else set()
+    taught = {lesson.id for lesson in model.lessons}
+    return [one for one in recordings if one.group in trained or one.lesson_id in taught]
