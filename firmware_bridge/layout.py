@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 UNSPECIFIED = "unspecified"
+TEMPERATURE = "temperature"  # the name of a point thermometer, and of its channel
 ACCEL_CHANNELS, GYRO_CHANNELS = ("ax", "ay", "az"), ("gx", "gy", "gz")
 MOTION_CHANNELS = ACCEL_CHANNELS + GYRO_CHANNELS
 KNOWN_FRAMES = {64: (8, 8), 768: (24, 32), 4800: (60, 80)}
@@ -25,18 +26,26 @@ class Layout:
     unit: str = UNSPECIFIED
     gyro_unit: str = UNSPECIFIED
 
+    @property
+    def is_thermometer(self) -> bool:
+        """Whether these are the readings of point thermometers."""
+        is_warm = self.unit in ("degC", "degF", "K") or self.channels == (TEMPERATURE,)
+        return is_warm and not self.shape and set(MOTION_CHANNELS).isdisjoint(self.channels)
+
     def unit_of(self, channel: str) -> str:
+        """The unit of one channel."""
         if channel in GYRO_CHANNELS:
             return self.gyro_unit
         return self.unit if self.shape or channel in self.main_channels else UNSPECIFIED
 
     @property
     def main_channels(self) -> tuple[str, ...]:
-        """Those that ``unit`` covers."""
+        """The channels that ``unit`` covers."""
         others = tuple(name for name in self.channels if name not in GYRO_CHANNELS)
         return tuple(name for name in others if name in ACCEL_CHANNELS) or others
 
     def describe(self) -> str:
+        """The pixels or channels, in words for a message."""
         if self.shape:
             return f"{len(self.channels)} pixels ({self.shape[0]}x{self.shape[1]})"
         names = ",".join(self.channels[:12]) + (",..." if len(self.channels) > 12 else "")
@@ -44,6 +53,7 @@ class Layout:
 
 
 def pixel_names(count: int) -> tuple[str, ...]:
+    """The channels of a frame, row by row."""
     return tuple(f"p{index}" for index in range(count))
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import lru_cache
 
 from firmware_bridge.errors import FieldelmError, UsageError
 from firmware_bridge.layout import UNSPECIFIED
@@ -15,8 +16,13 @@ _UNITS = {
     "m/s2": ("acceleration", 1.0, 0.0),
     "g": ("acceleration", STANDARD_GRAVITY, 0.0),
     "mg": ("acceleration", STANDARD_GRAVITY / 1000, 0.0),
+    "mm/s2": ("acceleration", 0.001, 0.0),
+    "cm/s2": ("acceleration", 0.01, 0.0),
+    "in/s2": ("acceleration", 0.0254, 0.0),
+    "ft/s2": ("acceleration", 0.3048, 0.0),
     "rad/s": ("rotation", 1.0, 0.0),
     "deg/s": ("rotation", math.pi / 180, 0.0),
+    "mdeg/s": ("rotation", math.pi / 180_000, 0.0),
     "degC": ("temperature", 1.0, 0.0),
     "degF": ("temperature", 5 / 9, -160 / 9),
     "K": ("temperature", 1.0, -273.15),
@@ -24,14 +30,21 @@ _UNITS = {
 }
 _SPELLINGS = {
     **{unit.lower(): unit for unit in (*_UNITS, UNSPECIFIED)},
-    **dict.fromkeys(("ms-2", "ms2", "m/s/s", "m/ss", "mps2", "m/sec2"), "m/s2"),
-    **dict.fromkeys(("dps", "deg/sec", "degrees/s", "degrees/second"), "deg/s"),
-    **dict.fromkeys(("radians/s", "rad/sec", "rads-1"), "rad/s"),
+    **{"ms2": "m/s2", "gal": "cm/s2", "dps": "deg/s", "mdps": "mdeg/s", "kelvin": "K"},
     **dict.fromkeys(("c", "cel", "celsius", "℃"), "degC"),
     **dict.fromkeys(("f", "fahrenheit"), "degF"),
     **dict.fromkeys(("raw", "lsb"), "counts"),
-    "kelvin": "K",
 }
+# Words and powers as the units above spell them, in the order in which they are replaced
+_RESPELLINGS = (
+    (r"[\s^*]", ""),
+    ("²", "2"),
+    ("[°º]|degrees?", "deg"),
+    ("radians?", "rad"),
+    ("sec(ond)?s?", "s"),
+    ("(?<=.)[.·]?s-2$|ps2$|/s/?s$", "/s2"),
+    ("(?<=.)s-1$", "/s"),
+)
 TIME_UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}  # ticks in a second
 _TIME_SPELLINGS = {
     "s": "s|secs?|seconds?",
@@ -41,9 +54,12 @@ _TIME_SPELLINGS = {
 }
 
 
+@lru_cache(maxsize=256)
 def find_unit(spelling: str) -> str | None:
     """The unit that a spelling such as ``m/s^2`` or ``°C`` means, if it is one we know."""
-    plain = re.sub(r"[\s^*]", "", spelling.lower()).replace("²", "2").replace("°", "deg")
+    plain = spelling.lower()
+    for pattern, replacement in _RESPELLINGS if plain else ():
+        plain = re.sub(pattern, replacement, plain)
     return _SPELLINGS.get(plain)
 
 
@@ -56,19 +72,21 @@ def find_time_unit(spelling: str) -> str | None:
 
 
 def parse_unit(spelling: str) -> str:
-    unit = find_unit(spelling)
-    if unit is None:
+    """The unit that a user typed."""
+    if (unit := find_unit(spelling)) is None:
         raise FieldelmError(f"Unknown unit {spelling!r}. Use one of: {', '.join(_UNITS)}.")
     return unit
 
 
 def quantity_of(unit: str) -> str | None:
+    """What a unit measures, such as ``acceleration``."""
     return _UNITS[unit][0] if unit in _UNITS else None
 
 
-def unit_of_gravity(magnitude: float) -> str | None:
-    """The unit in which this is about 1 g."""
-    sizes = {unit: magnitude * _UNITS[unit][1] / STANDARD_GRAVITY for unit in ("m/s2", "g", "mg")}
+def unit_of_gravity(magnitude: float, stated: str = "g") -> str | None:
+    """The unit in which this is about 1 g: the ``stated`` one, or else a usual one."""
+    units = (stated, "m/s2", "g", "mg")
+    sizes = {unit: magnitude * _UNITS[unit][1] / STANDARD_GRAVITY for unit in units}
     return next((unit for unit, size in sizes.items() if 0.75 < size < 1.4), None)
 
 
@@ -84,6 +102,7 @@ def conversion(source: str, target: str) -> tuple[float, float] | None:
 
 
 def parse_rate(text: str) -> float:
+    """The samples a second that a user typed."""
     try:
         rate_hz = float(text.lower().removesuffix("hz"))
     except ValueError:
@@ -102,6 +121,7 @@ def format_rate(rate_hz: float) -> str:
 
 
 def parse_frame(text: str) -> tuple[int, int]:
+    """The rows and columns that a user typed."""
     sides = re.fullmatch(r"([0-9]{1,5})\s*[x\u00d7,]\s*([0-9]{1,5})", text.strip().lower())
     if not sides or not 1 < int(sides[1]) * int(sides[2]) <= _MOST_PIXELS:
         raise UsageError(

@@ -16,7 +16,6 @@ from edge.recordings.tables.documents import parse_cbor, parse_json, tables_in
 from edge.recordings.tables.parts import Part
 from edge.recordings.tables.row_times import join
 from edge.recordings.tables.signals import Context, Piece, pieces_of
-from edge.recordings.tables.sources import by_source
 from edge.recordings.tables.table import NoTableError, Table
 from edge.recordings.tables.text import table_in_text
 from edge.recordings.takes import ARRAYS, SPREADSHEETS, Member, Take
@@ -30,7 +29,7 @@ _DATED_S = 1e8  # a clock past this counts from 1970
 def load_take(
     take: Take, options: ReadOptions, segments: Sequence[Part], whole: bool
 ) -> list[Piece]:
-    """With ``whole``, one piece, in which a gap lies between the takes that a file holds."""
+    """A take's pieces. With ``whole``, one, with a gap between the takes that a file holds."""
     by_table: list[list[Piece]] = []
     for member in take.members:
         context = Context(options, member.sensor, member.saved, segments, whole)
@@ -62,8 +61,7 @@ def _tables(member: Member, take: Take, options: ReadOptions) -> Iterator[Table]
         )
     notes = (f"the records of other sensors were left out: {others}",) if others else ()
     for name in names:
-        table = motion_table(name, readers, options.gravity)
-        yield replace(table, notes=table.notes + notes)
+        yield motion_table(name, readers, options.gravity).noting(*notes)
 
 
 def _tables_in(entry: FoundFile, options: ReadOptions) -> dict[str, Table]:
@@ -76,7 +74,7 @@ def _tables_in(entry: FoundFile, options: ReadOptions) -> dict[str, Table]:
     text = entry.text()
     if entry.suffix == ".json" and not _JSON_LINES.search(text, 0, 200_000):
         return tables_in(parse_json(text))
-    return by_source(table_in_text(text, options))
+    return table_in_text(text, options).by_source()
 
 
 def _table_beside(entry: FoundFile, options: ReadOptions) -> Table:
@@ -100,7 +98,7 @@ def _side_by_side(by_table: list[list[Piece]], one_sensor: bool) -> list[Piece]:
             else:
                 piece.signals |= addition.signals
                 piece.untimed |= addition.untimed
-    if len(pieces[0].signals) > 1:
+    if others and len(pieces[0].signals) > 1:
         for piece in pieces:
             _check_one_clock(piece)
     return pieces

@@ -6,7 +6,8 @@ from typing import TypeVar
 
 from edge.contract import Contract
 from edge.recordings.tables.table import Table
-from firmware_bridge.layout import UNSPECIFIED
+from firmware_bridge.layout import MOTION_CHANNELS, TEMPERATURE, Layout
+from firmware_bridge.text.sensors import plain_name
 from firmware_bridge.units import quantity_of
 
 T = TypeVar("T")
@@ -26,28 +27,32 @@ class ReadOptions:
     keep_all: bool = field(default=False, kw_only=True)  # every such channel
     # Read a file with no clock and no rate, counting its samples. For showing, never for windows.
     allow_untimed: bool = field(default=False, kw_only=True)
-    gravity: bool = field(
-        default=True, kw_only=True
-    )  # of a phone's accelerations, read that with it
+    gravity: bool = field(default=True, kw_only=True)  # read a phone's acceleration with it
     # Reads a file of arrays, given its suffix. That takes the host's libraries.
     read_arrays: Callable[[str, bytes], Table] | None = field(default=None, kw_only=True)
 
     def for_model(self, contract: Contract) -> "ReadOptions":
         """These options, with the channels and the kind of acceleration that a model reads."""
-        channels = tuple(
-            name for spec in contract.sensors if not spec.shape for name in spec.channels
-        )
+        specs = (spec for spec in contract.sensors if not spec.shape and spec.name != TEMPERATURE)
+        channels = tuple(name for spec in specs for name in spec.channels)
         lacks_gravity = any(spec.profile.lacks_gravity for spec in contract.sensors)
         return replace(self, keep=channels, gravity=not lacks_gravity)
 
+    def asks_for(self, title: str) -> bool:
+        """Whether the column with this title is among the channels to keep."""
+        return bool(self.keep) and plain_name(title) in self.keep
+
     def rate_of(self, sensor: str) -> float | None:
+        """The rate given for this sensor."""
         return _of_sensor(self.rate, sensor)
 
-    def unit_of(self, sensor: str, *, motion: bool, frames: bool) -> str:
-        """The unit given for this sensor, unless it cannot be the unit of its kind of values."""
-        unit = _of_sensor(self.unit, sensor) or UNSPECIFIED
-        unfit = {"temperature": motion, "acceleration": frames}.get(quantity_of(unit) or "", False)
-        return UNSPECIFIED if unfit else unit
+    def units_of(self, sensor: str, layout: Layout) -> tuple[str | None, str | None]:
+        """The unit and the gyroscope's unit given for this sensor, as far as they can be its."""
+        kinds = {name[0] for name in MOTION_CHANNELS if name in layout.channels[:9]}
+        unit = _of_sensor(self.unit, sensor)
+        unfit = {"temperature": kinds, "acceleration": layout.shape or layout.is_thermometer}
+        is_unfit = unfit.get(quantity_of(unit or "") or "")
+        return None if is_unfit else unit, self.gyro_unit if "g" in kinds else None
 
 
 def _of_sensor(given: T | Mapping[str, T] | None, sensor: str) -> T | None:

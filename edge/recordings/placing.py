@@ -54,7 +54,7 @@ class Places:
         label = self._stated_label(take)
         if label is None:
             label = self._label_by_place(take, in_split=bool(splits))
-        notes = _moved_lesson(take, self._label_path(take.folder))
+        notes: tuple[str, ...] = ()
         if take in self._flat and label == _label_in_name(take.stem) and _was_numbered(take.stem):
             notes = (f"its label is its name without the number: {label!r}",)
         return Placement(label or None, _group(take), held_out, notes)
@@ -76,7 +76,7 @@ class Places:
             # Moving a take to another label's folder is how people correct its label.
             in_label_folder = bool(self._label_path(take.folder))
             moved = in_label_folder and not stands_for(take.folder[-1], saved.label or "")
-            return None if moved and not saved.lesson_id else saved.label or ""
+            return None if moved else saved.label or ""
         return take.stem.partition(".")[0] if _EXPORTED in take.stem else None
 
     def _label_by_place(self, take: Take, in_split: bool) -> str | None:
@@ -140,15 +140,3 @@ def _group(take: Take) -> str:
     # The samples that Edge Impulse split off one recording end in .s1, .s2 and so on.
     stem = re.sub(r"(?<=.)\.s\d+$", "", take.stem) if _EXPORTED in take.stem else take.stem
     return "/".join((*take.folder[1:], stem))
-
-
-def _moved_lesson(take: Take, label_path: Address) -> tuple[str, ...]:
-    saved = take.sidecar
-    if (
-        saved
-        and saved.lesson_id
-        and label_path
-        and not stands_for(label_path[-1], saved.label or "")
-    ):
-        return (f"a lesson keeps the label that it was taught, {saved.label!r}, in any folder",)
-    return ()

@@ -109,9 +109,8 @@ def _first_of_each_take(pieces: list[Piece]) -> list[Piece]:
     """For each piece, the one with which its take begins: only the label changed since."""
     firsts = pieces[:1]
     for before, piece in pairwise(pieces):
-        same_take = (before.part.group, before.part.take) == (piece.part.group, piece.part.take)
         runs_on = all(s.times[0] > before.signals[n].times[-1] for n, s in piece.signals.items())
-        firsts.append(firsts[-1] if same_take and runs_on else piece)
+        firsts.append(firsts[-1] if piece.part.continues(before.part) and runs_on else piece)
     return firsts
 
 

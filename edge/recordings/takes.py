@@ -10,7 +10,7 @@ from edge.recordings.names import GROUP_END, safe_name, stands_for
 from edge.recordings.phones import is_gyroscope, is_phone_sensor, motion_among
 from edge.recordings.sidecar import FORMAT, SavedSensor, Sidecar, parse_sidecar
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.text.columns import MOTION, THERMAL
+from firmware_bridge.text.sensors import MOTION, THERMAL
 
 TABLES = (".csv", ".tsv")
 DOCUMENTS = (".json", ".cbor")

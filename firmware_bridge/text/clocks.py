@@ -1,41 +1,63 @@
-"""Tells a clock from a measurement, and what its ticks count."""
+"""Tells a clock or a counter from a measurement by how it behaves, and what its ticks count."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from firmware_bridge.layout import Floats
-from firmware_bridge.text.names import Column, Role
+from firmware_bridge.text.dates import DAY_S
+from firmware_bridge.text.names import CLOCK, Column, Role
 from firmware_bridge.units import TIME_UNITS
 
+ROWS_TO_OVERRULE = 20  # in which a column shows that it is no measurement, whatever its name
+_ROWS_TO_BE_SURE = 200  # no movement goes one way for so long
 _SINCE_1970_S = (6e8, 4e9)  # from 1989 to 2096
 _SINCE_1900_DAYS = (32_500, 72_000)  # the same years
-_DAY_S = 86400
 # How seldom each kind of sensor is usually read. Units are a thousand apart, so this tells them.
 LONGEST_STEP_S = {Role.AXIS: 0.5, Role.PIXEL: 15.0, Role.PLAIN: 3600.0}
 _LONGEST_PRINTED_STEP_S = 5.0
 
+Clock = dict[int, float]  # each column that holds a part of the time -> its ticks in a second
 
+
+@np.errstate(invalid="ignore", over="ignore")
 def rises(values: Floats) -> bool:
     """Whether these values may be a clock's or a counter's."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        steps = np.diff(values)
+    steps = np.diff(values)
     if not len(steps) or (steps < 0).mean() > 0.05:
         return False
     return bool((steps > 0).mean() >= 0.5 or (is_date(values[0]) and values[-1] >= values[0]))
 
 
-def ticks_evenly(values: Floats) -> bool:
-    """Whether these values rise as evenly as only a clock or a counter does."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        steps = np.diff(values)
-        if not len(steps) or values[0] < 0 or not (steps > 0).all():
-            return False
-        return bool(np.ptp(steps) <= max(0.05 * steps.min(), 0 if (steps % 1).any() else 1))
+@np.errstate(invalid="ignore", over="ignore")
+def ticks_evenly(values: Floats, slack: float = 0.01) -> bool:
+    """Whether these values rise by one step, within this share of it, or within a tick."""
+    steps = np.diff(values)
+    if not len(steps) or values[0] < 0 or (steps > 0).mean() < 0.95:
+        return False
+    step = np.median(steps)
+    rounding = 1 if step > 2 and is_whole(values) else 0
+    return bool((np.abs(steps - step) <= max(slack * step, rounding)).mean() >= 0.65)
 
 
+def is_clock(values: Floats, may_be_axis: bool) -> bool:
+    """Whether only a clock or a counter behaves so. An axis may rise smoothly for a while."""
+    if is_date(values[0]) and rises(values) and values[-1] > values[0]:
+        return True
+    slack = 0.01 if may_be_axis and len(values) < _ROWS_TO_BE_SURE else 0.6
+    return len(values) >= ROWS_TO_OVERRULE and ticks_evenly(values, slack)
+
+
+@np.errstate(invalid="ignore", over="ignore")
 def counts_rows(values: Floats) -> bool:
-    """Whether these values go up by one from row to row."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        return len(values) > 1 and bool((np.diff(values) == 1).mean() >= 0.9)
+    """Whether these values go up by one from row to row, but for some rows that were lost."""
+    return len(values) > 1 and is_whole(values[:1]) and bool((np.diff(values) == 1).mean() >= 0.65)
+
+
+@np.errstate(invalid="ignore")
+def is_whole(values: Floats) -> bool:
+    """Whether these are all whole numbers."""
+    return not (values % 1).any()
 
 
 def is_date(ticks: float) -> bool:
@@ -43,34 +65,119 @@ def is_date(ticks: float) -> bool:
     return any(_SINCE_1970_S[0] < ticks / unit < _SINCE_1970_S[1] for unit in TIME_UNITS.values())
 
 
-def guess_ticks_a_second(
-    ticks: Floats, clock: Column, kind: Role, rate_hz: float | None = None, printed: bool = False
-) -> tuple[float | None, list[str]]:
-    """The pace of a clock that names no unit, and notes. None if it only counts the rows.
+def split_clock_width(rows: Floats) -> int:
+    """How many leading columns rise only together, as hours, minutes and seconds do."""
+    if len(rows) < ROWS_TO_OVERRULE:
+        return 0
+    moves, width = np.zeros(len(rows) - 1), 0  # how the columns so far change from row to row
+    while width < min(7, rows.shape[1] - 1) and (moves > 0).mean() < 0.5:
+        values = rows[:, width]
+        if not is_whole(values) or values.min() < 0:
+            break
+        together = np.where(moves == 0, np.sign(np.diff(values)), moves)
+        if (together < 0).mean() > 0.002:
+            break
+        moves, width = together, width + 1
+    if width < 2:
+        return 0
+    has_carried = np.ptp(rows[:, width - 2]) > 1 or is_date(rows[0, 0])
+    is_shown = has_carried or width > (3 if (moves > 0).mean() >= 0.5 else 2)
+    return width if is_shown and (moves > 0).sum() > 1 else 0
 
-    ``kind`` is the kind of sensor that it times, and ``printed`` says that a board printed it.
+
+def find_counter(columns: Sequence[Column], rows: Floats) -> int | None:
+    """The column that numbers the samples."""
+    named = (at for at, one in enumerate(columns) if one.role in (Role.COUNTER, Role.CLOCK))
+    return next((at for at in named if counts_rows(rows[:, at])), None)
+
+
+def find_clock(
+    columns: Sequence[Column],
+    rows: Floats,
+    unit: str | None = None,
+    rate_hz: float | None = None,
+    printed: bool = False,
+) -> tuple[Clock, list[str]]:
+    """The clock that ticks most often, if there is one, and notes on it.
+
+    ``unit`` and ``rate_hz`` are the user's, and ``printed`` says that a board printed the rows.
     """
+    clocks = [at for at, one in enumerate(columns) if one.role is Role.CLOCK]
+    clocks = [at for at in clocks if np.isfinite(rows[:, at]).any()]
+    if not clocks:
+        return {}, [f"the file has no clock, so --time-unit {unit} was not applied"] if unit else []
+    best = max(clocks, key=lambda at: (_steadiness(rows[:, at]), *_trust_in(columns[at])))
+    if not (stated := columns[best].unit or unit):
+        roles = {column.role for column in columns}
+        kind = next((role for role in LONGEST_STEP_S if role in roles), Role.PLAIN)
+        pace, notes = _guess_pace(rows[:, best], columns[best].name, kind, rate_hz, printed)
+        return {best: pace} if pace else {}, notes
+    notes = [f"its clock states {stated}, so --time-unit {unit} was not applied"]
+    clock = {best: TIME_UNITS[stated]}
+    if np.nanmax(rows[:, best]) < max(clock[best], 61 if stated == "s" else 0):
+        clock |= _coarser_parts(columns, rows, best)
+    return clock, notes if unit not in (None, stated) else []
+
+
+def read_clock(clock: Clock, rows: Floats) -> Floats:
+    """Each row's seconds."""
+    return np.asarray(sum(rows[:, at] / pace for at, pace in clock.items()))
+
+
+def _trust_in(column: Column) -> tuple[bool, bool]:
+    return bool(column.unit), column.name != CLOCK
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _steadiness(ticks: Floats) -> float:
+    steps = np.diff(ticks)
+    return round(int(max((steps > 0).sum(), (steps < 0).sum())) / max(len(steps), 1), 1)
+
+
+def _coarser_parts(columns: Sequence[Column], rows: Floats, finest: int) -> Clock:
+    """The seconds, minutes and hours that stand before a column which soon starts again."""
+    parts, at = {}, finest - 1
+    if columns[finest].unit != "s":
+        if at < 0 or columns[at].unit != "s" or not is_whole(rows[:, at]):
+            return {}
+        parts[at], at = 1.0, at - 1
+    for pace in (1 / 60, 1 / 3600):
+        if at < 0 or columns[at].role is not Role.CALENDAR or rows[:, at + 1].max() > 60:
+            break
+        parts[at], at = pace, at - 1
+    return parts
+
+
+def _guess_pace(
+    ticks: Floats, name: str, kind: Role, rate_hz: float | None, printed: bool
+) -> tuple[float | None, list[str]]:
+    """The ticks in a second of a clock that names no unit, and notes. None if it times nothing."""
     known = ticks[np.isfinite(ticks)][:100_000]
-    step = _typical_step(known)
-    if unit := _unit_of_date(known[len(known) // 2], step, kind):
-        return TIME_UNITS[unit], []
-    if _is_spreadsheet_date(known[0], step, clock.name):
-        return 1 / _DAY_S, ["its clock was read as a spreadsheet's days"]
-    if rate_hz and (unit := _unit_for_rate(step, rate_hz)):
-        return TIME_UNITS[unit], []
-    if counts_rows(known) and not (known % 1).any() and (rate_hz or printed or kind is Role.AXIS):
-        return None, [f"its column {clock.name!r} only counts the rows"]
-    stamp = "stamp" in clock.name
-    unit = _unit_by_custom(step, stamp, kind, printed)
-    is_usual = (unit == "s" and step < 2) or (unit == "ms" and stamp)
+    step, middle = _typical_step(known), known[len(known) // 2]
+    for pace in TIME_UNITS.values():
+        is_dated = _SINCE_1970_S[0] < middle / pace < _SINCE_1970_S[1]
+        if is_dated and step / pace < 4 * LONGEST_STEP_S[kind]:
+            return pace, []
+    longest_days = 0.5 if "date" in name else 2e-5  # as seconds, that would be 50 kHz
+    if _SINCE_1900_DAYS[0] < known[0] < _SINCE_1900_DAYS[1] and 0 < step < longest_days:
+        return 1 / DAY_S, ["its clock was read as a spreadsheet's days"]
+    for pace in TIME_UNITS.values():
+        if rate_hz and 0.5 < step / pace * rate_hz < 2:
+            return pace, []
+    if counts_rows(known) and (rate_hz or printed or kind is Role.AXIS):
+        return None, [f"its column {name!r} only counts the rows"]
+    if rate_hz and name == CLOCK:
+        return None, ["a column rises like a clock, but does not fit --rate, and was left out"]
+    unit = _unit_by_custom(step, "stamp" in name, kind, printed)
+    is_usual = (unit == "s" and step < 2) or (unit == "ms" and "stamp" in name)
     guess = f"its clock names no unit, and was read as {unit}; if that is wrong, give --time-unit"
     return TIME_UNITS[unit], [] if is_usual else [guess]
 
 
+@np.errstate(over="ignore")
 def _typical_step(ticks: Floats) -> float:
-    """Of one row, even if rows share a tick or come in bursts."""
-    with np.errstate(over="ignore"):
-        steps = np.abs(np.diff(ticks))
+    """The step of one row, even if rows share a tick or come in bursts."""
+    steps = np.abs(np.diff(ticks))
     moved = np.flatnonzero(steps)
     if not len(moved):
         return 0.0
@@ -78,36 +185,11 @@ def _typical_step(ticks: Floats) -> float:
     return float(max(usual, np.sort(steps)[: int(0.95 * len(steps)) or 1].mean()))
 
 
-def _unit_of_date(ticks: float, step: float, kind: Role) -> str | None:
-    """The unit in which this is a date since 1970, at a believable rate."""
-    for unit, ticks_a_second in TIME_UNITS.items():
-        dated = _SINCE_1970_S[0] < ticks / ticks_a_second < _SINCE_1970_S[1]
-        if dated and step / ticks_a_second < 4 * LONGEST_STEP_S[kind]:
-            return unit
-    return None
-
-
-def _is_spreadsheet_date(ticks: float, step: float, name: str) -> bool:
-    """As seconds, such a step would mean 50 kHz or more."""
-    return _SINCE_1900_DAYS[0] < ticks < _SINCE_1900_DAYS[1] and (
-        0 < step < (0.5 if "date" in name else 2e-5)
-    )
-
-
-def _unit_for_rate(step: float, rate_hz: float) -> str | None:
-    fits = (unit for unit, ticks in TIME_UNITS.items() if 0.5 < step / ticks * rate_hz < 2)
-    return next(fits, None)
-
-
-def _unit_by_custom(step: float, stamp: bool, kind: Role, printed: bool) -> str:
+def _unit_by_custom(step: float, is_stamp: bool, kind: Role, printed: bool) -> str:
     """``time`` leans to seconds, as we write it; ``timestamp`` and a board's clock lean to ms."""
     longest_s = LONGEST_STEP_S[kind]
+    most_seconds = LONGEST_STEP_S[Role.PIXEL] if is_stamp else longest_s
     if kind is Role.AXIS or printed:
-        in_seconds, longest_s = (
-            step < (0.25 if stamp else 2),
-            min(longest_s, _LONGEST_PRINTED_STEP_S),
-        )
-    else:
-        in_seconds = step < LONGEST_STEP_S[Role.PIXEL if stamp else kind]
+        most_seconds, longest_s = 0.25 if is_stamp else 2, min(longest_s, _LONGEST_PRINTED_STEP_S)
     finer = (unit for unit in ("ms", "us") if step / TIME_UNITS[unit] <= longest_s)
-    return "s" if in_seconds else next(finer, "ns")
+    return "s" if step < most_seconds else next(finer, "ns")

@@ -1,55 +1,30 @@
-"""Gathers the columns of a table, or the numbers of a stream's records, into sensors."""
+"""What the columns of a table or a stream are, by their neighbours and by their values."""
 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
-from firmware_bridge.errors import FieldelmError
-from firmware_bridge.layout import (
-    MOTION_CHANNELS,
-    UNSPECIFIED,
-    Floats,
-    Layout,
-    frame_shape,
-    pixel_names,
-)
-from firmware_bridge.text.clocks import LONGEST_STEP_S, counts_rows, rises, ticks_evenly
+from firmware_bridge.layout import MOTION_CHANNELS, Floats, Layout, frame_shape, pixel_names
+from firmware_bridge.text import clocks, names
 from firmware_bridge.text.lines import SMALLEST_FRAME
-from firmware_bridge.text.names import (
-    Column,
-    Role,
-    leading_meaning_of,
-    meaning_of,
-    shape_of,
-    spelling_of,
-    unit_text_of,
-)
-from firmware_bridge.units import quantity_of
+from firmware_bridge.text.names import CLOCK, COUNTER, SKIPPED, Column, Role, unit_text_of
+from firmware_bridge.units import find_time_unit
 
-MOTION, THERMAL = "accel", "thermal"
-RISING = COUNTER, CLOCK = "counter", "clock"  # the titles of columns that are known by their rising
-ROWS_TO_OVERRULE = 20  # in which one of three or six numbers shows that it is no axis
 SOURCE = re.compile(
     r"\W*(sensor|device|source|node|address|type|imu|id)[ _]?(id|name|type)?\W*", re.I
 )
-_MOST_PLAIN_CHANNELS = 64
-_NUMBERED = re.compile(r"(?P<prefix>\D*?)_?(?:(?P<row>\d{1,4})_?[a-z]*_?(?<=\D))?(?P<last>\d{1,6})")
+MEASURED = (Role.PLAIN, Role.AXIS, Role.COUNTER)
+_PART_OF_A_DATE = "minutes"  # a title with the role of one
+_FEW = 16  # numbers on a line; more are a frame or a take
+NUMBERED = re.compile(r"(?P<prefix>\D*?)_?(?:(?P<row>\d{1,4})_?[a-z]*_?(?<=\D))?(?P<last>\d{1,6})")
 _PIXEL_WORD = re.compile(r"p|px|pix|pixels?")
-_THERMOMETER = re.compile(r"temp|spot|object|therm")
 
 Titles = tuple[str, ...]
 Shape = tuple[int, int]
-
-
-@dataclass(frozen=True)
-class SensorColumns:
-    name: str
-    layout: Layout
-    columns: tuple[int, ...]
 
 
 def titles_by_count(count: int, frame: Shape | None = None) -> Titles:
@@ -62,71 +37,97 @@ def titles_by_count(count: int, frame: Shape | None = None) -> Titles:
 
 
 def numbered_titles(count: int) -> Titles:
-    """For bare numbers whose count says nothing."""
+    """Titles for bare numbers whose count says nothing."""
     return tuple(f"c{index}" for index in range(count))
 
 
 def layout_by_width(width: int, may_be_frame: bool = True) -> Layout:
     """What so many bare numbers are taken for, with no values to go by."""
     titles = titles_by_count(width) if may_be_frame or width <= 6 else ()
-    return Layout(titles or numbered_titles(width), shape_of(titles))
+    return Layout(titles or numbered_titles(width), names.shape_of(titles))
 
 
 def guess_titles(rows: Floats, frame: Shape | None = None) -> Titles:
-    """Titles for bare numbers, by their count, once a clock or a thermistor is set apart."""
+    """Titles for bare numbers, by their count, once clocks and a thermistor are set apart."""
     width = rows.shape[1]
     usual = titles_by_count(width, frame)
-    if width < 2 or (usual and not (width <= 6 and _leads_with_millis(rows))):
+    if width < 2 or (usual and width >= _FEW):
         return usual or numbered_titles(width)
-    if width > SMALLEST_FRAME and (pixels := titles_by_count(width - 1, frame)):
-        first, last = (_stands_out(rows[:, end], rows[:, 1:-1]) for end in (0, -1))
-        if first != last:  # asked first, as over a few frames a pixel may rise by chance
-            extra, side = (rows[:, 0], "first") if first else (rows[:, -1], "last")
-            title = _rising_title(extra) if rises(extra) else f"the {side} number"
-            return (title, *pixels) if first else (*pixels, title)
-    if rises(rows[:, 0]):
-        return (_rising_title(rows[:, 0]), *guess_titles(rows[:, 1:], frame))
-    if titles_by_count(width - 1, frame) and rises(rows[:, -1]):
-        return (*titles_by_count(width - 1, frame), _rising_title(rows[:, -1]))
-    return numbered_titles(width)
+    if split := clocks.split_clock_width(rows):
+        return (SKIPPED,) * split + guess_titles(rows[:, split:], frame)
+    if apart := _odd_one_out(rows, frame):
+        at, title = apart
+        others = guess_titles(np.delete(rows, at, axis=1), frame)
+        return (*others[:at], title, *others[at:])
+    return usual or numbered_titles(width)
 
 
-def may_be_millis(rows: Floats) -> bool:
-    """Whether the first of three or six numbers is so far more like a clock than an axis."""
-    first = rows[:, 0]
-    is_whole = ticks_evenly(first[:ROWS_TO_OVERRULE]) and not (first % 1).any()
-    return is_whole and not counts_rows(first) and not ticks_evenly(rows[:ROWS_TO_OVERRULE, 1])
+def _odd_one_out(rows: Floats, frame: Shape | None) -> tuple[int, str] | None:
+    """The place and the title of a bare number that is no channel."""
+    last = rows.shape[1] - 1
+    fits, rest_fits = titles_by_count(last + 1, frame), titles_by_count(last, frame)
+    if last >= _FEW and rest_fits:  # asked first, as over a few frames a pixel may rise by chance
+        ends = [at for at in (0, last) if _stands_out(rows[:, at], rows[:, 1:-1])]
+        if len(ends) == 1 and not clocks.rises(rows[:, ends[0]]):
+            return ends[0], "the last number" if ends[0] else "the first number"
+    ticking = _ticking(rows, dict.fromkeys(range(last + 1) if last < _FEW else (), True))
+    if not fits:  # then less evidence will do
+        ticking += [at for at in ((0, last) if rest_fits else (0,)) if clocks.rises(rows[:, at])]
+    return (ticking[0], _rising_title(rows[:, ticking[0]])) if ticking else None
 
 
-def _leads_with_millis(rows: Floats) -> bool:
-    return len(rows) >= ROWS_TO_OVERRULE and may_be_millis(rows)
+def with_clocks(titles: Titles, rows: Floats, keep: Collection[int] = ()) -> Titles:
+    """The titles, with a new one for each column that behaves like a clock or a counter."""
+    columns, found = meanings(titles), list(titles)
+    unsure = [at for at in may_be_clocks(titles) if at not in keep]
+    for at in _ticking(rows, {at: columns[at].role is Role.AXIS for at in unsure}):
+        if columns[at].role is not Role.COUNTER or clocks.is_date(rows[0, at]):
+            found[at] = names.with_unit(_rising_title(rows[:, at]), unit_text_of(titles[at]))
+    for at in set(unsure).intersection(range(clocks.split_clock_width(rows))):
+        found[at] = _PART_OF_A_DATE
+    is_empty = all(one.role not in (*MEASURED, Role.PIXEL) for one in meanings(tuple(found)))
+    return titles if is_empty else tuple(found)
+
+
+@lru_cache(maxsize=16)
+def may_be_clocks(titles: Titles) -> list[int]:
+    """The columns whose titles leave open that they are clocks: none with a unit of its own."""
+    measured = [at for at, one in enumerate(meanings(titles)) if one.role in MEASURED]
+    return [
+        at
+        for at in measured[: 4 * _FEW]
+        if not names.is_thermometer(titles[at]) and names.sensor_of(titles[at]) != "other"
+        if find_time_unit(unit_text_of(titles[at]) or "s")
+    ]
+
+
+def _ticking(rows: Floats, may_be_axis: Mapping[int, bool]) -> list[int]:
+    """Those of these columns that are clocks. An axis is one only if others move as axes do."""
+    found = [at for at in may_be_axis if clocks.is_clock(rows[:, at], may_be_axis[at])]
+    others = np.delete(rows, found, axis=1) if found else rows[:1]
+    return [at for at in found if not may_be_axis[at] or (others[1:] < others[:-1]).any()]
 
 
 def _rising_title(values: Floats) -> str:
-    return COUNTER if counts_rows(values) else CLOCK
+    return COUNTER if clocks.counts_rows(values) else CLOCK
 
 
+@np.errstate(invalid="ignore", over="ignore")
 def _stands_out(values: Floats, pixels: Floats) -> bool:
     """Whether each value is further from its frame's pixels than they are from each other."""
     low, high = np.fmin.reduce(pixels, axis=1), np.fmax.reduce(pixels, axis=1)
-    with np.errstate(invalid="ignore", over="ignore"):
-        return bool((np.maximum(low - values, values - high) > high - low).all())
-
-
-def with_leading_clock(titles: Titles, rows: Floats) -> Titles:
-    """The titles of a labelled line, on which a first number without a label may be a clock."""
-    is_clock = len(titles) > 1 and titles[0].startswith("value") and rises(rows[:, 0])
-    unit = unit_text_of(titles[0])
-    return (f"{_rising_title(rows[:, 0])} ({unit})", *titles[1:]) if is_clock else titles
+    return bool((np.maximum(low - values, values - high) > high - low).all())
 
 
 @lru_cache(maxsize=16)
 def meanings(titles: Titles, frame: Shape | None = None) -> tuple[Column, ...]:
     """Each column's meaning. Only among its neighbours does a column show to be a pixel."""
-    columns = [*map(leading_meaning_of, titles[:1]), *map(meaning_of, titles[1:])]
+    columns = [*map(names.leading_meaning_of, titles[:1]), *map(names.meaning_of, titles[1:])]
+    for axis, index in _lone_triple(titles, columns).items():
+        columns[index] = Column(Role.AXIS, f"a{axis}")
     families = defaultdict(list)
     for index, column in enumerate(columns):
-        if column.role is Role.PLAIN and (numbered := _NUMBERED.fullmatch(column.name)):
+        if column.role is Role.PLAIN and (numbered := NUMBERED.fullmatch(column.name)):
             families[numbered["prefix"]].append(index)
     prefix, family = max(families.items(), key=lambda item: len(item[1]), default=("", []))
     is_alone = sum(len(other) > 4 for other in families.values()) == 1
@@ -138,168 +139,20 @@ def meanings(titles: Titles, frame: Shape | None = None) -> tuple[Column, ...]:
     return tuple(columns)
 
 
+def _lone_triple(titles: Titles, columns: list[Column]) -> dict[str, int]:
+    """The only x, y and z are the accelerometer's, unless their words or unit say otherwise."""
+    ending = [at for at, column in enumerate(columns) if re.search(r"\w\w_[xyz]$", column.name)]
+    if len(ending) != 3 or any(column.role is Role.AXIS for column in columns):
+        return {}
+    axes, stems = {columns[at].name[-1]: at for at in ending}, {titles[at][:-1] for at in ending}
+    is_other = names.sensor_of(titles[ending[0]].replace("_", " ")) == "other"
+    return axes if len(axes) == 3 and len(stems) == 1 and not is_other else {}
+
+
 @lru_cache(maxsize=16)
 def columns_by_role(titles: Titles, frame: Shape | None = None) -> Mapping[Role, Sequence[int]]:
+    """The columns that have each role."""
     roles = defaultdict(list)
     for index, column in enumerate(meanings(titles, frame)):
         roles[column.role].append(index)
     return dict(roles)
-
-
-def kind_of_sensor(titles: Titles, frame: Shape | None = None) -> Role:
-    """Whether the columns are mainly axes, pixels or other measurements."""
-    roles = columns_by_role(titles, frame)
-    return next((role for role in LONGEST_STEP_S if role in roles), Role.PLAIN)
-
-
-def find_sensors(
-    titles: Titles,
-    rows: Floats,
-    numeric: Collection[int],
-    keep: Collection[int] = (),
-    frame: Shape | None = None,
-) -> tuple[list[SensorColumns], list[str]]:
-    """The sensors, and notes on what they leave out.
-
-    Other measurements beside axes or pixels are left out, unless they are among ``keep``.
-    """
-    columns, frames = meanings(titles, frame), _frames(titles, frame)
-    others = set(numeric) - set(frames.columns if frames else ())
-    axes = _axes(titles, others)
-    measured = (Role.PLAIN, Role.AXIS, Role.COUNTER)
-    spare = [i for i in sorted(others - set(axes.values())) if columns[i].role in measured]
-    plain: dict[str, int] = {}
-    for index in spare:
-        is_wanted = index in keep or not (axes or frames) or _is_spot(titles, index)
-        if is_wanted and not (columns[index].role is Role.COUNTER and _counts(rows[:, index])):
-            name = plain_name(titles[index])
-            plain[f"{name}_{index + 1}" if name in plain or name in axes else name] = index
-    sensors = [_channels(titles, axes, plain)] if axes or plain else []
-    if frames:
-        sensors = [replace(one, name=MOTION if axes else "spot") for one in sensors] + [frames]
-    if not sensors:
-        raise FieldelmError("no column holds a sensor's values. Name them with --columns.")
-    kept = set(plain.values())
-    left_out = [titles[index].removesuffix(" ()") for index in spare if index not in kept]
-    return sensors, _left_out(left_out) + _unknown_units(
-        titles, [*axes.values(), *(frames.columns[:1] if frames else ())]
-    )
-
-
-def plain_name(title: str) -> str:
-    """The name of a channel that is no axis or pixel."""
-    column = meaning_of(title)
-    return column.name if column.role is Role.PLAIN else spelling_of(title)
-
-
-def rival_axes(titles: Titles) -> tuple[int, int] | None:
-    """Two columns that have an equal claim to one axis."""
-    columns, claims = meanings(titles), dict[str, int]()
-    for index in _likeliest_axes(titles, range(len(titles))):
-        if (rival := claims.setdefault(columns[index].name, index)) != index:
-            return rival, index
-    return None
-
-
-def _counts(values: Floats) -> bool:
-    """``I`` may be a current, and not an index."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        return bool((np.diff(values) < 0).sum() < 0.2 * len(values))
-
-
-def _left_out(titles: list[str]) -> list[str]:
-    shown = ", ".join(titles[:6]) + (", ..." if len(titles) > 6 else "")
-    return [f"numbers that are neither axes nor pixels were left out: {shown}"] if titles else []
-
-
-def _unknown_units(titles: Titles, columns: list[int]) -> list[str]:
-    units = {unit_text_of(titles[index]) for index in columns if not meaning_of(titles[index]).unit}
-    unknown = sorted(units - {"", "-", "n/a", UNSPECIFIED})
-    return (
-        [f"a unit is not known, so its values are not converted: {', '.join(unknown)}"]
-        if unknown
-        else []
-    )
-
-
-def _is_spot(titles: Titles, index: int) -> bool:
-    """A thermometer beside the axes, under our own header. In a vendor's it is the chip's."""
-    if not _THERMOMETER.search(titles[index].lower()) or len(titles) > _MOST_PLAIN_CHANNELS:
-        return False
-    return {"time", "ax", "ay", "az"} <= {title.strip().lower() for title in titles}
-
-
-def _likeliest_axes(titles: Titles, numeric: Collection[int]) -> list[int]:
-    columns, found = meanings(titles), columns_by_role(titles).get(Role.AXIS, ())
-    likeliest = []
-    for kind in "ag":
-        of_kind = [index for index in found if columns[index].name[0] == kind]
-        least_doubt = min((columns[i].doubt for i in of_kind if i in numeric), default=None)
-        likeliest += [index for index in of_kind if columns[index].doubt == least_doubt]
-    return likeliest
-
-
-def _axes(titles: Titles, numeric: set[int]) -> dict[str, int]:
-    """Channel -> column, in the order ax to gz. None if two columns could be the same axis."""
-    columns, likeliest = meanings(titles), _likeliest_axes(titles, numeric)
-    axes = {columns[index].name: index for index in likeliest}
-    if len(axes) < len(likeliest):
-        return {}
-    return {name: axes[name] for name in MOTION_CHANNELS if name in axes}
-
-
-def _channels(titles: Titles, axes: dict[str, int], plain: dict[str, int]) -> SensorColumns:
-    if len(plain) > _MOST_PLAIN_CHANNELS:
-        raise FieldelmError(
-            f"it has {len(plain):,} channels, and the limit is {_MOST_PLAIN_CHANNELS}. Put one "
-            "sample on each row. For frames, name the pixels p0, p1, ... or give --columns."
-        )
-    gyro = [index for name, index in axes.items() if name[0] == "g"]
-    main = [index for index in axes.values() if index not in gyro]
-    if axes:
-        unit = _shared_unit(titles, main)
-    else:
-        units = {meaning_of(titles[index]).unit or UNSPECIFIED for index in plain.values()}
-        unit = units.pop() if len(units) == 1 else UNSPECIFIED
-    layout = Layout((*axes, *plain), None, unit, _shared_unit(titles, gyro))
-    warm = quantity_of(unit) == "temperature" or all(map(_THERMOMETER.search, layout.channels))
-    return SensorColumns(THERMAL if warm else MOTION, layout, (*axes.values(), *plain.values()))
-
-
-def _shared_unit(titles: Titles, indices: Sequence[int]) -> str:
-    units = {unit: index for index in indices if (unit := meaning_of(titles[index]).unit)}
-    if len(units) > 1:
-        first, second, *_ = (titles[index] for index in units.values())
-        raise FieldelmError(f"{first!r} and {second!r} differ in unit. Convert one of them.")
-    return next(iter(units), UNSPECIFIED)
-
-
-@lru_cache(maxsize=16)
-def _frames(titles: Titles, frame: Shape | None) -> SensorColumns | None:
-    places = {}
-    for index, column in enumerate(meanings(titles, frame)):
-        if column.role is Role.PIXEL and (numbered := _NUMBERED.fullmatch(column.name)):
-            places[index] = int(numbered["row"] or 0), int(numbered["last"])
-    if not places:
-        return None
-    order = tuple(sorted(places, key=places.__getitem__))
-    rows, columns = ({place[side] for place in places.values()} for side in (0, 1))
-    span = [max(side) - min(side) + 1 for side in (rows, columns)]
-    if not len(set(places.values())) == len(order) == span[0] * span[1]:
-        raise FieldelmError("its pixel columns skip or repeat a number. Mend the header.")
-    is_grid = len(rows) > 1 and not frame
-    shape = (len(rows), len(columns)) if is_grid else _shape(len(order), frame)
-    layout = Layout(pixel_names(len(order)), shape, _shared_unit(titles, order))
-    return SensorColumns(THERMAL, layout, order)
-
-
-def _shape(pixels: int, frame: Shape | None) -> Shape:
-    if frame and frame[0] * frame[1] != pixels:
-        raise FieldelmError(
-            f"its frames have {pixels:,} pixels, which --frame {frame[0]}x{frame[1]} does not fit."
-        )
-    if shape := frame or frame_shape(pixels):
-        return shape
-    raise FieldelmError(
-        f"the shape of its frames of {pixels:,} pixels is open. Give --frame ROWSxCOLUMNS."
-    )

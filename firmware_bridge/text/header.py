@@ -3,12 +3,14 @@
 import re
 from collections.abc import Callable, Sequence
 
+from firmware_bridge.text.lines import Line
 from firmware_bridge.text.names import Role, is_known, meaning_of, with_unit
+from firmware_bridge.text.records import Pattern
 from firmware_bridge.units import find_time_unit, find_unit
 
 _COMMENT = re.compile(r"\s*(?:[#%]+|//+|;(?=[^;]*$))\s*")
 _INTRODUCTION = re.compile(r'^[";\s]*(?:headers?|columns?|fields|format|data)"? *[:=,;\t] *', re.I)
-_NUMBER = re.compile(r"[-+]?[\d.,]+")
+_NUMBER = re.compile(r"[-+]?[\d.,]+|\d[\d.:/]+")
 _REMARK = re.compile(
     r"[:=] ?\w| \d+ [a-z]|!|\.\.|\b(?:ready|ok|init\w*|start\w*|found|done|wait\w*"
     r"|calibrat(?:ing|ed)|connected|version|v\d+\.\d)\b",
@@ -33,14 +35,26 @@ def find_header(
     headers = [at for at, cells in fitting.items() if cells and _is_header(cells, above[at])]
     if not headers:
         return (), len(above)
-    at = max(
-        headers, key=lambda at: (sum(map(is_known, fitting[at])), not _are_units(fitting[at]), at)
-    )
+    known = {at: len(set(filter(is_known, fitting[at]))) for at in headers}
+    at = max(headers, key=lambda at: (known[at], not _are_units(fitting[at]), at))
     titles, below = fitting[at], fitting.get(at + 1, [])
     if len(below) == len(titles) and _are_units(below):
         units = (unit.strip("()[]") for unit in below)
         return tuple(map(with_unit, titles, units)), at + 2
     return tuple(titles), at + 1
+
+
+def titles_of(pattern: Pattern, above: Sequence[Line], is_stamped: bool) -> tuple[str, ...]:
+    """The titles of a pattern's numbers: from its labels, or else from a header above them."""
+    if titles := pattern.titles():
+        return titles
+    texts, width = [line.text for line in above[-50:]], pattern.width
+    for written in (2, 1) if is_stamped else ():  # a date and a time have titles, but no numbers
+        titles = find_header(texts, width + written, width + written)[0]
+        times = [at for at, title in enumerate(titles) if meaning_of(title).role is Role.CLOCK]
+        if len(times) >= written:
+            return tuple(x for at, x in enumerate(titles) if at not in times[:written])[:width]
+    return find_header(texts, width, width)[0][:width]
 
 
 def numbers_columns(cells: Sequence[str]) -> bool:
@@ -60,9 +74,8 @@ def _cells(text: str, least: int, width: int, split: Callable[[str], list[str]])
         while len(cells) > width and not cells[-1]:
             cells.pop()
         are_optional = all(meaning_of(cell).role is Role.PLAIN for cell in cells[width:][:9])
-        may_be_longer = (
-            are_optional and sum(map(is_known, cells[:9])) > 1 and not _INTRODUCTION.match(line)
-        )
+        is_named = sum(map(is_known, cells[:9])) > 1 or cells[width:] == ["Comment"]
+        may_be_longer = are_optional and is_named and not _INTRODUCTION.match(line)
         if least <= len(cells) <= width or (len(cells) > width and may_be_longer):
             cells[0] = _INTRODUCTION.sub("", cells[0])
             return cells + [""] * (width - len(cells))

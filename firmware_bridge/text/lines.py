@@ -13,17 +13,18 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from firmware_bridge.layout import frame_shape, pixel_names
-from firmware_bridge.text.names import Role, meaning_of, sensor_of, with_unit
+from firmware_bridge.text.names import Role, is_thermometer, meaning_of, sensor_of, with_unit
 from firmware_bridge.units import find_unit, quantity_of
 
 SMALLEST_FRAME = 64  # fewer numbers than this are more likely to be channels than pixels
 
-_TIME = r"\d{1,2}:\d\d:\d\d(?:[.,:]\d+)?+"
-_DATED = rf"(?:\d[\d./-]{{7,9}}[ T])?{_TIME}"
+_TIME = r"\d\d?:\d\d:\d\d(?:[.:]\d+|,\d+(?=[ \];\t]))?+(?: ?[AaPp]\.?[Mm]\b\.?)?+"
+_DAY = r"\d{1,4}[./-]\w{1,3}[./-]\d{1,4}|(?:\d\d? )?[A-Z][a-z]{2} +(?:\d\d?,? )?\d{4}"
+_DATED = rf"(?:(?:{_DAY})[ T,;\t_]+)?{_TIME}(?:Z|[-+]\d\d:\d\d)?"
 _STAMP = re.compile(
     rf"({_DATED}) *-?> ?"  # Arduino and PlatformIO
     rf"|\[({_DATED})(?:,\d+)?\] ?"  # minicom, Tera Term and Zephyr
-    rf"|({_TIME}) +(?![AaPp][Mm]\b)(?=\S*[,:=])"  # phone terminals
+    rf"|({_TIME}) +(?=\S*[,:=])"  # phone terminals
     rf"|({_DATED})[-\s,:|]++(?=[A-Za-z_ -]+[:=] ?-?\d)"  # users' scripts
 )
 _LOG_PREFIX = re.compile(
@@ -32,8 +33,14 @@ _LOG_PREFIX = re.compile(
     r"|()<[a-z]{3,7}> ([^\s:]+): "  # Zephyr and Nordic
     r"|[\[ -]*(?:INFO|DEBUG|[ID](?=\]))\b(?::root)?[\] :|-]+()()"
 )
-_CLOCK_CELL = re.compile(rf"({_DATED})(?:Z|[-+]\d\d:\d\d)?[,;\t |]+")
-_NOISE = re.compile(r"\x1b\[[\d;]*[A-Za-z]|^(?:AT\+\w+|AT)$")  # colours, and a modem's probe
+_WRITTEN_TIME = re.compile(
+    rf"(?:\b(?i:time|date)\w*\"? ?[:=] ?)?[\[(\"]?(?<![\d:])({_DATED})[\])\":]?(?: ?->)?[,;\t |]*"
+)
+# Colours, a modem's probe, and the control characters in which some programs wrap a line
+_CONTROLS = r"[\x00-\x08\x0e-\x1a\ufeff]+"
+_NOISE = re.compile(rf"\x1b\[[\d;]*[A-Za-z]|^(?:AT\+\w+|AT)$|^{_CONTROLS}|{_CONTROLS}$")
+# The examples of the DallasTemperature library print degrees Celsius, after a sentence.
+_DALLAS = re.compile(r"Temperature for (?:the )?[Dd]evice (\d+)[^:]* is ?:(?= ?-?[\d.]+ *$)")
 _PRINTED_BYTES = re.compile(r"\bb'([^'\\]*)(?:\\[rn])*'")  # print(port.readline())
 _RUNNING_NUMBER = re.compile(r"^((?:sample|frame|reading|packet)?[ #]*[\d.]+ ?(?:ms)?):", re.I)
 
@@ -43,6 +50,9 @@ _FAILED_READ = "-99.00"  # how SparkFun's Grid-EYE library reports a pixel that 
 _json_numbers = msgspec.json.Decoder(list[float]).decode
 _CONTINENTAL = r"[-+]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+)(?:,\d+)?"  # 1.234,5
 _DECIMAL_COMMAS = re.compile(rf" *{_CONTINENTAL}(?:(?: *[;\t] *| +){_CONTINENTAL})++[;\s]*")
+_ENGLISH = r" *[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d+)? *"  # 1,234.5
+_THOUSANDS_COMMAS = re.compile(rf"(?=.*\.){_ENGLISH}(?:[;\t]{_ENGLISH})++[;\s]*")
+_THOUSANDS_SPACE = re.compile(r"(?<=\d)['\xa0\u202f\u2019](?=\d{3})")
 # Not the 2 of "m/s^2" or "x2", nor the 0 of "Pixel 0:"
 _NUMBER = re.compile(
     r"(?<![\w.^/])(?<!s-)([-+]?(?>\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?+"
@@ -59,6 +69,7 @@ _OTHER_UNIT = re.compile(r"[mu\u00b5n]?s|[u\u00b5m]T|hPa|m?V|Hz|deg|.*[/^%\u00b0
 _SAYS_NOTHING = re.compile(r"|data|values?|raw|imu|sensor|sample|reading|xyz|[a-z]+-?\d{3,}\w*")
 # Adafruit's MPU-6050 plotter sketch prints no units, but nothing else spaces its labels so.
 _ADAFRUIT_PLOTTER = ("AccelX:", ",AccelY:", ",AccelZ:", ", GyroX:", ",GyroY:", ",GyroZ:", "")
+_MAX6675 = ("C = ", "")  # its Fahrenheit follows on another line
 
 
 class Form(NamedTuple):
@@ -73,6 +84,8 @@ class Form(NamedTuple):
 
 
 class Line(NamedTuple):
+    """What one line says."""
+
     form: Form
     values: list[float]
     text: str  # without its prefix
@@ -81,6 +94,7 @@ class Line(NamedTuple):
 
 
 def is_frame(width: int) -> bool:
+    """Whether so many numbers are more likely a frame's pixels than anything else."""
     return width >= SMALLEST_FRAME and frame_shape(width) is not None
 
 
@@ -89,13 +103,13 @@ def read_line(text: str) -> Line:
     if (values := _bare_numbers(text)) is not None:
         return Line(Form(len(values)), values, text)
     stamp, tag, text = split_prefix(text)
-    if cell := _CLOCK_CELL.match(text):
-        stamp, text = cell[1], text[cell.end() :]
-    text = _RUNNING_NUMBER.sub(r"\1,", text)
+    if text.count(":") > 1 and (time := _WRITTEN_TIME.search(text)):
+        stamp, text = time[1], text[: time.start()] + text[time.end() :]
+    text = _DALLAS.sub(r"Temperature\1 (C):", _RUNNING_NUMBER.sub(r"\1,", text))
     if (values := _bare_numbers(text)) is not None:
         return Line(Form(len(values), tags=(tag,) if tag else ()), values, text, stamp=stamp)
     parts = _NUMBER.split(text.replace("\u2212", "-").strip())
-    values = [math.nan if word[-1] in "fle" else float(word) for word in parts[1::2]]
+    values = [math.nan if word.lstrip("-").isalpha() else float(word) for word in parts[1::2]]
     form, heading = _form_of(tuple(parts[::2]), tag)
     if form.style not in ("bare", "garbled") and (width := _hexadecimal_width(text)):
         return Line(Form(width, style="hexadecimal"), [math.nan] * width, text)
@@ -121,8 +135,11 @@ def _bare_numbers(text: str) -> list[float] | None:
             return _json_numbers(f"[{text.rstrip(', ')}]")
         except msgspec.DecodeError:
             pass
+    text = _THOUSANDS_SPACE.sub("", text)
     if "," in text and _DECIMAL_COMMAS.fullmatch(text):
         text = text.replace(".", "").replace(",", ".")
+    elif "," in text and _THOUSANDS_COMMAS.fullmatch(text):
+        text = text.replace(",", "")
     words = text.replace("ovf", "nan").translate(_TO_SPACES).split()
     if _FAILED_READ in text and (len(words) in (8, 32) or len(words) >= SMALLEST_FRAME):
         words = ["nan" if word == _FAILED_READ else word for word in words]
@@ -164,6 +181,8 @@ def _form_of(between: tuple[str, ...], tag: str) -> tuple[Form, str]:
     groups, remark = _groups(between)
     if re.search(r"[\d.]{2}|\d[^\x00-\x7f]|[^\x00-\x7f]\d", remark):
         return Form(width, style="garbled"), ""
+    if between == _MAX6675:
+        groups[0].unit = "degC"
     if between == _ADAFRUIT_PLOTTER:
         for group in groups:
             group.unit = "m/s2" if group.words[0].startswith("A") else "rad/s"
@@ -171,9 +190,8 @@ def _form_of(between: tuple[str, ...], tag: str) -> tuple[Form, str]:
         groups[0].words, remark = [remark], ""
     if len(groups) == 1 and _is_unnamed(groups[0]):
         tags = tuple(filter(None, [" ".join([tag, *groups[0].words]).strip()]))
-        return Form(
-            width, (), tags, groups[0].unit, "list" if groups[0].is_marked else "bare"
-        ), remark
+        form = Form(width, (), tags, groups[0].unit, "list" if groups[0].is_marked else "bare")
+        return form, remark
     titles, tags = zip(*_fields(groups, tag), strict=True)
     *stem, last = groups[0].words or [""]
     heading = " ".join(stem) if width == 1 and last.lower() == "x" else remark
@@ -188,12 +206,15 @@ def _groups(between: tuple[str, ...]) -> tuple[list[_Group], str]:
         bracketed = _BRACKETED_UNIT.search(text)
         words = _WORD.findall(_BRACKETED_UNIT.sub(" ", text))
         is_marked = bool(re.search(r"\w.*[:=\[(]", text))
-        if groups and words:
-            repeats = words[:1] == ending[:1] and len(words) > is_marked
+        if groups and words and not is_marked and _are_two_scales(words[0], *ending[:1]):
+            _give_unit(groups, words[0])  # 21.5 Celsius, 70.7 Fahrenheit
+            words = words[1:] or list(groups[-1].words) or ["value"]
+        elif groups and words:
+            repeats = words[:1] == ending[:1] and (len(words) > 1 or not is_marked)
             if repeats or (len(words) > 1 and _is_unit(words[0])):
                 _give_unit(groups, words.pop(0))
         unit = bracketed[1] if bracketed else None
-        if len(words) > 1 and not unit and _is_unit(words[-1]) and "/" not in words[-1][::2]:
+        if len(words) > 1 and not unit and _is_unit(words[-1]):
             unit = words.pop()
         if words or not groups:
             groups.append(_Group(words, unit, is_marked))
@@ -202,6 +223,10 @@ def _groups(between: tuple[str, ...]) -> tuple[list[_Group], str]:
     if ending and _is_unit(ending[0]):
         _give_unit(groups, ending.pop(0))
     return groups, " ".join(ending)
+
+
+def _are_two_scales(first: str, second: str = "") -> bool:
+    return {find_unit(first), find_unit(second)} == {"degC", "degF"}
 
 
 def _is_unit(word: str) -> bool:
@@ -218,12 +243,10 @@ def _give_unit(groups: list[_Group], unit: str) -> None:
 def _is_unnamed(group: _Group) -> bool:
     """Whether the one label on a line leaves open what its numbers are."""
     label = " ".join(group.words).lower()
+    quantity = quantity_of(find_unit(group.unit or "") or "")
     if group.count == 1:
-        return not label
-    if group.count == 3 and quantity_of(find_unit(group.unit or "") or "") not in (
-        None,
-        "raw counts",
-    ):
+        return not label and quantity != "temperature"
+    if group.count == 3 and quantity not in (None, "raw counts"):
         return False
     if is_frame(group.count) or _SAYS_NOTHING.fullmatch(label):
         return True
@@ -256,7 +279,7 @@ def _fields(groups: list[_Group], tag: str) -> list[tuple[str, str]]:
         *before, last = group.words or [""]
         titles = [" ".join(group.words) or "value"]
         if group.count > 1:
-            titles = _titles_in(group)
+            titles = _titles_in(group, is_alone=len(groups) == 1)
         elif _AXIS_LETTER.fullmatch(last):  # "Rotation X: 1, Y: 2"
             stem = before if before or last[0] in "xX" else stem
             titles = [" ".join([*stem, last])]
@@ -266,9 +289,9 @@ def _fields(groups: list[_Group], tag: str) -> list[tuple[str, str]]:
     return fields
 
 
-def _titles_in(group: _Group) -> list[str]:
+def _titles_in(group: _Group, is_alone: bool) -> list[str]:
     label = " ".join(group.words)
-    if is_frame(group.count):
+    if is_frame(group.count) or (frame_shape(group.count) and not is_alone):
         return list(pixel_names(group.count))
     if listed := _listed(group):
         return listed
@@ -284,5 +307,7 @@ def _style(
     if len(groups) == 1 and len(titles) > 1 and groups[0].is_marked:
         return "list"
     if all(group.is_marked for group in labelled) or any(map(_is_axis, titles)):
+        return "labels"
+    if all(map(is_thermometer, titles)):
         return "labels"
     return "words" if len(titles) > 2 and all(len(g.words) < 3 for g in labelled) else "prose"

@@ -12,10 +12,14 @@ from firmware_bridge.layout import MOTION_CHANNELS, Layout, frame_shape, pixel_n
 from firmware_bridge.units import find_time_unit, find_unit, quantity_of
 
 SKIPPED, PIXELS = "-", "pixels"  # among the names that a user gives
+COUNTER, CLOCK = "counter", "clock"  # the titles of columns that are known by their rising
 
 
 class Role(Enum):
+    """What a column is for."""
+
     CLOCK = auto()
+    CALENDAR = auto()  # a part of a date, down to its minutes
     AXIS = auto()
     PIXEL = auto()
     PLAIN = auto()  # any other measurement
@@ -31,6 +35,8 @@ PART_ROLES = (Role.LABEL, Role.GROUP, Role.TAKE)  # a change in one starts anoth
 
 @dataclass(frozen=True)
 class Column:
+    """What a title means."""
+
     role: Role
     name: str = ""
     unit: str | None = None  # of a clock: a key of TIME_UNITS
@@ -40,9 +46,10 @@ class Column:
 _BRACKETED = re.compile(r"(.*?)[(\[{]([^()\[\]{}]*)[)\]}]")
 _UNIT_ENDING = re.compile(r"(.+?)[ _]([^ _]+(?:_s2?)?)")  # x_g, and ax_m_s2
 _CLOCK = re.compile(
-    r"time|date|clock|epoch|elapsed|stamp|^(ts?|ticks?|utc|unix|zeit|tiempo|temps|tempo)$"
+    r"time|date|clock|epoch|elapsed|stamp|^(ts?|ticks?|nsecs?|utc|unix|zeit|tiempo|temps|tempo)$"
 )
 _NOT_A_CLOCK = re.compile(r"^dt$|delta|diff|interval|period|duration|zone|update")
+_CALENDAR = re.compile(r"year|month|day|hours?|hh|minutes?")
 _CLOCK_CHANNELS = frozenset({"time", "timestamp", "time_ms", "t_ms", "ms", "millis", "micros"})
 # The earlier a name stands in its list, the likelier it is to be the one meant.
 _PARTS = {
@@ -63,7 +70,10 @@ _DERIVED = r"linear|lin|user|motion|body|uncalibrated|filtered"
 _FILLER = re.compile(r"axis|value|raw|imu|sensor")
 _NOT_MOTION = re.compile(
     r"grav|mag|compass|angle|euler|ypr|rpy|yaw|roll|bias|offset|orient|quat|accurac"
+    r"|\bpos(ition)?\b|\bvel|displace|5883|3mdl"
 )
+_THERMOMETER = re.compile(r"temp(?!o|s|l)|tmp|therm|celsius|fahrenheit|^(spot|object|ambient)$")
+_TEMPERATURE_UNIT = re.compile(r"celsius|fahrenheit|(?:(?<=temp)|(?<=ture)|^deg(?:rees)?_?)([cf])$")
 _FURTHEST_DOUBT = 4  # of a bare x, y or z
 
 
@@ -80,12 +90,24 @@ def meaning_of(title: str) -> Column:
         return Column(Role.LABEL, joined, doubt=100 + joined.startswith("pred"))
     if _COUNTER.fullmatch(core):
         return Column(Role.COUNTER if joined else Role.SKIPPED, joined)
+    if _CALENDAR.fullmatch(joined):
+        return Column(Role.CALENDAR, joined)
     if clock := _as_clock(words, unit_text):
         return clock
     unit = find_unit(unit_text)
     if len(words) > 1 and not unit and (unit := find_unit(words[-1])):
         words = words[:-1]
-    return _as_axis(words, unit) or Column(Role.PLAIN, "_".join(words), unit)
+    name = "_".join(words)
+    if not unit and (spelt := _TEMPERATURE_UNIT.search(name)):
+        unit = find_unit(spelt[1] or spelt[0])
+    return _as_axis(words, unit) or Column(Role.PLAIN, name, unit)
+
+
+def is_thermometer(title: str) -> bool:
+    """Whether a title says that its numbers are one temperature each."""
+    column = meaning_of(title)
+    is_warm = quantity_of(column.unit or "") == "temperature" or _THERMOMETER.search(column.name)
+    return column.role is Role.PLAIN and bool(is_warm)
 
 
 def leading_meaning_of(title: str) -> Column:
@@ -183,6 +205,7 @@ def is_measurement(channel: str) -> bool:
 
 
 def frame_layout(rows: int, columns: int) -> Layout:
+    """The layout of a frame of this size."""
     return Layout(pixel_names(rows * columns), (rows, columns))
 
 

@@ -6,16 +6,20 @@ samples are the cycle of lines that keeps coming, and any other numbers are left
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.layout import KNOWN_FRAMES, frame_shape
+from firmware_bridge.layout import KNOWN_FRAMES, Floats, frame_shape
+from firmware_bridge.text.dates import seconds_of
 from firmware_bridge.text.lines import Form, Line, is_frame
 from firmware_bridge.text.names import (
     Role,
     channel_name,
+    is_thermometer,
     meaning_of,
     sensor_of,
     under_heading,
@@ -23,6 +27,7 @@ from firmware_bridge.text.names import (
 )
 
 LINES_TO_AGREE = 4
+RESTARTED = -1  # in place of a count of lost samples
 HEXADECIMAL = "its values are hexadecimal. Print or save them as signed decimal numbers."
 _SCALARS_TO_AGREE = 12  # a few lone numbers in a row are often the status under a frame
 _MOST_TO_WAIT_FOR = 16
@@ -45,13 +50,16 @@ class Pattern:
     shape: Shape | None = None  # if the block is a frame
     heading: str = ""  # the one above all samples
     beside: frozenset[Form] = frozenset()  # the lines that come with every sample, but are no part
+    thermometer: Form | None = None  # a line that comes at a pace of its own
 
     @property
     def width(self) -> int:
+        """How many numbers a sample has, without those of ``thermometer``."""
         return sum(form.width for _, form in self.slots)
 
     @property
     def form(self) -> Form:
+        """The form of a sample's first line."""
         return self.slots[0][1]
 
     def titles(self) -> tuple[str, ...]:
@@ -88,14 +96,16 @@ def _fields(form: Form, heading: str | bool, number: int) -> list[tuple[str, str
 
 
 class Record(NamedTuple):
-    values: list[float]
+    """The numbers of one sample."""
+
+    values: list[float]  # then the thermometer's, which are NaN unless it has just printed
     stamp: str
     line: int  # the number of its first line, from 1
-    lost: int  # samples that were damaged just before it
+    lost: int  # samples that were damaged just before it, or RESTARTED
 
 
 class Assembler:
-    """Follows one pattern."""
+    """Gathers the lines that follow one pattern into records."""
 
     def __init__(self, pattern: Pattern) -> None:
         self.pattern, self._width = pattern, pattern.width
@@ -106,6 +116,7 @@ class Assembler:
         self.damaged: list[int] = []  # the lines of which nothing could be used
         self._count = self._slot = self._lost_numbers = self._first = 0
         self._values: list[float] = []
+        self._warmth = self._no_warmth = [np.nan] * (pattern.thermometer or Form(0)).width
         self._heading = self._stamp = ""
         self._gap = 1000  # the start counts as the widest
 
@@ -118,7 +129,10 @@ class Assembler:
             self._heading = line.heading
         if form not in self._forms:
             self._gap += _widens_gap(line)
-            self._set_aside(line)
+            if form == pattern.thermometer:
+                self._warmth = line.values
+            else:
+                self._set_aside(line)
             return None
         slot: Slot = self._heading, form
         if pattern.usual_gap is not None:
@@ -134,10 +148,12 @@ class Assembler:
         if self._slot:
             return None
         lost = max(1, round(self._lost_numbers / self._width)) if self._lost_numbers else 0
-        self._lost_numbers = 0
+        self._values += self._warmth
+        self._lost_numbers, self._warmth = 0, self._no_warmth
         return Record(self._values, self._stamp, self._first, lost)
 
     def notes(self) -> tuple[str, ...]:
+        """What the user should know of the lines that were left out."""
         if not self.left_out:
             return ()
         examples = ", ".join(self.left_out.values())
@@ -180,6 +196,13 @@ class Assembler:
             self.left_out.setdefault(line.form, excerpt(line.text.strip()))
 
 
+def seconds_in(stamps: Sequence[str]) -> Floats:
+    """The seconds in the prefixes of lines, which are written times or a board's milliseconds."""
+    if any(map(str.isdigit, stamps)):
+        return np.array([float(stamp) / 1000 if stamp.isdigit() else np.nan for stamp in stamps])
+    return seconds_of(stamps)
+
+
 def excerpt(text: str) -> str:
     """The start of a text, quoted."""
     return repr(text if len(text) <= 40 else f"{text[:40]}...")
@@ -206,9 +229,8 @@ def find_pattern(lines: Sequence[Line], ended: bool, frame: Shape | None = None)
     if not ended and not (block and block.shape):
         kinds = len(set(zip(gaps[1:], headings[1:], strict=True)))
         least = min(3 * kinds + 1, _MOST_TO_WAIT_FOR)
-        if not is_frame(main.width) and len(gaps) < max(
-            least, 2 * _ROWS_OF_WIDTH.get(main.width, 0) + 1
-        ):
+        least = max(least, 2 * _ROWS_OF_WIDTH.get(main.width, 0) + 1)
+        if not is_frame(main.width) and len(gaps) < least:
             return None
     if takes_turns(headings[1:]) or len(set(map(sensor_of, headings)) - {None}) > 1:
         recurring = (name for name, count in Counter(headings).items() if name and count > 1)
@@ -220,29 +242,28 @@ def find_pattern(lines: Sequence[Line], ended: bool, frame: Shape | None = None)
     stray_rows = frozenset(
         f for f in beside if f.style == "garbled" or (not f.titles and 1 < counts[f] < usual)
     )
-    heading = (
-        headings[-1]
-        if len(set(headings[1:])) == 1 and _comes_often(headings[-1], lines, usual)
-        else ""
-    )
-    return Pattern(
-        pattern.slots,
-        pattern.headings,
-        pattern.usual_gap,
-        pattern.shape,
-        heading,
-        beside - stray_rows,
-    )
+    is_headed = sum(line.heading == headings[-1] for line in lines) >= max(2, usual)
+    heading = headings[-1] if is_headed and len(set(headings[1:])) == 1 else ""
+    pattern = replace(pattern, heading=heading, beside=beside - stray_rows)
+    return replace(pattern, thermometer=_thermometer_beside(pattern, counts))
 
 
-def _comes_often(heading: str, lines: Sequence[Line], usual: float) -> bool:
-    return sum(line.heading == heading for line in lines) >= max(2, usual)
+def _thermometer_beside(pattern: Pattern, counts: Counter[Form]) -> Form | None:
+    """A thermometer is slow, so its line may come only once in many samples of motion."""
+    warm = [form for form in counts if form.titles and all(map(is_thermometer, form.titles))]
+    if not 3 <= pattern.width < 16 or any(map(is_thermometer, pattern.titles())):
+        return None
+    return next((form for form in warm if counts[form] > 1), None)
 
 
 def _main_form(counts: Counter[Form], ended: bool) -> Form | None:
     def weight(form: Form) -> float:
-        has_axes = any(meaning_of(title).role is Role.AXIS for title in form.titles[:12])
-        return counts[form] * form.width * (3.1 if has_axes else 1.01 if form.titles else 1)
+        numbers = counts[form] * form.width
+        if any(meaning_of(title).role is Role.AXIS for title in form.titles[:12]):
+            return 3.1 * numbers
+        if form.style == "hexadecimal":  # perhaps only a thermometer's address
+            return 0.1 * numbers
+        return 1.01 * numbers if form.titles else numbers
 
     recurring = [form for form in counts if counts[form] > 1 or is_frame(form.width)]
     main = max(
@@ -335,14 +356,9 @@ def _cycle(main: Form, lines: Sequence[Line], headings: frozenset[str], ended: b
         name, is_clock = channel_name(titles[0]), meaning_of(titles[0]).role is Role.CLOCK
         is_first = is_whole and cycle[at] == seen[0]
         gap = min(gaps.get(cycle[at], [0])[1:], default=0)
-        return (
-            name[-1:] not in "yz",
-            gap,
-            is_first,
-            is_clock,
-            name in ("ax", "p0"),
-            -seen.index(cycle[at]),
-        )
+        is_aside = is_thermometer(titles[0]) and main.width > form.width
+        is_start = not name.endswith(("y", "z")) and not is_aside
+        return is_start, gap, is_first, is_clock, name in ("ax", "p0"), -seen.index(cycle[at])
 
     start = max(range(len(cycle)), key=rank) if len(cycle) > 1 else 0
     return Pattern(cycle[start:] + cycle[:start], headings)

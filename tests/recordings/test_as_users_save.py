@@ -119,7 +119,7 @@ def test_the_offered_channels_mend_a_mixed_set(tmp_path):
         (
             ("a/1.csv", TIMES, np.c_[TIMES, MOTION[:, 1:]]),
             ("b/1.csv", TIMES, np.c_[TIMES + 9, GYRO[:, 1:]]),
-            "ax of accel only counts up",
+            "only count up are no channels: x",
         ),
     ],
 )
@@ -210,10 +210,24 @@ def test_a_header_among_comments_is_found(tmp_path, separator, end):
     np.testing.assert_allclose(signal.times, TIMES - TIMES[0], atol=1e-9)
 
 
-def test_thousands_points_beside_decimal_commas_are_not_split(tmp_path):
-    text = "".join(f"{20 * n:_};0,{n % 7};-0,5;1,25\n".replace("_", ".") for n in range(500))
-    with pytest.raises(FieldelmError, match=r"'1\.000;.*write numbers plainly"):
-        read_text(tmp_path, text)
+@pytest.mark.parametrize("header", ["", "time (ms);x;y;z\n"])
+@pytest.mark.parametrize(
+    ("start", "thousands", "decimal"),
+    [(0, ".", ","), (0, ",", "."), (0, "\xa0", ","), (0, "'", "."), (10**6, ".", ",")],
+)
+def test_thousands_marks_are_read(tmp_path, header, start, thousands, decimal):
+    rows = "".join(f"{start + 20 * n:_};0|{n % 7};-0|5;1_001|25\n" for n in range(500))
+    text = header + rows.replace("_", thousands).replace("|", decimal)
+    signal = only_signal(read_text(tmp_path, text))
+    assert signal.values[:, 0].tolist() == [n % 7 / 10 for n in range(500)]
+    assert signal.values[3].tolist() == [0.3, -0.5, 1001.25]
+    np.testing.assert_allclose(np.diff(signal.times), 0.02)
+
+
+def test_a_point_among_whole_hundreds_marks_thousands(tmp_path):
+    text = "x;y;z\n" + "".join(f"{n % 5};-3;{990 + n * 7 % 30:_}\n" for n in range(90))
+    values = only_signal(read_text(tmp_path, text.replace("_", "."), rate=50.0)).values
+    assert values[:, 2].tolist() == [990 + n * 7 % 30 for n in range(90)]
 
 
 def test_an_accountants_negative_is_refused(tmp_path):

@@ -34,7 +34,7 @@ FORMS = {
     "[{t}][I][main.cpp:40] loop(): {}, {}, {}": XYZ,
     '{{"t": {t}, "acc": [{}, {}, {}], "gyro": [{}, {}, {}]}}': MOTION_CHANNELS,
     '{{"ms": {t}, "ambient": {s}, "frame": [' + ", ".join(["{}"] * 64) + "]}}": PIXELS,
-    "Acc (mg) [ {}, {}, {} ], Tmp (C) [ {s} ]": XYZ,
+    "Acc (mg) [ {}, {}, {} ], Bat (mV) [ {s} ]": XYZ,
     "{s} " + "{} " * 64: PIXELS,
     "[" + f"{ROW}\n" * 8 + "]\n{s}\n{s}": PIXELS,
     f"{ROW}\n\n" * 8 + "---": PIXELS,
@@ -89,7 +89,7 @@ def test_a_log_and_its_stream_agree_in_any_split(tmp_path, form, preamble, line_
         ("linAccX:{},linAccY:{},linAccZ:{},wx:{},wy:{},wz:{}", ("linaccx", "wx")),
         ("{t},{},{},{}", ("c0", "c1", "c2", "c3")),
         ("RPY={},{},{}", XYZ),
-        ("Acc (mg) [ {}, {}, {} ], Tmp (C) [ {s} ]", (*XYZ, "tmp")),
+        ("Acc (mg) [ {}, {}, {} ], Bat (mV) [ {s} ]", (*XYZ, "bat")),
     ],
 )
 def test_a_model_with_the_first_releases_names_still_matches(form, channels):

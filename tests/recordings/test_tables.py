@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firmware_bridge.errors import FieldelmError
+from firmware_bridge.layout import Layout
 from tests.support.files import (
     GYRO,
     MOTION,
@@ -136,16 +137,15 @@ def test_a_row_of_units_counts(tmp_path):
 
 def test_other_measurements_are_plain_channels(tmp_path):
     spot = read_text(tmp_path, table("index,time,Object (°C)", range(60), TIMES, MOTION[:, 2]))
-    assert spot.signals["thermal"].layout.channels == ("object",)
-    assert spot.signals["thermal"].layout.unit == "degC"
+    assert spot.signals["temperature"].layout == Layout(("temperature",), unit="degC")
     power = only_signal(read_text(tmp_path, table("time,V,I", TIMES, MOTION[:, :2])))
     assert power.layout.channels == ("v", "i")
 
 
 def test_a_column_beside_the_axes_is_kept_when_asked_for(tmp_path):
     text = table("time,ax,ay,az,temp,flex", TIMES, MOTION, GYRO[:, :2])
-    assert only_signal(read_text(tmp_path, text)).layout.channels[3:] == ("temp",)
-    kept = only_signal(read_text(tmp_path, text, keep=("flex",)))
+    assert list(read_text(tmp_path, text).signals) == ["accel", "temperature"]
+    kept = only_signal(read_text(tmp_path, text, keep=("temp", "flex")))
     np.testing.assert_array_equal(kept.values[:, 3:], GYRO[:, :2])
 
 

@@ -87,7 +87,13 @@ def test_moving_a_take_changes_its_label_but_not_a_lessons(tmp_path):
     write_recording(tmp_path, LESSON, "2")
     (tmp_path / "wave").rename(tmp_path / "hello")
     take, lesson = read_recordings(tmp_path)
-    assert (take.label, lesson.label) == ("hello", "wave") and "keeps the label" in lesson.notes[0]
+    assert (take.label, lesson.label) == ("hello", "hello") and lesson.lesson_id
+
+
+def test_a_cameras_empty_room_is_kept(tmp_path):
+    signal = replace(THERMAL, room=THERMAL.values[0] / 3)
+    write_recording(tmp_path, replace(LESSON, signals={"ceiling": signal}))
+    assert read_recording(tmp_path).signals["ceiling"].room.tobytes() == signal.room.tobytes()
 
 
 def test_no_take_is_replaced(tmp_path):

@@ -17,16 +17,24 @@ from edge.recordings.tables.table import (
     NO_ROWS,
     NoTableError,
     Table,
+    check_left_out,
     is_number,
     number_in,
-    skipped_lines,
 )
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.text.header import find_header, numbers_columns
-from firmware_bridge.text.names import PART_ROLES, is_known, meaning_of
+from firmware_bridge.text.names import PART_ROLES, SKIPPED, Role, is_known, meaning_of, with_unit
 from firmware_bridge.text.records import excerpt
+from firmware_bridge.units import TIME_UNITS, find_time_unit, find_unit
 
-_MOST_SKIPPED = 0.2  # of the numbers in a file
+# What instruments state above the header, such as "Delta_X<tab>0.001" or "# Sample rate: 2 kHz"
+_FACT = re.compile(
+    r"\W*(?:(?P<rate>sampl\w+[ _]?(?:rate|freq)\w*|fs)"
+    r"|(?P<step>delta[ _]?[xt]|dt|sampl\w+ interval)"
+    r"|(?P<across>x[ _]?units?)|(?P<unit>(?:y[ _]?)?units?(?:_label)?))(?: ?\((?P<of>\w+)\))?"
+    r"[\s\":=,;]+(?P<value>[^\s\",;]+(?:,\d+)?) ?(?P<after>\w*)",
+    re.IGNORECASE,
+)
 
 
 def read_plain_csv(lines: Sequence[str]) -> Table | None:
@@ -39,6 +47,7 @@ def read_plain_csv(lines: Sequence[str]) -> Table | None:
 
 
 def read_delimited(lines: Sequence[str], dialect: Dialect) -> Table:
+    """The table in lines whose cells are separated alike."""
     names, start = header_of(lines, dialect)
     if len(names) > dialect.width:  # the rows leave off the empty cells that end them
         spare = [""] * (len(names) - dialect.width)
@@ -46,7 +55,32 @@ def read_delimited(lines: Sequence[str], dialect: Dialect) -> Table:
     numeric = sorted(set(dialect.numeric) - _part_columns(names))
     body = _Body(dialect, numeric, strict=bool(names))
     table = body.load(lines, start) or body.parse(lines, start)
-    return replace(table, names=names)
+    if names and not any(table.words.get(0, "?")):  # LabVIEW leaves out the times, but not "X"
+        names = (SKIPPED, *names[1:])
+    return _with_facts(replace(table, names=names), lines[: min(start, 200)])
+
+
+def _with_facts(table: Table, above: Sequence[str]) -> Table:
+    """The table with the units and the rate that the lines above it state."""
+    names = list(table.names)
+    for fact in filter(None, map(_FACT.match, above)):
+        number, of = number_in(fact["value"]), (fact["of"] or fact["after"]).lower()
+        if fact["across"] and names and find_time_unit(fact["value"]):
+            names[0] = f"time ({fact['value']})"
+        elif fact["unit"] and (unit := find_unit(fact["value"])):
+            table = replace(table, unit=unit)
+        elif (fact["rate"] or fact["step"]) and number and 0 < number < math.inf:
+            pace = TIME_UNITS[find_time_unit(of) or "s"]
+            rate_hz = pace / number if fact["step"] else number * (1000 if of == "khz" else 1)
+            table = replace(table, hinted_rate=(f"its line {excerpt(fact[0])}", rate_hz))
+    for at in table.numeric if names else ():
+        column = meaning_of(names[at])
+        is_across = (
+            at == 0 and column.name == "ax" and "az" not in (meaning_of(x).name for x in names)
+        )
+        if column.role in (Role.AXIS, Role.PLAIN) and column.name[0] != "g" and not is_across:
+            names[at] = with_unit(names[at], table.unit)
+    return replace(table, names=tuple(names))
 
 
 @lru_cache(maxsize=16)
@@ -56,13 +90,17 @@ def _part_columns(names: tuple[str, ...]) -> set[int]:
 
 
 def _first_row(lines: Sequence[str], dialect: Dialect) -> int:
-    for index, line in enumerate(lines if dialect.numeric else ()):
+    if not dialect.numeric:
+        raise NoTableError(NO_ROWS)
+    starts_empty = 2 * dialect.columns[0].count("") > len(dialect.columns[0])
+    for index, line in enumerate(lines):
         cells = dialect.fitted(line, dialect.numeric[-1] + 1)
-        if cells and not numbers_columns(cells):
-            values = [cells[column] for column in dialect.numeric]
-            no_words = all(number_in(value) is not None for value in values)
-            if no_words and 2 * sum(map(is_number, values)) >= len(values):
-                return index
+        if not cells or numbers_columns(cells) or (starts_empty and number_in(cells[0]) is None):
+            continue
+        values = [cells[column] for column in dialect.numeric]
+        no_words = all(number_in(value) is not None for value in values)
+        if no_words and 2 * sum(map(is_number, values)) >= len(values):
+            return index
     raise NoTableError(NO_ROWS)
 
 
@@ -120,6 +158,9 @@ class _Body:
         self.faults: dict[int, str] = {}
 
     def load(self, lines: Sequence[str], start: int) -> Table | None:
+        marked = (cell for at in self.dialect.in_thousands for cell in self.dialect.columns[at])
+        if "." not in self.dialect.decimal_marks and any("." in cell for cell in marked):
+            return None  # numpy would take a thousands point for a decimal one
         filled = bytes(bool(line.strip()) for line in islice(lines, start, None))
         rows = start + np.flatnonzero(np.frombuffer(filled, bool))
         words: dict[int, list[str]] = {column: [] for column in self.textual}
@@ -145,12 +186,15 @@ class _Body:
                 texts.append(sys.intern(cells[column].strip()))
         numbers = np.full((len(kept), self.dialect.width), np.nan)
         numbers[:, self.numeric] = np.reshape(values, (len(kept), len(self.numeric)))
-        self._check_few(skipped, lines, len(values))
-        notes = skipped_lines(skipped, lines)
-        return Table((), numbers, words, self.faults, np.array(kept), notes=notes)
+        table = Table((), numbers, words, self.faults, np.array(kept))
+        if not skipped:
+            return table
+        lost = sum(len(re.findall(r"\d[\d.]*", lines[number - 1])) for number in skipped)
+        share, what = lost / len(values) if values else math.inf, f"rows of {table.width} values"
+        return table.noting(check_left_out(skipped, lines, share, what))
 
     def _row(self, cells: list[str], line: int) -> list[float] | None:
-        found = [self.dialect.number_in(cells[column]) for column in self.numeric]
+        found = [self.dialect.number_in(cells[column], column) for column in self.numeric]
         row = [math.nan if number is None else number for number in found]
         if None not in found:
             return row
@@ -160,12 +204,3 @@ class _Body:
             if number is None:
                 self.faults.setdefault(column, f"line {line} has {excerpt(cells[column])}")
         return row
-
-    def _check_few(self, skipped: list[int], lines: Sequence[str], kept: int) -> None:
-        lost = sum(len(re.findall(r"\d[\d.]*", lines[number - 1])) for number in skipped)
-        if not kept or (len(skipped) > 2 and lost > _MOST_SKIPPED * kept):
-            raise FieldelmError(
-                f"{len(skipped):,} lines are not rows of {self.dialect.width} values like the "
-                f"rest; the first is line {skipped[0]}, {excerpt(lines[skipped[0] - 1])}. "
-                "Keep one table in a file, and write numbers plainly, as in -1234.5."
-            )

@@ -17,38 +17,54 @@ _SEPARATORS = ("\t", ";", "|", ",", SPACES)  # of two that fit equally, the earl
 _SAMPLED_LINES = 24
 # 1.234 or 1,234: a thousand and more, if the file's decimal mark is the other one
 _MAYBE_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}([.,])\d{3}\s*")
+_HUNDREDS = re.compile(r"\s*[-+]?[1-9]\d\d\s*")
 
 
 @dataclass(frozen=True)
 class Dialect:
+    """A separator, and the sampled rows that it splits alike."""
+
     separator: str
-    rows: Sequence[Sequence[str]] = ()  # a sample of the table's rows
+    rows: Sequence[Sequence[str]] = ()
 
     @property
     def width(self) -> int:
+        """How many cells a row has."""
         return len(self.rows[0])
 
     @cached_property
     def numbers_seen(self) -> int:
+        """How many of the sampled cells are numbers."""
         return sum(is_number(cell) for row in self.rows for cell in row)
+
+    @cached_property
+    def columns(self) -> list[tuple[str, ...]]:
+        """Each column's cells, in the sampled rows that hold a number."""
+        return list(zip(*(row for row in self.rows if any(map(is_number, row))), strict=True))
 
     @cached_property
     def numeric(self) -> list[int]:
         """The columns in which numbers outnumber words."""
-        rows = [row for row in self.rows if any(map(is_number, row))]
         return [
             column
-            for column, cells in enumerate(zip(*rows, strict=True))
+            for column, cells in enumerate(self.columns)
             if sum(map(is_number, cells)) > sum(number_in(cell) is None for cell in cells)
         ]
 
     @cached_property
     def decimal_marks(self) -> set[str]:
-        numbers = (cell for row in self.rows for cell in row if is_number(cell))
-        plain = (cell for cell in numbers if not _MAYBE_THOUSANDS.fullmatch(cell))
-        return {mark for cell in plain for mark in ".," if mark in cell}
+        """The marks that can only be decimal ones."""
+        return {mark for cells in self.columns for mark in _decimal_marks(cells)}
+
+    @cached_property
+    def in_thousands(self) -> set[int]:
+        """The columns of whole numbers in which a mark before three digits can only group them."""
+        whole = [column for column in self.numeric if not _decimal_marks(self.columns[column])]
+        hundreds = (at for at in whole if any(map(_HUNDREDS.fullmatch, self.columns[at])))
+        return set(whole if self.decimal_marks else hundreds)
 
     def split(self, line: str) -> list[str]:
+        """A line's cells."""
         if self.separator == SPACES:
             return line.replace(" (", "(").split()
         if '"' in line:
@@ -62,9 +78,20 @@ class Dialect:
             return None
         return cells[: self.width] + [""] * (self.width - len(cells))
 
-    def number_in(self, cell: str) -> float | None:
+    def number_in(self, cell: str, column: int) -> float | None:
+        """A cell's number; None if it is text, or could be either of two numbers."""
         grouped = _MAYBE_THOUSANDS.fullmatch(cell)
-        return None if grouped and self.decimal_marks - {grouped[1]} else number_in(cell)
+        if not grouped or self.decimal_marks == {grouped[1]}:
+            return number_in(cell)
+        if column in self.in_thousands and grouped[1] not in self.decimal_marks:
+            return float(cell.replace(grouped[1], ""))
+        return None if self.decimal_marks else number_in(cell)
+
+
+def _decimal_marks(cells: Sequence[str]) -> set[str]:
+    plain = (cell for cell in cells if is_number(cell) and not _MAYBE_THOUSANDS.fullmatch(cell))
+    lasts = (re.search(r"([.,])[^.,]*$", cell) for cell in plain)
+    return {last[1] for last in lasts if last and last.string.count(last[1]) == 1}
 
 
 def sample_of(lines: Sequence[str]) -> list[str]:
@@ -82,4 +109,10 @@ def find_dialect(sample: Sequence[str]) -> Dialect:
         rows = [Dialect(separator).split(line) for line in sample]
         for width, _ in Counter(map(len, rows)).most_common():
             dialects.append(Dialect(separator, [row for row in rows if len(row) == width]))
-    return max(dialects, key=lambda dialect: dialect.numbers_seen, default=Dialect(","))
+    whole = (one for one in dialects if one.separator in "\t;" and _is_all_numbers(one, sample))
+    best = max(dialects, key=lambda dialect: dialect.numbers_seen, default=Dialect(","))
+    return next(whole, best)  # commas may only be marks in the numbers, however many there are
+
+
+def _is_all_numbers(dialect: Dialect, sample: Sequence[str]) -> bool:
+    return len(dialect.numeric) == dialect.width > 1 and 2 * len(dialect.rows) > len(sample)

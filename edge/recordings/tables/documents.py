@@ -28,6 +28,7 @@ class _Payload(Struct):
 
 
 def parse_json(text: str) -> Any:
+    """The document in a JSON text."""
     try:
         return msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError) as error:
@@ -35,7 +36,7 @@ def parse_json(text: str) -> Any:
 
 
 def parse_cbor(data: bytes) -> Any:
-    """The first item only: boards pad their files to a block of flash."""
+    """The first item in CBOR bytes, as boards pad their files to a block of flash."""
     try:
         return cbor2.CBORDecoder(io.BytesIO(data)).decode()
     except (cbor2.CBORError, RecursionError) as error:

@@ -11,6 +11,8 @@ _LINE_END = re.compile(r"\r\r\n|\r\n|\r|\n")  # Python on Windows ends CSV rows 
 
 
 class Lines(Sequence[str]):
+    """The lines of a text, which are split off a block at a time."""
+
     def __init__(self, text: str) -> None:
         self._text, ends = text, [0]
         while ends[-1] < len(text):

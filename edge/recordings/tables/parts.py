@@ -7,9 +7,10 @@ from itertools import groupby, repeat
 
 import numpy as np
 
+from edge.arrays import Floats
 from edge.recordings.tables.table import Table
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.text.columns import columns_by_role, meanings
+from firmware_bridge.text.columns import meanings
 from firmware_bridge.text.names import PART_ROLES, Role
 
 MAX_PARTS = 200_000
@@ -18,15 +19,41 @@ _SHORTEST_CAPTURE = 16
 
 @dataclass(frozen=True)
 class Part:
+    """A run of rows with one label, group and take."""
+
     start: int
     stop: int
     label: str | None = None  # empty where the file labels other rows, but not these
     group: str | None = None
     take: str | None = None
 
+    def continues(self, before: "Part") -> bool:
+        """Whether only the label changed since the part before."""
+        return (before.group, before.take) == (self.group, self.take)
 
-def parts_by_columns(table: Table, has_clock: bool) -> list[Part]:
-    """A part for each run of rows with one label, group and take."""
+
+def parts_of(
+    table: Table, clock: Floats | None, segments: Sequence[Part], whole: bool, notes: list[str]
+) -> list[Part]:
+    """The listed ``segments``, or else the table's own parts. ``whole`` runs on across labels."""
+    for segment in segments:
+        if not 0 <= segment.start < segment.stop <= len(table):
+            raise FieldelmError(
+                f"its labels mark rows {segment.start} to {segment.stop - 1} as {segment.label!r}, "
+                f"but it has {len(table)} rows. Export the data set again."
+            )
+    if segments:
+        return [Part(0, len(table), "")] if whole else list(segments)
+    parts = _parts_by_columns(table, clock is not None)
+    if clock is not None and len(parts) > 1:  # a totals row has no time
+        timed = [part for part in parts if np.isfinite(clock[part.start : part.stop]).any()]
+        if timed != parts:
+            notes.append("rows without a time were dropped")
+        parts = timed
+    return _without_label_changes(parts) if whole else parts
+
+
+def _parts_by_columns(table: Table, has_clock: bool) -> list[Part]:
     keys = [_key_column(table, role) for role in PART_ROLES]
     if not any(keys):
         return [Part(0, len(table))] if has_clock else _captures(table)
@@ -41,30 +68,18 @@ def parts_by_columns(table: Table, has_clock: bool) -> list[Part]:
     return parts
 
 
-def checked_segments(segments: Sequence[Part], rows: int) -> list[Part]:
-    for segment in segments:
-        if not 0 <= segment.start < segment.stop <= rows:
-            raise FieldelmError(
-                f"its labels mark rows {segment.start} to {segment.stop - 1} as {segment.label!r}, "
-                f"but it has {rows} rows. Export the data set again."
-            )
-    return list(segments)
-
-
-def without_label_changes(parts: list[Part]) -> list[Part]:
-    """Only the breaks between takes: a stream runs on while its label changes."""
+def _without_label_changes(parts: list[Part]) -> list[Part]:
     merged = []
     for _, run in groupby(parts, lambda part: (part.group, part.take)):
-        first, *others = run
-        same = all(other.label == first.label for other in others)
-        stop = others[-1].stop if others else first.stop
-        merged.append(replace(first, stop=stop, label=first.label if same else ""))
+        take = list(run)
+        label = take[0].label if len({part.label for part in take}) == 1 else ""
+        merged.append(replace(take[0], stop=take[-1].stop, label=label))
     return merged
 
 
 def _key_column(table: Table, role: Role) -> list[str] | None:
     columns = meanings(table.names)
-    found = columns_by_role(table.names).get(role, ())
+    found = (at for at, column in enumerate(columns) if column.role is role)
     for column in sorted(found, key=lambda index: columns[index].doubt):
         texts = table.texts(column)
         tidy = {text: unicodedata.normalize("NFC", text).strip() for text in set(texts)}

@@ -1,13 +1,20 @@
 """Turns a clock as loggers write it into strictly rising times, in which a gap is a jump."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from edge.arrays import Bools, Floats, Ints
+from edge.recordings.options import ReadOptions
+from edge.recordings.tables.table import Table, number_in
 from firmware_bridge.errors import FieldelmError
+from firmware_bridge.text.clocks import find_clock, read_clock
+from firmware_bridge.text.columns import meanings
+from firmware_bridge.text.dates import is_time, seconds_of
+from firmware_bridge.text.names import Role
 
 _GAP_STEPS = 4
+_MOST_TIMELESS = 0.1  # of the rows; a totals row or a torn line may lack a time
 _RESTART_S = 10.0  # the least pause put where a clock ran backward, so that it reads as a gap
 _LONGEST_DELAY_S = 0.25  # for which USB or a serial monitor holds samples back
 _LARGEST_BURST = 64
@@ -16,20 +23,25 @@ _TICKS_BETWEEN_ANCHORS = 64
 
 @dataclass
 class RowTimes:
+    """Rows in the order of their times, and notes on what that took."""
+
     rows: Ints  # the rows to keep, in order
     times: Floats
     notes: list[str] = field(default_factory=list)
 
     def select(self, rows: Bools | Ints, note: str) -> None:
+        """Keep only these rows, and note why."""
         self.rows, self.times = self.rows[rows], self.times[rows]
         self.notes.append(note)
 
     def drop(self, unwanted: Bools, what: str) -> None:
+        """Leave out these rows, if there are any."""
         if unwanted.any():
             self.select(~unwanted, f"{what} were dropped: {unwanted.sum():,}")
 
     @property
     def steps(self) -> Floats:
+        """The seconds from each row to the next."""
         return np.diff(self.times)
 
     @property
@@ -39,8 +51,34 @@ class RowTimes:
         return float(np.median(steps[steps > 0])) if (steps > 0).any() else 0.0
 
 
+def seconds_by_clock(
+    table: Table, options: ReadOptions, rate_hz: float | None
+) -> tuple[Floats | None, list[str]]:
+    """Each row's seconds, or NaN, if the table has a clock or declares its rate; and notes."""
+    if table.rate_hz:
+        return np.arange(len(table)) / table.rate_hz, []
+    columns = list(meanings(table.names, options.frame))
+    texts = [at for at in table.words if columns[at].role is Role.CLOCK]
+    rows = table.numbers.copy() if texts else table.numbers
+    for at in texts:
+        if any(map(is_time, table.words[at][:100])):
+            rows[:, at], columns[at] = seconds_of(table.words[at]), replace(columns[at], unit="s")
+        else:
+            rows[:, at] = np.array([number_in(word) for word in table.words[at]], float)
+    clock, notes = find_clock(columns, rows, options.time_unit, rate_hz, table.is_log)
+    unread = [at for at in texts if not rate_hz and len(set(table.words[at])) > 2]
+    for at in clock or [at for at in texts if ":" in table.words[at][0]] or unread:
+        timeless = np.flatnonzero(~np.isfinite(rows[:, at]))
+        if len(timeless) > max(2, _MOST_TIMELESS * len(rows)):
+            raise FieldelmError(
+                f"{table.fault_in(at, timeless[0])}, which is no time. Give each row its seconds, "
+                "or a time such as 2024-01-31 14:05:09.250."
+            )
+    return read_clock(clock, rows) if clock else None, notes
+
+
 def mend(clock: Floats, values: Floats, arrivals: bool = False) -> RowTimes | None:
-    """None if the clock ticks too seldom to time the rows.
+    """The rows with rising times, or None if the clock ticks too seldom to time them.
 
     ``arrivals`` says that it tells when a computer got each row, not when it was measured.
     """

@@ -8,35 +8,19 @@ import numpy as np
 from edge.arrays import Floats
 from edge.recordings.options import ReadOptions
 from edge.recordings.sidecar import SavedSensor
-from edge.recordings.tables.clock import find_clock
-from edge.recordings.tables.dates import seconds_of
-from edge.recordings.tables.parts import (
-    Part,
-    checked_segments,
-    parts_by_columns,
-    without_label_changes,
-)
-from edge.recordings.tables.row_times import RowTimes, mend
-from edge.recordings.tables.table import Table, number_in
-from edge.recordings.tables.unnamed import (
-    as_frames,
-    guess_names,
-    named_by_user,
-    refuse_registers,
-    without_preamble,
-)
+from edge.recordings.tables.naming import named, refuse_registers
+from edge.recordings.tables.parts import Part, parts_of
+from edge.recordings.tables.row_times import RowTimes, mend, seconds_by_clock
+from edge.recordings.tables.table import Table
 from edge.signals.signal import Signal
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.layout import ACCEL_CHANNELS, MOTION_CHANNELS, UNSPECIFIED, Layout
-from firmware_bridge.text.columns import (
-    SensorColumns,
-    columns_by_role,
-    find_sensors,
-    plain_name,
-    rival_axes,
-)
+from firmware_bridge.layout import ACCEL_CHANNELS, TEMPERATURE, UNSPECIFIED, Layout
+from firmware_bridge.text.clocks import find_counter
+from firmware_bridge.text.columns import meanings
 from firmware_bridge.text.names import Role, channel_name
-from firmware_bridge.units import quantity_of, unit_of_gravity
+from firmware_bridge.text.records import seconds_in
+from firmware_bridge.text.sensors import SensorColumns, find_sensors, rival_axes
+from firmware_bridge.units import format_rate, quantity_of, unit_of_gravity
 
 _RATE_TOLERANCE = 0.05
 
@@ -54,6 +38,8 @@ class Context:
 
 @dataclass
 class Piece:
+    """The signals of one take, or of one labelled segment of it."""
+
     part: Part
     signals: dict[str, Signal] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -62,140 +48,116 @@ class Piece:
 
 def pieces_of(table: Table, context: Context) -> list[Piece]:
     """The table's signals: one piece for each take or labelled segment in it."""
-    reader = _Reader(table, context)
-    return [reader.piece(part) for part in reader.parts()]
+    if (saved := context.saved) and list(table.names) == saved.header:
+        return [_as_saved(table, saved, context.options)]
+    reader = _Reader(named(table, context.options), context)
+    parts = parts_of(reader.table, reader.clock, context.segments, context.whole, reader.notes)
+    pieces, first_row = list[Piece](), 0
+    for part in parts:
+        if pieces and not part.continues(pieces[-1].part):
+            first_row = part.start  # a change of label alone does not restart the count
+        pieces.append(reader.piece(part, first_row))
+    pieces[0].notes[:0] = reader.notes
+    return pieces
+
+
+def _as_saved(table: Table, saved: SavedSensor, options: ReadOptions) -> Piece:
+    """One of our own files, whose sidecar says what it holds."""
+    clock, values = table.readings([0])[:, 0], table.readings(range(1, table.width))
+    piece, line = Piece(Part(0, len(table)), notes=list(table.notes)), None
+    if options.columns or options.time_unit:
+        piece.notes.append("its sidecar names its columns, so no option did")
+    if not (np.isfinite(clock).all() and (np.diff(clock) > 0).all()):
+        if not (line := mend(clock, values)):
+            raise FieldelmError("its times make no clock. Check which column holds the time.")
+        clock, values, piece.notes = line.times, values[line.rows], piece.notes + line.notes
+    layout = _with_units(saved.name, saved.layout, options, piece.notes, overrule=False)
+    piece.signals[saved.name] = Signal(
+        layout, clock, values, np.array(saved.room) if saved.room else None
+    )
+    return piece
 
 
 class _Reader:
     def __init__(self, table: Table, context: Context) -> None:
-        self.context, self.options = context, context.options
-        saved = context.saved
-        self.as_saved = saved is not None and list(table.names) == saved.header
-        self.table = table if self.as_saved else _named(table, self.options)
-        self.notes = list(self.table.notes)
-        self.arrivals = False
-        self._counted: Part | None = None
-        self._first_row = 0
-        self.clock: Floats | None
-        if saved and self.as_saved:
-            found = [SensorColumns(saved.name, saved.layout, tuple(range(1, table.width)))]
-            self.clock = table.readings([0])[:, 0]
-            if self.options.columns or self.options.time_unit:
-                self.notes.append("its sidecar names its columns, so no option did")
-        else:
-            found = self._find_sensors()
-            self.clock = self._find_clock(found[0].name)
-        self._found = found
-        self.sensors = [replace(sensor, layout=self._with_units(sensor)) for sensor in found]
-        self.values = [self.table.readings(sensor.columns) for sensor in found]
-        for sensor, values in zip(found, self.values, strict=True):
-            if len(sensor.columns) == 768 and not saved:
-                refuse_registers(values)
+        self.table, self.options, self.notes = table, context.options, list(table.notes)
+        self.sensors = self._find_sensors(context)
+        self.rate_hz = self.options.rate_of(self.sensors[0].name)
+        self.clock, notes = seconds_by_clock(table, self.options, self.rate_hz)
+        self.notes += notes
+        self.arrivals = False  # the clock tells when a computer got each row
+        if self.clock is None and table.stamps:
+            self.clock = seconds_in(table.stamps)
+            self.arrivals = not any(map(str.isdigit, table.stamps))
+        if self.clock is None and not self.rate_hz and table.hinted_rate:
+            where, self.rate_hz = table.hinted_rate
+            rate = format_rate(self.rate_hz)
+            self.notes.append(f"{where} gives {rate}; if that is not its rate, give --rate")
+        counter = find_counter(meanings(table.names), table.numbers)
+        self.counts = np.arange(len(table), dtype=np.float64)  # with room for the rows lost
+        if counter is not None and (np.diff(table.numbers[:, counter]) >= 1).all():
+            self.counts = table.numbers[:, counter]
+        self.values = [self._values(sensor, context) for sensor in self.sensors]
 
-    def parts(self) -> list[Part]:
-        if self.as_saved:
-            return [Part(0, len(self.table))]
-        if self.context.segments:
-            parts = checked_segments(self.context.segments, len(self.table))
-            return [Part(0, len(self.table), "")] if self.context.whole else parts
-        parts = parts_by_columns(self.table, self.clock is not None)
-        if self.clock is not None and len(parts) > 1:  # a totals row has no time
-            timed = [p for p in parts if np.isfinite(self.clock[p.start : p.stop]).any()]
-            self.notes += ["rows without a time were dropped"] if timed != parts else []
-            parts = timed
-        return without_label_changes(parts) if self.context.whole else parts
-
-    def piece(self, part: Part) -> Piece:
-        piece, self.notes = Piece(part, notes=self.notes), []  # the file's notes, once
+    def piece(self, part: Part, first_row: int) -> Piece:
+        piece = Piece(part)
         for sensor, all_values in zip(self.sensors, self.values, strict=True):
             values = all_values[part.start : part.stop]
-            line = self._timeline(sensor.name, values, piece)
+            line = self._row_times(sensor.name, values, piece, first_row)
             in_order = len(line.rows) == len(values) and (line.rows[1:] > line.rows[:-1]).all()
             signal = Signal(sensor.layout, line.times, values if in_order else values[line.rows])
             piece.signals[sensor.name] = signal
             piece.notes += line.notes + _unlikely_unit(signal)
         return piece
 
-    def _find_sensors(self) -> list[SensorColumns]:
-        table, saved = self.table, self.context.saved
-        frame = saved.shape if saved else self.options.frame
+    def _find_sensors(self, context: Context) -> list[SensorColumns]:
+        table, options, saved = self.table, self.options, context.saved
         if not table.is_log and (rivals := rival_axes(table.names)):
             first, second = (table.names[column] for column in rivals)
             raise FieldelmError(
                 f"both {first!r} and {second!r} could be {channel_name(first)}. "
                 "Name the columns in order with --columns, using '-' to skip one."
             )
-        keeps_all = table.declared or self.options.columns or self.options.keep_all
-        keep = {c for c in table.numeric if keeps_all or self._is_asked_for(table.names[c])}
+        frame, given = saved.shape if saved else options.frame, table.declared or options.columns
+        keep = {at for at in table.numeric if options.asks_for(table.names[at])}
+        keep |= {at for at in table.numeric if given and table.names[at] != TEMPERATURE}
         sensors, notes = find_sensors(table.names, table.numbers, table.numeric, keep, frame)
-        self.notes += notes
-        if self.options.frame and not self.context.sensor and not sensors[-1].layout.shape:
-            self.notes.append(
-                "no columns are the pixels of such a frame, so --frame was not applied"
-            )
-        if texts := _changing_texts(table):
-            self.notes.append(
-                f"columns of text were left out: {', '.join(texts[:6])}. If one holds the labels, "
-                "call it 'label' in the header or in --columns"
-            )
-        if len(sensors) == 1 and self.context.sensor:
-            return [replace(sensors[0], name=self.context.sensor)]
-        return sensors
-
-    def _is_asked_for(self, title: str) -> bool:
-        return bool(self.options.keep) and plain_name(title) in self.options.keep
-
-    def _find_clock(self, sensor: str) -> Floats | None:
-        if self.table.rate_hz:
-            return np.arange(len(self.table)) / self.table.rate_hz
-        clock, notes = find_clock(self.table, self.options, sensor)
-        self.notes += notes
-        if clock is None and (stamps := self.table.stamps):
-            if any(map(str.isdigit, stamps)):
-                return np.array([float(x) / 1000 if x.isdigit() else np.nan for x in stamps])
-            self.arrivals = True
-            return seconds_of(stamps)
-        return clock
-
-    def _with_units(self, sensor: SensorColumns) -> Layout:
-        layout, saved = sensor.layout, self.context.saved
+        if options.keep_all:  # a model may know a thermometer as a sensor, or as a channel
+            warm = [sensor for sensor in sensors[1:] if sensor.name == TEMPERATURE]
+            keep = set(table.numeric) if warm or sensors[0].name != TEMPERATURE else keep
+            sensors, notes = find_sensors(table.names, table.numbers, table.numeric, keep, frame)
+            sensors += warm
+        self.notes += notes + _unread_texts(table)
+        if context.sensor and sum(sensor.name != TEMPERATURE for sensor in sensors[1:]) == 0:
+            sensors[0] = replace(sensors[0], name=context.sensor)
         if saved:
-            layout = replace(layout, unit=saved.unit, gyro_unit=saved.gyro_unit)
-        kinds = {name[0] for name in MOTION_CHANNELS if name in layout.channels[:9]}
-        given = self.options.unit_of(sensor.name, motion=bool(kinds), frames=bool(layout.shape))
-        given_gyro = self.options.gyro_unit if "g" in kinds else None
-        if given == UNSPECIFIED and isinstance(self.options.unit, str) and len(self._found) == 1:
-            self.notes += [] if self.context.sensor else [_unfit(self.options.unit, sensor)]
-        if self.options.gyro_unit and not given_gyro and not (self.context.sensor or layout.shape):
-            self.notes.append(_unfit(self.options.gyro_unit, sensor))
-        unit = self._unit(layout.unit, given)
-        gyro_unit = self._unit(layout.gyro_unit, given_gyro or UNSPECIFIED)
-        return replace(layout, unit=unit, gyro_unit=gyro_unit)
+            layout = replace(sensors[0].layout, unit=saved.unit, gyro_unit=saved.gyro_unit)
+            sensors[0] = replace(sensors[0], layout=layout)
+        layouts = [
+            _with_units(x.name, x.layout, options, self.notes, table.declared) for x in sensors
+        ]
+        if not context.sensor:
+            self.notes += _unfit_options(sensors, options)
+        return [replace(one, layout=layout) for one, layout in zip(sensors, layouts, strict=True)]
 
-    def _unit(self, stated: str, given: str) -> str:
-        if stated == UNSPECIFIED:
-            return given
-        if given in (UNSPECIFIED, stated):
-            return stated
-        if self.table.declared:  # Edge Impulse guesses a unit from the channel's name
-            self.notes.append(f"--unit {given} replaces the {stated} that the file states")
-            return given
-        self.notes.append(f"the file states {stated}, so --unit {given} was not applied")
-        return stated
+    def _values(self, sensor: SensorColumns, context: Context) -> Floats:
+        values = self.table.readings(sensor.columns)
+        if len(sensor.columns) == 768 and not context.saved:
+            refuse_registers(values)
+        return sensor.checked(values)
 
-    def _timeline(self, sensor: str, values: Floats, piece: Piece) -> RowTimes:
-        part, rate_hz = piece.part, self.options.rate_of(sensor)
-        rows = np.arange(len(values))
-        if self.clock is not None:
-            clock = self.clock[part.start : part.stop]
-            if len(self.sensors) > 1 and not np.isnan(values).all():
-                rows = rows[~np.isnan(values).all(axis=1)]  # rows that only the other one fills
-            if self.as_saved and np.isfinite(clock).all() and (np.diff(clock) > 0).all():
-                return RowTimes(rows, clock)
-            if len(rows) < len(values):
-                clock, values = clock[rows], values[rows]
-            if line := mend(clock, values, self.arrivals):
-                return RowTimes(rows[line.rows], line.times, line.notes + _overruled(line, rate_hz))
+    def _row_times(self, sensor: str, values: Floats, piece: Piece, first_row: int) -> RowTimes:
+        rows, span = np.arange(len(values)), slice(piece.part.start, piece.part.stop)
+        rate_hz = self.options.rate_of(sensor) or self.rate_hz
+        if self.sensors[1:] and not np.isnan(values).all():
+            rows = rows[~np.isnan(values).all(axis=1)]  # not those that only another one fills
+        filled = values[rows] if len(rows) < len(values) else values
+        if self.clock is not None and (line := mend(self.clock[span][rows], filled, self.arrivals)):
+            if rate_hz and line.tick and abs(line.tick * rate_hz - 1) > _RATE_TOLERANCE:
+                is_slower = len(rows) < len(values)
+                note = f"the file has a clock, so --rate {rate_hz:g} was not applied"
+                line.notes += [] if is_slower else [note]
+            return RowTimes(rows[line.rows], line.times, line.notes)
         if rate_hz is None and len(rows) > 1:
             if not self.options.allow_untimed:
                 why = "no clock" if self.clock is None else "a clock that hardly ticks"
@@ -204,48 +166,46 @@ class _Reader:
                     "as in --rate 100."
                 )
             piece.untimed.add(sensor)
-        before, self._counted = self._counted, part
-        if before is None or (before.group, before.take) != (part.group, part.take):
-            self._first_row = part.start  # a change of label alone does not restart the count
-        return RowTimes(rows, (part.start - self._first_row + rows) / (rate_hz or 1.0))
+        return RowTimes(rows, (self.counts[span][rows] - self.counts[first_row]) / (rate_hz or 1.0))
 
 
-def _named(table: Table, options: ReadOptions) -> Table:
-    table = without_preamble(table)
-    if options.columns:
-        table = named_by_user(table, options.columns)
-    elif not table.names:
-        table = guess_names(as_frames(table, options.frame), options)
-    return _without_marks(table)
+def _with_units(
+    sensor: str, layout: Layout, options: ReadOptions, notes: list[str], overrule: bool
+) -> Layout:
+    """Fill in the user's units. They ``overrule`` Edge Impulse, which guesses from a name."""
+    units = {}
+    for key, given in zip(("unit", "gyro_unit"), options.units_of(sensor, layout), strict=True):
+        stated = getattr(layout, key)
+        if given and stated not in (UNSPECIFIED, given):
+            replaced = f"--unit {given} replaces the {stated} that the file states"
+            kept = f"the file states {stated}, so --unit {given} was not applied"
+            notes.append(replaced if overrule else kept)
+        units[key] = given if given and (overrule or stated == UNSPECIFIED) else stated
+    return replace(layout, unit=units["unit"], gyro_unit=units["gyro_unit"])
 
 
-def _without_marks(table: Table) -> Table:
-    """Some loggers mark an event on a row of its own, which holds a word and no reading."""
-    roles = columns_by_role(table.names)
-    marked = [
-        c for c in (*roles.get(Role.PLAIN, ()), *roles.get(Role.SKIPPED, ())) if c in table.words
+def _unfit_options(sensors: list[SensorColumns], options: ReadOptions) -> list[str]:
+    fitting = {unit for one in sensors for unit in options.units_of(one.name, one.layout)}
+    unfit = [
+        x for x in (options.unit, options.gyro_unit) if isinstance(x, str) and x not in fitting
     ]
-    measured = [c for c in table.numeric if c not in roles.get(Role.CLOCK, ())]
-    if not marked or not measured:
-        return table
-    rows = np.flatnonzero(np.isnan(table.numbers[:, measured[0]]))
-    rows = rows[np.isnan(table.numbers[rows][:, measured]).all(axis=1)]
-    marks = [row for row in rows if any(number_in(table.words[c][row]) is None for c in marked)]
-    if not marks:
-        return table
-    note = f"rows that hold a word and no reading were dropped: {len(marks):,}"
-    kept = table.select(np.delete(np.arange(len(table)), marks))
-    return replace(kept, notes=(*table.notes, note))
+    what = sensors[0].layout.describe()
+    notes = [f"--unit {unit} fits none of its {what}, and was not applied" for unit in unfit]
+    if options.frame and not any(sensor.layout.shape for sensor in sensors):
+        notes.append("no columns are the pixels of such a frame, so --frame was not applied")
+    return notes
 
 
-def _unfit(unit: str, sensor: SensorColumns) -> str:
-    return f"--unit {unit} fits none of its {sensor.layout.describe()}, and was not applied"
-
-
-def _changing_texts(table: Table) -> list[str]:
-    roles = columns_by_role(table.names)
-    unread = [] if Role.LABEL in roles else [*roles.get(Role.PLAIN, ()), *roles.get(Role.AXIS, ())]
-    return [table.names[c] for c in unread if len(set(table.words.get(c, ())) - {""}) > 1]
+def _unread_texts(table: Table) -> list[str]:
+    roles = [column.role for column in meanings(table.names)]
+    unread = [at for at in table.words if roles[at] in (Role.PLAIN, Role.AXIS)]
+    changing = [table.names[at] for at in unread if len(set(table.words[at]) - {""}) > 1]
+    if not changing or Role.LABEL in roles:
+        return []
+    return [
+        f"columns of text were left out: {', '.join(changing[:6])}. If one holds the labels, "
+        "call it 'label' in the header or in --columns"
+    ]
 
 
 def _unlikely_unit(signal: Signal) -> list[str]:
@@ -255,13 +215,7 @@ def _unlikely_unit(signal: Signal) -> list[str]:
         return []
     axes = np.nan_to_num(signal.values[:100_000, :3]).clip(-1e9, 1e9)
     gravity = float(np.linalg.norm(axes.mean(axis=0)))
-    likely = unit_of_gravity(gravity)
+    likely = unit_of_gravity(gravity, layout.unit)
     if likely in (None, layout.unit) or len(axes) < 20 or axes.std(axis=0).max() > gravity / 2:
         return []
     return [f"its gravity looks like {likely}, not {layout.unit}: mend its header, or give --unit"]
-
-
-def _overruled(line: RowTimes, rate_hz: float | None) -> list[str]:
-    if rate_hz and line.tick and abs(line.tick * rate_hz - 1) > _RATE_TOLERANCE:
-        return [f"the file has a clock, so --rate {rate_hz:g} was not applied"]
-    return []

@@ -1,6 +1,7 @@
 """A file's rows and columns, before anything is known of what they mean."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,12 +10,18 @@ import numpy as np
 
 from edge.arrays import Floats, Ints
 from firmware_bridge.errors import FieldelmError
+from firmware_bridge.text.columns import SOURCE
 from firmware_bridge.text.records import excerpt
 
 MAX_COLUMNS = 100_000
 NO_ROWS = "it holds no rows of numbers. Save one sample a line, with commas between its numbers."
 
 _NO_READING = {"", "-", "na", "n/a", "none", "null", "ovf"}
+# Groups of three that no decimal mark explains: 1,234.5 and 1.234.567 and 1 234
+_GROUPED = re.compile(r"\s*[-+]?[1-9]\d{0,2}([.,' \xa0\u202f\u2019])\d{3}(\1\d{3})*([.,]\d+)?\s*")
+_MOST_LEFT_OUT = 0.2  # numbers, for each one that is read
+_MOST_SOURCES = 16
+_FEWEST_TURNS = 0.05  # of the rows; a device that is swapped now and then is one sensor
 
 
 class NoTableError(FieldelmError):
@@ -23,6 +30,8 @@ class NoTableError(FieldelmError):
 
 @dataclass(frozen=True, eq=False)
 class Table:
+    """Rows of numbers and words, with what their file says of them."""
+
     names: tuple[str, ...]  # empty if there is no header
     numbers: Floats  # (rows, columns); NaN where a cell holds no number
     words: Mapping[int, Sequence[str]] = field(default_factory=dict)  # the columns of text
@@ -33,6 +42,8 @@ class Table:
     is_log: bool = False  # a board printed it, and no program wrote it as a table
     unit: str | None = None  # of columns that have no name
     rate_hz: float | None = None  # if the file declares one
+    hinted_rate: tuple[str, float] | None = None  # what seems to give a rate, and that rate
+    thermometer: "Table | None" = None  # the readings on lines of their own, row for row
     declared: bool = False  # the file lists its channels, so each column is one
     notes: tuple[str, ...] = ()
 
@@ -41,22 +52,39 @@ class Table:
 
     @property
     def width(self) -> int:
+        """How many columns it has."""
         return int(self.numbers.shape[1])
 
+    def noting(self, *notes: str) -> "Table":
+        """This table, with more notes for the user."""
+        return replace(self, notes=(*self.notes, *notes))
+
     def select(self, rows: Ints) -> "Table":
+        """A table of only these rows."""
         return replace(
             self,
             numbers=self.numbers[rows],
             words={column: [cells[row] for row in rows] for column, cells in self.words.items()},
             lines=None if self.lines is None else self.lines[rows],
             stamps=[self.stamps[row] for row in rows] if self.stamps else (),
+            thermometer=self.thermometer and self.thermometer.select(rows),
         )
 
-    def title(self, column: int) -> str:
-        return repr(self.names[column]) if self.names else str(column + 1)
+    def by_source(self) -> dict[str, "Table"]:
+        """Each sensor's rows by its name, if several take turns; or else all under no name."""
+        for column, name in enumerate(self.names):
+            if len(self) > 20 and SOURCE.fullmatch(name):
+                sources, of_row = np.unique(self.texts(column), return_inverse=True)
+                if len(sources) <= _MOST_SOURCES and (np.diff(of_row) != 0).mean() > _FEWEST_TURNS:
+                    rows = (np.flatnonzero(of_row == index) for index in range(len(sources)))
+                    return dict(zip(sources.tolist(), map(self.select, rows), strict=True))
+        return {"": self}
 
-    def place(self, row: int) -> str:
-        return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+    def fault_in(self, column: int, row: int) -> str:
+        """Where a column's first unreadable cell is, or else this row's, and what it holds."""
+        place = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+        fault = self.faults.get(column) or f"{place} has {excerpt(self.texts(column)[row])}"
+        return f"{fault} in column {repr(self.names[column]) if self.names else column + 1}"
 
     @cached_property
     def numeric(self) -> list[int]:
@@ -68,30 +96,22 @@ class Table:
         """These columns as numbers. Any other text in them is an error."""
         values = self.numbers.take(columns, axis=1)
         for position, column in enumerate(columns):
-            if column in self.faults:
-                raise self._not_a_number(column, self.faults[column])
-            if column in self.words:
-                values[:, position] = self._numbers_among_words(column)
+            numbers = [number_in(word) for word in self.words.get(column, ())]
+            if column in self.faults or None in numbers:
+                raise FieldelmError(
+                    f"{self.fault_in(column, numbers.index(None) if numbers else 0)}, where a "
+                    "number belongs. Write numbers plainly, as in -1234.5, and leave a cell empty "
+                    "if it has no reading."
+                )
+            if numbers:
+                values[:, position] = numbers
         return values
 
     def texts(self, column: int) -> Sequence[str]:
+        """A column's cells as text."""
         if column in self.words:
             return self.words[column]
         return ["" if math.isnan(n) else f"{n:.15g}" for n in self.numbers[:, column].tolist()]
-
-    def _numbers_among_words(self, column: int) -> list[float]:
-        numbers = []
-        for row, word in enumerate(self.words[column]):
-            if (number := number_in(word)) is None:
-                raise self._not_a_number(column, f"{self.place(row)} has {excerpt(word)}")
-            numbers.append(number)
-        return numbers
-
-    def _not_a_number(self, column: int, fault: str) -> FieldelmError:
-        return FieldelmError(
-            f"{fault} in column {self.title(column)}, where a number belongs. Write numbers "
-            "plainly, as in -1234.5, and leave a cell empty if it has no reading."
-        )
 
 
 def number_in(cell: str) -> float | None:
@@ -99,19 +119,25 @@ def number_in(cell: str) -> float | None:
     try:
         return float(cell.replace(",", ".").replace("\u2212", "-").removesuffix(";"))
     except ValueError:
+        if (grouped := _GROUPED.fullmatch(cell)) and (grouped[3] or "-")[0] != grouped[1]:
+            return float(cell.replace(grouped[1], "").replace(",", "."))
         word = cell.strip().lower()
         spreadsheet_error = word.startswith("#") and word.endswith(("!", "?", "/a"))
         return math.nan if word in _NO_READING or spreadsheet_error else None
 
 
 def is_number(cell: str) -> bool:
+    """Whether a cell holds a number."""
     number = number_in(cell)
     return number is not None and not math.isnan(number)
 
 
-def skipped_lines(numbers: Sequence[int], lines: Sequence[str]) -> tuple[str, ...]:
-    if not numbers:
-        return ()
-    first = min(numbers[0], len(lines))
-    where = f"from line {first}, {excerpt(lines[first - 1])}"
-    return (f"lines that are not samples were skipped: {len(numbers):,}, {where}",)
+def check_left_out(numbers: Sequence[int], lines: Sequence[str], share: float, what: str) -> str:
+    """A note on the lines that were skipped. Refuses if they hold a real ``share`` of the data."""
+    first = f"line {numbers[0]}, {excerpt(lines[numbers[0] - 1])}"
+    if math.isinf(share) or (len(numbers) > 2 and share > _MOST_LEFT_OUT):
+        raise FieldelmError(
+            f"{len(numbers):,} lines are not {what} like the rest; the first is {first}. Keep "
+            "one kind of sample in a file, and write numbers plainly, as in -1234.5."
+        )
+    return f"lines that are not samples were skipped: {len(numbers):,}, from {first}"

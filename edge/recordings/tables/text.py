@@ -14,25 +14,24 @@ from edge.recordings.options import ReadOptions
 from edge.recordings.tables.delimited import header_of, read_delimited, read_plain_csv
 from edge.recordings.tables.dialect import Dialect, find_dialect, sample_of
 from edge.recordings.tables.lines import Lines
-from edge.recordings.tables.table import MAX_COLUMNS, NO_ROWS, NoTableError, Table, skipped_lines
+from edge.recordings.tables.table import MAX_COLUMNS, NO_ROWS, NoTableError, Table, check_left_out
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.text.columns import with_leading_clock
-from firmware_bridge.text.header import split_header
+from firmware_bridge.text.header import split_header, titles_of
 from firmware_bridge.text.lines import Line, read_line, split_prefix
-from firmware_bridge.text.names import PART_ROLES, meaning_of
+from firmware_bridge.text.names import PART_ROLES, is_thermometer, meaning_of, sensor_of
 from firmware_bridge.text.records import HEXADECIMAL, Assembler, Pattern, find_pattern
-from firmware_bridge.wire.text import titles_of
 
 _LABELLED_NUMBER = re.compile(r"(?<![\w:])[A-Za-z_]\w*[)\]\"']? ?[:=]\s*[-+\[]?\.?\d")
 _LIST = re.compile(r"[\[(] ?(?:-?\d[\d.e-]*+[, ]++){2}")
 _BRACKETS = re.compile(r"\"?[\[(]|[\])]\"?")
 _ACCOUNTING = re.compile(r'(?<![^,;\t])"?\(\d+(?:\.\d+)?\)"?(?![^,;\t])')
-_CONTROL = re.compile(r"[\x01-\x08\x0e-\x1a]")
+_CONTROL = re.compile(r"(?<!\n)[\x01-\x08\x0e-\x1a](?![\r\n])")  # some wrap a line in them
 _CHARACTERS_TO_JUDGE = 200_000
 _MOST_CONTROL = 0.04  # of the characters; in random bytes it is twice that
 
 
 def table_in_text(text: str, options: ReadOptions) -> Table:
+    """The table in a text, however it was saved or printed."""
     start = text[:_CHARACTERS_TO_JUDGE]
     if len(_CONTROL.findall(start)) > max(16, _MOST_CONTROL * len(start.replace("\0", ""))):
         raise NoTableError(
@@ -59,10 +58,12 @@ def _table_in(lines: Lines, sample: list[str], options: ReadOptions) -> Table:
     sample = sample if rows is lines else sample_of(rows)
     dialect = find_dialect(sample)
     is_labelled = 2 * len(_LABELLED_NUMBER.findall("\n".join(sample))) >= dialect.numbers_seen
-    if is_labelled or not _has_header(rows, dialect):
+    has_header = not is_labelled and _has_header(rows, dialect)
+    if not has_header or any(map(_LABELLED_NUMBER.match, islice(rows, 50, 2000))):
         head = _head(lines)
         pattern = find_pattern(head, ended=True, frame=options.frame)
-        if pattern and (is_labelled or _is_no_table(pattern, sample, dialect, options)):
+        is_log = pattern and not has_header and _is_no_table(pattern, sample, dialect, options)
+        if pattern and (is_labelled or is_log or pattern.thermometer):
             return _read_log(lines, pattern, head)
         if is_labelled:
             raise NoTableError(NO_ROWS)
@@ -73,8 +74,9 @@ def _table_in(lines: Lines, sample: list[str], options: ReadOptions) -> Table:
 
 
 def _refuse_hexadecimal(lines: Lines, sample: list[str]) -> None:
-    found = sum(read_line(line[:200]).form.style == "hexadecimal" for line in sample)
-    if 4 * found > len(sample):
+    forms = [read_line(line[:200]).form for line in sample]
+    is_address = any(is_thermometer(title) for form in forms for title in form.titles)
+    if 4 * sum(form.style == "hexadecimal" for form in forms) > len(sample) and not is_address:
         roles = {meaning_of(title).role for title in split_header(lines[0])}
         if roles.isdisjoint(PART_ROLES):  # a label may well be 1A
             raise FieldelmError(HEXADECIMAL)
@@ -127,23 +129,39 @@ def _is_no_table(
 def _read_log(lines: Lines, pattern: Pattern, head: list[Line]) -> Table:
     """Read the lines as they would be from a port."""
     assembler, values, firsts, stamps = Assembler(pattern), array("d"), array("q"), []
-    for line in chain(head, map(read_line, islice(lines, len(head), None))):
+    rivals, lost = [], 0  # the other lines that are as wide as a sample's, and their numbers
+    parsed = chain(head, map(read_line, islice(lines, len(head), None)))
+    for number, line in enumerate(parsed, 1):
         if record := assembler.add(line):
             values.extend(record.values)
             firsts.append(record.line)
             stamps.append(record.stamp)
+        elif assembler.is_stray and _is_rival(line, pattern):
+            rivals.append(number)
+            lost += line.form.width
     if not firsts or (len(firsts) < 2 and pattern.width < 16):
         raise NoTableError(NO_ROWS)
+    if rivals:
+        check_left_out(rivals, lines, lost / len(values), "samples")
     numbers = np.array(values).reshape(len(firsts), -1)
     numbers[np.isinf(numbers)] = np.nan
-    titles = titles_of(pattern, head[: firsts[0] - 1])
-    damaged = [line for line in assembler.damaged if line > firsts[0]]
-    return Table(
-        with_leading_clock(titles, numbers) if titles else (),
-        numbers,
+    warm = pattern.thermometer
+    table = Table(
+        titles_of(pattern, head[: firsts[0] - 1], bool(stamps[0])),
+        numbers[:, : pattern.width],
         lines=np.array(firsts),
         stamps=stamps if any(stamps) else (),
         is_log=True,
         unit=pattern.form.unit,
-        notes=(*skipped_lines(damaged, lines), *assembler.notes()),
+        thermometer=Table(warm.titles, numbers[:, pattern.width :]) if warm else None,
     )
+    if damaged := [line for line in assembler.damaged if line > firsts[0]]:
+        share = len(damaged) / len(firsts) / len(pattern.slots)
+        table = table.noting(check_left_out(damaged, lines, share, "samples"))
+    return table.noting(*assembler.notes())
+
+
+def _is_rival(line: Line, pattern: Pattern) -> bool:
+    """Whether a line that is no sample could as well be one, and is no other sensor's."""
+    is_wide = line.form.width >= max(3, pattern.form.width) and line.form.style != "hexadecimal"
+    return is_wide and sensor_of(" ".join(line.form.titles[:1])) != "other"

@@ -1,0 +1,212 @@
+"""Gathers the columns of a table, or the numbers of a stream's records, into sensors."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from firmware_bridge.errors import FieldelmError
+from firmware_bridge.layout import (
+    MOTION_CHANNELS,
+    TEMPERATURE,
+    UNSPECIFIED,
+    Floats,
+    Layout,
+    frame_shape,
+    pixel_names,
+)
+from firmware_bridge.text.clocks import is_whole
+from firmware_bridge.text.columns import MEASURED, NUMBERED, Shape, Titles, meanings
+from firmware_bridge.text.names import Role, is_thermometer, meaning_of, spelling_of, unit_text_of
+
+MOTION, THERMAL = "accel", "thermal"
+_MOST_PLAIN_CHANNELS = 64
+_OF_THE_CHIP = re.compile(r"ambient|internal|chip|\bdie|board|imu|mpu")
+_UNPLUGGED = -127.0  # how the DallasTemperature library reports a probe that does not answer
+
+
+@dataclass(frozen=True)
+class SensorColumns:
+    """A sensor, and the column of each of its channels."""
+
+    name: str
+    layout: Layout
+    columns: tuple[int, ...]
+
+    def checked(self, values: Floats) -> Floats:
+        """Its values, with NaN wherever one only says that there is no reading."""
+        return (
+            np.where(values == _UNPLUGGED, np.nan, values) if self.name == TEMPERATURE else values
+        )
+
+
+def find_sensors(
+    titles: Titles,
+    rows: Floats,
+    numeric: Collection[int],
+    keep: Collection[int] = (),
+    frame: Shape | None = None,
+) -> tuple[list[SensorColumns], list[str]]:
+    """The sensors, and notes on what they leave out.
+
+    Other measurements beside axes, pixels or a thermometer are left out, unless among ``keep``.
+    """
+    columns, frames = meanings(titles, frame), _frames(titles, frame)
+    measured = [at for at in sorted(numeric) if columns[at].role in MEASURED]
+    renamed = {at for at in keep if columns[at] != meaning_of(titles[at])}
+    axes = _axes(titles, set(measured) - renamed)
+    spare = [at for at in measured if at not in axes.values()]
+    spare = [at for at in spare if columns[at].role is not Role.COUNTER or _falls(rows[:, at])]
+    warm = None
+    if axes or not frames:
+        warm = find_thermometer(titles, [at for at in spare if at not in keep], axes)
+    plain: dict[str, int] = {}
+    for at in (at for at in spare if at in keep or not (axes or frames or warm)):
+        name = plain_name(titles[at])
+        plain[f"{name}_{at + 1}" if name in plain or name in axes else name] = at
+    motion = _channels(titles, axes, plain) if axes or plain else None
+    if motion and frames and not axes:
+        motion = replace(motion, name="spot")
+    if not (sensors := [one for one in (motion, frames, warm) if one]):
+        raise FieldelmError("no column holds a sensor's values. Name them with --columns.")
+    used = {at for one in sensors for at in one.columns}
+    left_out = [titles[at].removesuffix(" ()") for at in spare if at not in used]
+    unitless = [at for at in [*axes.values(), *sorted(used)[-1:]] if not columns[at].unit]
+    units = {unit_text_of(titles[at]) for at in unitless if axes or frames}
+    notes = _listed("numbers that are neither axes nor pixels were left out", left_out)
+    unknown = sorted(units - {"", "-", "n/a", UNSPECIFIED})
+    notes += _listed("a unit is not known, so its values are not converted", unknown)
+    return sensors, notes + (_unsigned(rows[:10_000, motion.columns]) if motion else [])
+
+
+def find_thermometer(
+    titles: Titles, spare: Sequence[int], axes: Collection[str] = ()
+) -> SensorColumns | None:
+    """The point thermometers among the spare columns, each once: in Celsius, if there is any."""
+    names = {at: meaning_of(titles[at]).name for at in spare}
+    units = {at: meaning_of(titles[at]).unit for at in spare if is_thermometer(titles[at])}
+    if "c" in names.values() and "b" not in names.values():  # C = 21.5, F = 70.7
+        units |= {at: f"deg{name.upper()}" for at, name in names.items() if name in ("c", "f")}
+    found = sorted(units)
+    if axes:  # an IMU prints its own chip's temperature, which is not the machine's
+        found = [at for at in found if not _OF_THE_CHIP.search(names[at])]
+        is_plain = re.compile(r"te?mp(erature)?[cf]?|deg(rees)?(_[cf])?").fullmatch
+        found = [at for at in found if "gx" not in axes or not is_plain(names[at])]
+    if not found or (not axes and len(found) < len(spare)):
+        return None
+    unit = next((x for x in ("degC", "K", "degF") if x in map(units.get, found)), None)
+    found = [at for at in found if units[at] == unit]
+    found = [at for at in found if not _OF_THE_CHIP.search(names[at])] or found
+    channels = [names[at] for at in found] if found[1:] else [TEMPERATURE]
+    if len(set(channels)) < len(found) or len(found) > _MOST_PLAIN_CHANNELS:
+        return None
+    return SensorColumns(TEMPERATURE, Layout(tuple(channels), None, unit or UNSPECIFIED), (*found,))
+
+
+def plain_name(title: str) -> str:
+    """The name of a channel that is no axis or pixel."""
+    column = meaning_of(title)
+    return column.name if column.role is Role.PLAIN else spelling_of(title)
+
+
+def rival_axes(titles: Titles) -> tuple[int, int] | None:
+    """Two columns that have an equal claim to one axis."""
+    columns, claims = meanings(titles), dict[str, int]()
+    for index in _likeliest_axes(titles, range(len(titles))):
+        if (rival := claims.setdefault(columns[index].name, index)) != index:
+            return rival, index
+    return None
+
+
+def _falls(values: Floats) -> bool:
+    """``I`` may be a current, and not an index."""
+    return bool((values[1:] < values[:-1]).sum() >= 0.2 * len(values))
+
+
+def _listed(note: str, items: list[str]) -> list[str]:
+    shown = ", ".join(items[:6]) + (", ..." if len(items) > 6 else "")
+    return [f"{note}: {shown}"] if items else []
+
+
+def _unsigned(values: Floats) -> list[str]:
+    """Signed counts that are printed unsigned lie at both ends of their range, and not between."""
+    if not is_whole(values) or values.min() < 0 or not 250 <= values.max() < 2**32:
+        return []
+    top = 2 ** int(values.max()).bit_length()
+    low, *_, middle, _, _, _, high = np.histogram(values, 9, (0, top))[0] / values.size
+    if middle > 0.1 * min(low, high) or min(low, high) < 0.02 or values.max() < 0.98 * top:
+        return []
+    return [
+        f"negative counts seem to be printed unsigned, as values just under {top:,}. Print them "
+        f"as signed numbers, or subtract {top:,} from each value of {top // 2:,} or more"
+    ]
+
+
+def _likeliest_axes(titles: Titles, numeric: Collection[int]) -> list[int]:
+    columns, likeliest = meanings(titles), []
+    found = [at for at, column in enumerate(columns) if column.role is Role.AXIS]
+    for kind in "ag":
+        of_kind = [index for index in found if columns[index].name[0] == kind]
+        least_doubt = min((columns[i].doubt for i in of_kind if i in numeric), default=None)
+        likeliest += [index for index in of_kind if columns[index].doubt == least_doubt]
+    return likeliest
+
+
+def _axes(titles: Titles, numeric: set[int]) -> dict[str, int]:
+    """Channel -> column, in the order ax to gz. Empty if two columns could be the same axis."""
+    columns, likeliest = meanings(titles), _likeliest_axes(titles, numeric)
+    axes = {columns[index].name: index for index in likeliest}
+    if len(axes) < len(likeliest):
+        return {}
+    return {name: axes[name] for name in MOTION_CHANNELS if name in axes}
+
+
+def _channels(titles: Titles, axes: dict[str, int], plain: dict[str, int]) -> SensorColumns:
+    if len(plain) > _MOST_PLAIN_CHANNELS:
+        raise FieldelmError(
+            f"it has {len(plain):,} channels, and the limit is {_MOST_PLAIN_CHANNELS}. Put one "
+            "sample on each row. For frames, name the pixels p0, p1, ... or give --columns."
+        )
+    gyro = [index for name, index in axes.items() if name[0] == "g"]
+    if axes:
+        unit = _shared_unit(titles, [index for index in axes.values() if index not in gyro])
+    else:
+        units = {meaning_of(titles[index]).unit or UNSPECIFIED for index in plain.values()}
+        unit = units.pop() if len(units) == 1 else UNSPECIFIED
+    layout = Layout((*axes, *plain), None, unit, _shared_unit(titles, gyro))
+    is_warm = not axes and all(is_thermometer(titles[index]) for index in plain.values())
+    return SensorColumns(THERMAL if is_warm else MOTION, layout, (*axes.values(), *plain.values()))
+
+
+def _shared_unit(titles: Titles, indices: Sequence[int]) -> str:
+    units = {unit: index for index in indices if (unit := meaning_of(titles[index]).unit)}
+    if len(units) > 1:
+        first, second, *_ = (titles[index] for index in units.values())
+        raise FieldelmError(f"{first!r} and {second!r} differ in unit. Convert one of them.")
+    return next(iter(units), UNSPECIFIED)
+
+
+@lru_cache(maxsize=16)
+def _frames(titles: Titles, frame: Shape | None) -> SensorColumns | None:
+    places = {}
+    for index, column in enumerate(meanings(titles, frame)):
+        if column.role is Role.PIXEL and (numbered := NUMBERED.fullmatch(column.name)):
+            places[index] = int(numbered["row"] or 0), int(numbered["last"])
+    if not places:
+        return None
+    order, pixels = tuple(sorted(places, key=places.__getitem__)), len(places)
+    rows, columns = (max(side) - min(side) + 1 for side in zip(*places.values(), strict=True))
+    if not len(set(places.values())) == pixels == rows * columns:
+        raise FieldelmError("its pixel columns skip or repeat a number. Mend the header.")
+    if frame and frame[0] * frame[1] != pixels:
+        raise FieldelmError(
+            f"its frames have {pixels:,} pixels, which --frame {frame[0]}x{frame[1]} does not fit."
+        )
+    if not (shape := frame or ((rows, columns) if rows > 1 else frame_shape(pixels))):
+        raise FieldelmError(
+            f"the shape of its frames of {pixels:,} pixels is open. Give --frame ROWSxCOLUMNS."
+        )
+    layout = Layout(pixel_names(pixels), shape, _shared_unit(titles, order))
+    return SensorColumns(THERMAL, layout, order)

@@ -1,0 +1,176 @@
+"""Turns the records of a text stream into samples, timed by any clock or counter that it prints."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from firmware_bridge.errors import FieldelmError
+from firmware_bridge.layout import TEMPERATURE, Floats, Layout
+from firmware_bridge.text import clocks, columns, names
+from firmware_bridge.text.columns import SOURCE, Titles
+from firmware_bridge.text.records import (
+    LINES_TO_AGREE,
+    RESTARTED,
+    Pattern,
+    Record,
+    seconds_in,
+    takes_turns,
+)
+from firmware_bridge.text.sensors import SensorColumns, find_sensors
+from firmware_bridge.units import find_unit
+from firmware_bridge.wire.base import Samples
+
+_RECORDS_TO_TRUST = 50  # a number that rises unevenly
+_FALLS_TO_DOUBT = 4  # a number that was taken for a clock
+_MOST_LOST = 1000  # a counter that jumps further was garbled, or has restarted
+_OWN_WORD = "start each sensor's line with a word of its own, such as 'left:' and 'right:'."
+
+
+def needs_more(pattern: Pattern, titles: Titles, records: list[Record]) -> bool:
+    """Whether a number rises, but has not yet shown whether it is a clock."""
+    count, width = len(records), pattern.width
+    unsure = columns.may_be_clocks(titles) if titles else [*range(min(width, 8)), width - 1]
+    has_clock = names.Role.CLOCK in columns.columns_by_role(titles)
+    if not (unsure or has_clock) or (not titles and width > 6 and columns.titles_by_count(width)):
+        return False
+    if count < LINES_TO_AGREE or width > 64:
+        return count < LINES_TO_AGREE
+    rows = _as_rows(records)
+    if titles or width in (3, 6):
+        ticking = (clocks.ticks_evenly(rows[:, at], 0.6) for at in unsure)
+        is_moving = (np.ptp(rows, axis=0) > 0).sum() > 1
+        return count < clocks.ROWS_TO_OVERRULE and is_moving and any(ticking)
+    for at in (at for at in unsure if clocks.rises(rows[:, at])):
+        is_shown = clocks.is_whole(rows[:, at]) or count >= clocks.ROWS_TO_OVERRULE
+        if not (is_shown and clocks.ticks_evenly(rows[:, at], 0.05)):
+            return count < _RECORDS_TO_TRUST
+    return False
+
+
+class Sampler:
+    """What the numbers of a pattern's records mean, judged by the first few."""
+
+    def __init__(self, pattern: Pattern, titles: Titles, records: list[Record]) -> None:
+        rows, self._width = _as_rows(records), pattern.width
+        own = rows[:, : pattern.width]
+        named = columns.with_clocks(titles, own) if titles else columns.guess_titles(own)
+        self._notes = _notes_on_turns(named, titles, own)
+        named += pattern.thermometer.titles if pattern.thermometer else ()
+        try:
+            self._sensors, notes = find_sensors(named, rows, range(len(named)))
+        except FieldelmError as error:  # the user may still name the numbers
+            self._sensors, notes = [], [f"its numbers have no names, as {error}"] if titles else []
+        self._notes += notes
+        self._printed = _printed_layout(pattern, titles, self._sensors)
+        self._layouts = [_layout(sensor, pattern, titles) for sensor in self._sensors]
+        self._is_whole = not self._sensors or (
+            self._layouts == [self._printed] and self._sensors[0].columns == (*range(len(named)),)
+        )
+        meanings = columns.meanings(named)
+        self._clock, _ = clocks.find_clock(meanings, rows, printed=True)
+        if self._clock and not clocks.rises(clocks.read_clock(self._clock, rows)):
+            self._clock = {}  # it may be the time that each loop took
+        self._counter = None if self._clock else clocks.find_counter(meanings, rows)
+        self._is_stamped = not self._clock and self._counter is None and bool(records[0].stamp)
+        guessed = (at for at in (*self._clock, self._counter) if at is not None)
+        self._guessed = next((at for at in guessed if not titles or titles[at] != named[at]), None)
+        self._ticks, self._falls, self._count = -np.inf, 0.0, np.nan
+
+    def counted(self, record: Record) -> Record:
+        """The record, with the samples that the counter shows to be lost before it."""
+        if self._counter is None:
+            return record
+        before, self._count = self._count, record.values[self._counter]
+        if not np.isfinite(step := self._count - before):
+            return record
+        if step < 0 and (top := 2 ** int(before).bit_length()) >= 256 and step + top < 16:
+            step += top  # it has wrapped around
+        return record._replace(lost=round(step) - 1 if 1 <= step <= _MOST_LOST else RESTARTED)
+
+    def doubts_clock(self, record: Record) -> bool:
+        """Whether a number that rose at first now falls too often for a board's restarts."""
+        if self._guessed is not None:
+            ticks = record.values[self._guessed]
+            self._falls = self._falls + 1 if ticks < self._ticks else 0.95 * self._falls
+            self._ticks = ticks
+        return self._falls > _FALLS_TO_DOUBT
+
+    def samples(self, records: list[Record], notes: tuple[str, ...]) -> list[Samples]:
+        """Each sensor's samples. Only the first of these records may follow a loss."""
+        rows, lost = _as_rows(records), records[0].lost
+        times = clocks.read_clock(self._clock, rows) if self._clock else None
+        printed = Samples(
+            rows[:, : self._width],
+            self._printed,
+            times=seconds_in([one.stamp for one in records]) if self._is_stamped else times,
+            lost=max(lost, 0),
+            after_break=lost == RESTARTED,
+            is_counted=self._counter is not None,
+            notes=(*self._notes, *notes),
+        )
+        if self._is_whole and not (self._printed and self._printed.is_thermometer):
+            return [printed]
+        found = []
+        for sensor, layout in zip(self._sensors, self._layouts, strict=True):
+            values = sensor.checked(rows.take(sensor.columns, axis=1))
+            stream = sensor.name if self._sensors[1:] else ""
+            samples = replace(printed, values=values, layout=layout, stream=stream, printed=printed)
+            found.append(_when_read(samples) if sensor.columns[0] >= self._width else samples)
+        return [samples for samples in found if len(samples.values)]
+
+
+def _when_read(samples: Samples) -> Samples:
+    """A thermometer's own readings, from rows that come at another sensor's pace."""
+    read = ~np.isnan(samples.values).all(axis=1)
+    times = None if samples.times is None else samples.times[read]
+    return Samples(samples.values[read], samples.layout, samples.stream, times)
+
+
+def _as_rows(records: list[Record]) -> Floats:
+    rows = np.array([record.values for record in records], dtype=np.float64)
+    rows[np.isinf(rows)] = np.nan
+    return rows
+
+
+def _notes_on_turns(named: Titles, titles: Titles, rows: Floats) -> list[str]:
+    """Refuse lines of several sensors that differ only in a number, or else warn of them."""
+    turning = [at for at in range(min(len(named), 8)) if takes_turns(rows[:, at].tolist())]
+    for title in (named[at] for at in turning if len(named) > 3 and SOURCE.fullmatch(named[at])):
+        raise FieldelmError(
+            f"The lines of several sensors take turns, and differ only in {title!r}: {_OWN_WORD}"
+        )
+    if not titles and named[0] == "c0" and len(named) > 3 and 0 in turning:
+        return [f"the first number takes turns. If it tells sensors apart, {_OWN_WORD}"]
+    return []
+
+
+def _layout(sensor: SensorColumns, pattern: Pattern, titles: Titles) -> Layout | None:
+    """None for bare numbers without a unit, which a model takes by their count."""
+    if titles or sensor.name == TEMPERATURE:
+        return sensor.layout
+    unit = find_unit(pattern.form.unit or "")
+    return replace(sensor.layout, unit=unit) if unit else None
+
+
+def _printed_layout(
+    pattern: Pattern, titles: Titles, sensors: list[SensorColumns]
+) -> Layout | None:
+    """A name for every number. None where a model may take them by their count."""
+    chosen = {
+        at: name
+        for sensor in sensors
+        for at, name in zip(sensor.columns, sensor.layout.channels, strict=True)
+        if at < len(titles)
+        if sensor.layout.shape or names.meaning_of(titles[at]).role is names.Role.AXIS
+    }
+    is_one_list = len(pattern.slots) == 1 and pattern.form.style in ("list", "bare")
+    is_known = not {"ax", "gx", "p0"}.isdisjoint(chosen.values())
+    if not titles or (is_one_list and not is_known):
+        return None
+    if not sensors:
+        return Layout(names.channel_names(titles))
+    if sensors[0].layout.shape and len(sensors[0].columns) == len(titles):
+        return sensors[0].layout
+    spelt = enumerate(map(names.spelling_of, titles))
+    channels = tuple(chosen.get(at, name) if is_known else name for at, name in spelt)
+    return replace(sensors[0].layout, channels=channels, shape=names.shape_of(channels))
