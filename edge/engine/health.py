@@ -76,6 +76,12 @@ def _health(engine: Engine, sensor: Sensor, sources: Sources) -> Health:
         health.faulty_windows = {kind: n for (name, kind), n in counts if name == sensor.name}
     if sensor.is_live(engine.inputs.now) and health.state != "mismatch":
         health.faults = _faults(engine, sensor, spec)
+        window = engine.inputs.contract.window if spec and engine.inputs.contract else None
+        if window and window.kind != "still" and sensor.is_stuttering(window.seconds):
+            health.problem = health.faults["stutter"] = (
+                f"It streams, but never for the {window.seconds:g} s that a window needs, so "
+                "nothing is watched. Check its cable and power, and any pause in its sketch."
+            )
     return health
 
 

@@ -23,6 +23,7 @@ class Buffer:
         self.layout = layout
         self.most_rows = max(KEPT_ROWS, KEPT_VALUES // len(layout.channels))
         self.needed_from = np.inf  # ``latest`` reaches back to this time, whatever it costs
+        self.room: Floats | None = None  # a camera's empty room, which the engine follows
         self._times, self._values = np.empty(0), np.empty((0, len(layout.channels)))
         self._pieces: tuple[Signal, ...] = (Signal(layout, self._times, self._values),)
 
@@ -41,7 +42,8 @@ class Buffer:
         pieces = [x for x in self._pieces[:-1] if x.times[-1] >= start_s - 1] + [self.latest]
         parts = [piece.between(start_s, end_s) for piece in pieces]
         times = np.concatenate([part.times for part in parts])
-        return Signal(self.layout, times, np.concatenate([part.values for part in parts]))
+        values = np.concatenate([part.values for part in parts])
+        return Signal(self.layout, times, values, self.room)
 
     def append(self, times: Floats, values: Floats) -> None:
         """Add later samples, and drop those that are too old."""

@@ -31,6 +31,7 @@ class Inputs:
         self.contract: Contract | None = None
         self.sensors = {one.name: Sensor(one.name, one.port, one.rate_hz) for one in settings}
         self.now = 0.0  # of the latest call, on the caller's clock
+        self._zero_at: float | None = None  # of the stream, if it began with no sample
         self._streams: dict[tuple[str, str], HeardStream] = {}  # by source and stream
         self._matches: dict[str, Match] = {}
         self._routes: dict[tuple[str, str], Sensor] = {}
@@ -49,7 +50,13 @@ class Inputs:
         if live := self.live():
             return min(sensor.end for sensor in live.values())
         heard = (sensor for sensor in self.sensors.values() if sensor.rate_hz)
-        return max((sensor.end + self.now - sensor.heard_at for sensor in heard), default=None)
+        waited_s = None if self._zero_at is None else self.now - self._zero_at
+        return max((sensor.end + self.now - sensor.heard_at for sensor in heard), default=waited_s)
+
+    def start_clock(self, at: float) -> None:
+        """Let the stream's time run from ``at``, unless it runs already."""
+        if self.stream_time() is None:
+            self._zero_at = at
 
     def sources_in_use(self) -> set[str] | None:
         """The sources of the contract's sensors, once every one of them has been found."""
@@ -126,7 +133,8 @@ class Inputs:
         others = [other for other in self.live().values() if other is not sensor]
         if not others:
             heard = (each for each in self.sensors.values() if each.rate_hz)
-            return max((x.end + max(pause, self.now - x.heard_at) for x in heard), default=0.0)
+            first = max(0.0, (self.stream_time() or 0.0) - float(signal.times[-1]))
+            return max((x.end + max(pause, self.now - x.heard_at) for x in heard), default=first)
         earliest = sensor.end + pause / 2 + 1 / rate_hz if sensor.rate_hz else 0.0
         other = max(others, key=lambda each: each.end)
         estimate = other.end - float(signal.times[-1])

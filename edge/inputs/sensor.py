@@ -82,6 +82,13 @@ class Sensor:
         is_measuring = self.match is not None and not self.is_misfit and not self.clock.rate_hz
         return is_measuring or (self._is_running and now - self.started_at < seconds)
 
+    def is_stuttering(self, window_s: float) -> bool:
+        """Whether gaps have lately cut its stream into pieces that are all shorter than this."""
+        times = self.buffer.between(self.end - max(_RECENT_S, 3 * window_s), self.end).times
+        gaps = np.flatnonzero(np.diff(times) > gap_at(self.rate_hz))
+        lengths = times[[*gaps, -1]] - times[[0, *(gaps + 1)]] + 1 / self.rate_hz
+        return len(gaps) >= 2 and bool(lengths.max() < window_s)
+
     def recent(self, seconds: float) -> Signal:
         """The latest samples since the last break."""
         return self.buffer.between(max(self.start, self.end - seconds), self.end)

@@ -27,8 +27,8 @@ def bauds_to_try(setting: SensorSetting) -> list[int]:
         wires = [wire] if wire else FORMATS.values()
         likeliest = [baud for one in wires for baud in one.bauds[:2]]
         return list(dict.fromkeys(likeliest + [baud for one in wires for baud in one.bauds]))
-    if wire and wire.baud_commands(setting.baud):  # it may still be at the factory's baud
-        return list(dict.fromkeys([setting.baud, wire.bauds[0]]))
+    if wire and wire.baud_commands(setting.baud):  # it may still be at a factory's baud
+        return list(dict.fromkeys([setting.baud, *wire.bauds[:2]]))
     return [setting.baud]
 
 

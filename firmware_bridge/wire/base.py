@@ -93,7 +93,7 @@ def check_capacity(size: int, rate_hz: float | None, baud: int, bauds: Sequence[
     """Refuse a rate at which samples of ``size`` bytes do not fit through the port."""
     needed, capacity = size * (rate_hz or 0), baud / 10  # a start and a stop bit to each byte
     if needed > capacity:
-        enough = min((other for other in bauds if other / 10 >= needed), default=None)
+        enough = next((other for other in bauds if other / 10 >= needed), None)
         raise UsageError(
             f"rate={rate_hz:g} needs {needed:,.0f} bytes a second, but {baud} baud carries "
             f"{capacity:,.0f}. Use {f'baud={enough}, or ' if enough else ''}a lower rate."

@@ -31,9 +31,13 @@ _PER_COUNT = np.repeat([16 / 32768, 2000 / 32768], 3)
 
 _UNLOCK, _SAVE = bytes.fromhex("FF AA 69 88 B5"), bytes.fromhex("FF AA 00 00 00")
 _RATE, _BAUD, _BANDWIDTH = 0x03, 0x04, 0x1F  # registers
-_BANDWIDTH_CODES = {21: 4, 44: 3, 94: 2, 184: 1}
+_BANDWIDTH_CODES = {94: 2, 44: 3, 21: 4, 10: 5}
+_NARROWEST_BANDWIDTH = 6  # 5 Hz
 _RATE_CODES = {0.2: 1, 0.5: 2, 1: 3, 2: 4, 5: 5, 10: 6, 20: 7, 50: 8, 100: 9, 125: 10, 200: 11}
 _BAUD_CODES = {9600: 2, 115200: 6, 57600: 5, 230400: 7, 38400: 4, 19200: 3, 460800: 8, 921600: 9}
+# A WT61 or JY61 takes three bytes, which set 100 or 20 Hz too. The zeros make them a whole command
+# for a WT901, which is still locked and ignores it, and would otherwise swallow the next one.
+_WT61_BAUDS = {115200: bytes.fromhex("FF AA 63 00 00"), 9600: bytes.fromhex("FF AA 64 00 00")}
 
 Counts = tuple[int, ...]
 
@@ -179,15 +183,17 @@ def _saved(settings: dict[int, int]) -> list[bytes]:
 
 
 def _rate_commands(rate_hz: float | None) -> list[bytes]:
-    """The factory's filter of 21 Hz would make a faster stream repeat its samples."""
+    """Set the rate, and the widest filter under half of it, above which tones would alias."""
     if rate_hz is None or rate_hz not in _RATE_CODES:
         return []
-    bandwidth = next(code for hz, code in _BANDWIDTH_CODES.items() if hz >= 0.85 * rate_hz)
+    fitting = (code for hz, code in _BANDWIDTH_CODES.items() if hz <= rate_hz / 2)
+    bandwidth = next(fitting, _NARROWEST_BANDWIDTH)
     return _saved({_RATE: _RATE_CODES[rate_hz], _BANDWIDTH: bandwidth})
 
 
 def _baud_commands(baud: int) -> list[bytes]:
-    return _saved({_BAUD: _BAUD_CODES[baud]}) if baud in _BAUD_CODES else []
+    commands = _saved({_BAUD: _BAUD_CODES[baud]}) if baud in _BAUD_CODES else []
+    return [_WT61_BAUDS[baud], *commands] if baud in _WT61_BAUDS else commands
 
 
 def _start_commands(baud: int, rate_hz: float | None) -> list[bytes]:

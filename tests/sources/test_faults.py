@@ -200,8 +200,22 @@ def test_a_factory_fresh_imu_is_moved_to_the_given_baud_and_rate(rig):
 
     rig.open(f"accel={board},format=witmotion,baud=115200,rate=100")
     rig.stream(6, (25, send))
-    assert "ffaa6988b5ffaa030900ffaa1f0200ffaa000000" in state["heard"].hex()
+    assert "ffaa6988b5ffaa030900ffaa1f0300ffaa000000" in state["heard"].hex()
     assert (rig.health().state, rig.health().baud) == ("streaming", 115200)
+
+
+@pytest.mark.parametrize(("old", "new", "command"), [(9600, 115200, 0x63), (115200, 9600, 0x64)])
+def test_a_wt61_is_moved_by_its_three_byte_command(rig, old, new, command):
+    board, state = rig.board(), {"baud": old}
+
+    def send(_):
+        if bytes([0xFF, 0xAA, command]) in board.received() and board.is_read_at(old):
+            state["baud"] = new
+        board.send_at(state["baud"], WIT[1][:33])
+
+    rig.open(f"accel={board},format=witmotion,baud={new}")
+    rig.stream(10, (25, send))
+    assert (rig.health().state, rig.health().baud, state["baud"]) == ("streaming", new, new)
 
 
 def test_an_imu_that_defers_its_new_baud_is_read_until_its_power_is_cycled(rig):

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from edge.contract import Contract, WindowSpec
 from edge.inputs.clock import SampleClock
 from firmware_bridge.wire.base import Samples
 from tests.support.ports import MOTION, THERMAL, lines, pieces, spec
@@ -117,6 +118,18 @@ def test_silence_shows_and_ends_the_segment(rig):
     assert rig.health().state == "silent"
     rig.stream(1, lines(board))
     assert (rig.segments(), rig.times()[300], rig.health().state) == ([300, 100], 0, "streaming")
+
+
+@pytest.mark.parametrize(("on_s", "is_watched"), [(1.5, False), (2.5, True)])
+def test_a_stream_that_never_fills_a_window_says_so(rig, on_s, is_watched):
+    board = rig.board()
+    rig.open(f"accel={board},rate=100")
+    rig.engine.expect(Contract((MOTION,), WindowSpec("fixed", 2, 1)))
+    for _ in range(4):
+        rig.wait(1.1)
+        rig.stream(on_s, lines(board))
+    assert ("nothing is watched" not in (rig.health().problem or "")) == is_watched
+    assert ("stutter" not in rig.health().faults) == is_watched
 
 
 def test_samples_that_were_only_delayed_leave_no_gap(rig):

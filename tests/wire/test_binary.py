@@ -72,7 +72,7 @@ def test_a_slipped_byte_never_makes_a_mosaic(data, frames, losses):
     [
         ("gy-mcu90640", 115200, None, "A53502DC"),
         ("gy-mcu90640", 460800, 8, "A52504CE A53502DC"),
-        ("witmotion", 115200, 100, "FFAA6988B5 FFAA030900 FFAA1F0200 FFAA000000"),
+        ("witmotion", 115200, 100, "FFAA6988B5 FFAA030900 FFAA1F0300 FFAA000000"),
         ("witmotion", 115200, 62.5, ""),
     ],
 )
