@@ -53,15 +53,15 @@ def main():
                 n: Signal(x.layout, x.times + began, x.values) for n, x in parts.items() if len(x)
             }
 
-        run.recorder = Recorder(run.device, between, int(options.limit_mb * 1e6), run.clock)
+        run.recorder = Recorder(run.device, between, tuple, int(options.limit_mb * 1e6), run.clock)
+        run.recorder.add_handlers(run.router)
         for day in range(1, options.days + 1):
             before, largest = written_bytes(), 0
             while run.clock.seconds < day * DAY_S:
                 scene, began = random.integers(SCENES), run.clock.seconds
                 for result in results[scene]:
                     run.clock.seconds = began + result.time
-                    run.recorder.add(moved(result, began))
-                    run.recorder.write_if_due()
+                    run.recorder.hear([moved(result, began)])
                 largest = max(
                     largest, sum(x.stat().st_size for x in files_in(Path(name, "history")))
                 )

@@ -34,6 +34,11 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     sync_folder(path.parent)
 
 
+def scratch_folder() -> str | None:
+    """Give the folder for large temporary files, or None for the default. /tmp may be in memory."""
+    return "/var/tmp" if os.access("/var/tmp", os.W_OK) else None
+
+
 def sync_folder(folder: Path) -> None:
     """Make the folder's list of names durable. Windows cannot open a folder to do so."""
     if os.name != "posix":

@@ -30,6 +30,7 @@ def add_live_handlers(service: Service) -> None:
     add(live.Watch, lambda _: service.watch())
     add(live.Live, lambda _: service.live_view())
     add(live.RecordTake, service.record)
+    add(live.Acknowledge, service.acknowledge)
     add(live.Hold, teacher.hold)
     add(live.Cancel, teacher.cancel)
     add(lessons.Push, partial(requests.push, service.device, check=service.check_sensors))

@@ -19,12 +19,11 @@ _HOMES = {
     "export.api.to_onnx": ["to_onnx"],
     "export.estimators.fields": ["LocalReceptiveFields"],
     "export.estimators.fuzzy": ["FuzzyClassifier"],
-    "export.estimators.hidden": ["RandomHiddenLayer"],
     "export.estimators.iirvfl": ["FlameClassifier", "IIRVFLClassifier"],
     "export.estimators.kernels": ["EmpiricalKernelMap"],
     "export.estimators.mkeln": ["MKELNClassifier"],
     "export.estimators.mslrf": ["MSLRFClassifier"],
-    "export.estimators.oselm": ["OSELMClassifier"],
+    "export.estimators.oselm": ["OSELMClassifier", "RandomHiddenLayer"],
     "export.methods.auto.frames": ["FrameFeatures"],
     "export.methods.auto.motion": ["MotionFeatures"],
 }
@@ -43,13 +42,13 @@ if TYPE_CHECKING:
     from export.api.train import train as train
     from export.estimators.fields import LocalReceptiveFields as LocalReceptiveFields
     from export.estimators.fuzzy import FuzzyClassifier as FuzzyClassifier
-    from export.estimators.hidden import RandomHiddenLayer as RandomHiddenLayer
     from export.estimators.iirvfl import FlameClassifier as FlameClassifier
     from export.estimators.iirvfl import IIRVFLClassifier as IIRVFLClassifier
     from export.estimators.kernels import EmpiricalKernelMap as EmpiricalKernelMap
     from export.estimators.mkeln import MKELNClassifier as MKELNClassifier
     from export.estimators.mslrf import MSLRFClassifier as MSLRFClassifier
     from export.estimators.oselm import OSELMClassifier as OSELMClassifier
+    from export.estimators.oselm import RandomHiddenLayer as RandomHiddenLayer
     from export.methods.auto.frames import FrameFeatures as FrameFeatures
     from export.methods.auto.motion import MotionFeatures as MotionFeatures
     from export.remote.connection import Connection as Connection

@@ -6,6 +6,7 @@ import numpy as np
 
 from edge.arrays import Floats, Floats32
 from edge.device.teaching import TOLERATED
+from edge.engine.verdict import judge
 from edge.history.moments import doubt
 from edge.model.anomaly import NearestReferences
 from edge.model.features import UNLEARNABLE, refuse_faults
@@ -18,7 +19,7 @@ from firmware_bridge.errors import FieldelmError
 
 WINDOWS_PER_CLIP = 5
 # Added to a clip's doubt, which is at most 1, while the model still cannot explain it
-UNEXPLAINED: dict[Reason, float] = {"alarm": 2.0, "unknown": 1.0}
+UNEXPLAINED: dict[Reason, float] = {"alarm": 2.0, "unknown": 1.0, "knock": 1.0}
 BRIEF_WINDOWS = 2.0  # an unknown stretch of fewer is more often a stumble than a new state
 
 
@@ -30,6 +31,8 @@ class ClipWindows(NamedTuple):
 
 
 class Appraisal(NamedTuple):
+    """What a model makes of a clip."""
+
     label: str  # the class that it is nearest to
     is_unknown: bool
     usefulness: float
@@ -44,7 +47,7 @@ class Appraisal(NamedTuple):
 
 
 def features_of(signals: Signals, model: Snapshot) -> ClipWindows | None:
-    """None if the model could not learn from these samples."""
+    """Cut a few windows of a clip; None if the model could not learn from it."""
     try:
         cutter = Cutter.of(signals, model.manifest.contract)
         places = lesson_places(cutter, model.manifest.teaching.hop_s, is_state=False)
@@ -61,24 +64,26 @@ def features_of(signals: Signals, model: Snapshot) -> ClipWindows | None:
     return ClipWindows(hidden, levels) if is_sound else None
 
 
-def appraise(features: ClipWindows, reason: Reason, seconds: float, model: Snapshot) -> Appraisal:
-    scores = features.hidden.astype(np.float64) @ model.beta
+def appraise(
+    windows: ClipWindows, reason: Reason, seconds: float, model: Snapshot, alarm_sensitivity: float
+) -> Appraisal:
+    """Say what a model, with today's lessons, makes of a clip's windows."""
+    verdicts = judge(model, windows.hidden, windows.levels, alarm_sensitivity)
+    scores = np.array([verdict.scores for verdict in verdicts])
     label = model.classes[int(scores.mean(axis=0).argmax())]
-    points, strange, change = features.hidden, np.zeros(len(scores), dtype=bool), None
-    if model.novelty:
-        points = model.novelty.embedding.points(features.hidden)
-        strange = model.novelty.of(features.hidden) > 1
-    if model.normal:
-        excessive = model.normal.scores(features.levels) > 1
-        if excessive.mean() > 0.5:
-            change = _unit(NearestReferences(model.normal.references).changes(features.levels))
-        if reason == "alarm" and label in model.normal.spec.normal:
-            strange |= excessive
+    unknown, over = np.mean([(x.is_unknown, x.is_over) for x in verdicts], axis=0)
+    change = None
+    if model.normal and over > 0.5:
+        change = _unit(NearestReferences(model.normal.references).changes(windows.levels))
     usefulness, window = doubt(scores), model.manifest.contract.window
     is_brief = window.kind == "fixed" and seconds < min(BRIEF_WINDOWS * window.seconds, 20.0)
-    if reason == "alarm" or not is_brief:
-        usefulness += UNEXPLAINED.get(reason, 0.0) * float(strange.mean())
-    return Appraisal(label, bool(strange.mean() >= 0.5), usefulness, _unit(points), change)
+    if reason in ("alarm", "knock"):  # until it has a fault's name, or is taught to be normal
+        is_named = model.normal is not None and label not in model.normal.spec.normal
+        usefulness += UNEXPLAINED[reason] * (unknown if is_named else max(unknown, over))
+    elif not is_brief:
+        usefulness += UNEXPLAINED.get(reason, 0.0) * unknown
+    points = model.novelty.embedding.points(windows.hidden) if model.novelty else windows.hidden
+    return Appraisal(label, bool(unknown >= 0.5), float(usefulness), _unit(points), change)
 
 
 def _unit(rows: Floats32 | Floats) -> Floats:

@@ -1,56 +1,57 @@
 """Answers what is asked about the history and the clips, with or without a running service."""
 
-import itertools
-import math
+import io
 import secrets
+import shutil
+import tempfile
 import time
 import uuid
-from collections.abc import Collection, Iterator, Sequence
-from datetime import UTC, datetime
-from typing import NamedTuple, cast
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import cast
 
 import msgspec
 
 from edge.device.device import Device
+from edge.files import scratch_folder
 from edge.history.appraisal import Appraisal
 from edge.history.clips import Clip
 from edge.history.database import HistoryError
+from edge.history.entries import Present, date_of, find_entries
 from edge.history.listing import part_of
-from edge.history.log import TYPES, Log, LogRow, Query, ServiceRun
+from edge.history.log import Log, ServiceRun
 from edge.history.questions import Questions
-from edge.history.trend import trend
 from edge.model.lesson import Lesson, unpack_signals
 from edge.protocol.base import Router
+from edge.protocol.frames import PIECE_BYTES
 from edge.protocol.history import (
     ClipFacts,
     ClipSamples,
+    CopyHistory,
     Dismiss,
     Dismissed,
     Entries,
-    Entry,
     Erase,
     Erased,
     GetClip,
     History,
+    HistoryFile,
+    HistoryPiece,
     KeepClips,
     Keeping,
     OpenQuestions,
     Question,
+    RestoreHistory,
     Review,
 )
 from edge.protocol.lessons import FromClip, Taught, Teach
+from edge.service.ledger import Ledger, read_ledger, write_ledger
+from firmware_bridge.errors import FieldelmError
 
 CLIPS_FACT = "clips"  # kept with the lessons, so that losing the history never turns clips on
 ID_DIGITS = 16
-ENTRIES_PER_REPLY = 1000
-_SPANS = tuple(kind for kind in TYPES if kind != "minute")
-
-
-class Present(NamedTuple):
-    """What only a running service knows."""
-
-    elapsed_s: float = 0.0
-    under_way: Collection[int] = ()  # the numbers of entries
+LOSS_FACT, LOSS_SHOWN_S = "history_loss", 30 * 86_400.0
 
 
 class Archive:
@@ -60,13 +61,21 @@ class Archive:
     which clips have their answer, through any undo or power cut.
     """
 
-    def __init__(self, device: Device) -> None:
-        self.log, self.questions = Log(device.folder), Questions(device.folder)
+    def __init__(self, device: Device, alarm_sensitivity: float = 1.0) -> None:
+        self.log = Log(device.folder, self._note_loss)
+        self.questions = Questions(device.folder, alarm_sensitivity, self._note_loss)
         self.keeps_clips = device.fact(CLIPS_FACT) != "off"
         self._device = device
         self._answered: tuple[object, dict[str, str]] = (None, {})
 
+    @property
+    def loss(self) -> str | None:
+        """What damage has cost the history lately."""
+        date, message = msgspec.json.decode(self._device.fact(LOSS_FACT) or "[0, null]")
+        return str(message) if message and time.time() - date < LOSS_SHOWN_S else None
+
     def close(self) -> None:
+        """Close the files."""
         self.log.close()
         self.questions.close()
 
@@ -85,6 +94,8 @@ class Archive:
         router.add(Dismiss, self._dismiss)
         router.add(KeepClips, self._keep_clips)
         router.add(Erase, self.erase)
+        router.add(CopyHistory, self._copy)
+        router.add(RestoreHistory, self._restore)
 
     def erase(self, request: Erase) -> Erased:
         """Delete the clips, and the log if that is asked."""
@@ -93,11 +104,51 @@ class Archive:
             self.log.erase()
         return Erased(["clips", "log"] if request.log else ["clips"])
 
+    def _note_loss(self, message: str) -> None:
+        if message != self.loss:
+            with suppress(FieldelmError):  # on a card that cannot be written
+                self._device.set_fact(
+                    LOSS_FACT, msgspec.json.encode([time.time(), message]).decode()
+                )
+
+    def _copy(self, request: CopyHistory) -> Iterator[HistoryPiece]:
+        with tempfile.TemporaryDirectory(dir=scratch_folder()) as name:
+            folder = Path(name)
+            self.log.copy_to(folder / "log.sqlite")
+            if request.clips:
+                self.questions.copy_to(folder / "clips.sqlite")
+            write_ledger(folder, read_ledger(self._device.folder))
+            for path in folder.iterdir():
+                with path.open("rb") as file:
+                    while piece := file.read(PIECE_BYTES):
+                        yield HistoryPiece(cast(HistoryFile, path.name), piece)
+
+    def _restore(self, request: RestoreHistory) -> HistoryFile:
+        given = (
+            io.BytesIO(request.content) if isinstance(request.content, bytes) else request.content
+        )
+        with tempfile.TemporaryDirectory(dir=scratch_folder()) as folder:
+            with (path := Path(folder, request.name)).open("wb") as file:
+                shutil.copyfileobj(given, file)
+            if request.name == "log.sqlite":
+                self.log.merge(path)
+            elif request.name == "clips.sqlite":
+                self.questions.merge(path)
+            elif (ledger := read_ledger(path.parent)).running_s > read_ledger(
+                self._device.folder
+            ).running_s:
+                write_ledger(
+                    self._device.folder, Ledger(running_s=ledger.running_s, starts=ledger.starts)
+                )
+        return request.name
+
     def _clip(self, request: GetClip) -> ClipSamples:
         clip, samples = self.questions.find(request.id)
         return ClipSamples(_clip_facts(clip, self._runs_if_readable()), samples)
 
     def _dismiss(self, request: Dismiss) -> Dismissed:
+        if request.undo:
+            return Dismissed(self.questions.restore(request.id).id)
         with self.questions.turn:
             clip, _ = self.questions.find(request.id)
             self.questions.dismiss(clip, time.time())
@@ -109,34 +160,10 @@ class Archive:
             self.keeps_clips = request.on
         return Keeping(request.on)
 
-    def history(self, request: History, present: Present = Present()) -> Iterator[Entries]:  # noqa: B008
+    def history(self, request: History, present: Present | None = None) -> Iterator[Entries]:
         """Find entries of the log, and give them in parts."""
-        runs = self.log.runs()
-        if runs and runs[-1].key == self.log.run_key and runs[-1].began is None and request.now:
-            runs[-1] = runs[-1]._replace(began=request.now - present.elapsed_s)
-        since = -math.inf if request.since is None else request.since
-        until = math.inf if request.until is None else request.until
-        query = Query(request.types or _SPANS, request.label, since, until)
-        found = self.log.find(runs, query)
-        entries = (self._entry(*pair, present) for pair in itertools.islice(found, request.limit))
-        part = list(itertools.islice(entries, ENTRIES_PER_REPLY))
-        while following := list(itertools.islice(entries, ENTRIES_PER_REPLY)):
-            yield Entries(part)
-            part = following
-        steps = trend(self.log, runs, since, until, request.step_s) if request.step_s else None
-        yield Entries(part, next(found, None) is not None, steps)
-
-    def _entry(self, run: ServiceRun, entry: LogRow, present: Present) -> Entry:
-        fields = {
-            "type": entry.type,
-            "label": entry.label,
-            "start": _date(run, entry.start),
-            "end": _date(run, entry.end),
-            "ongoing": run.key == self.log.run_key and entry.number in present.under_way,
-            "run": run.id,
-            "run_s": round(entry.start, 3),
-        }
-        return cast(Entry, msgspec.convert(fields | entry.details, Entry))
+        for part in find_entries(self.log, request, present or Present()):
+            yield msgspec.structs.replace(part, loss=self.loss)
 
     def review(self, request: Review) -> OpenQuestions:
         """List the clips that have no answer yet."""
@@ -171,14 +198,8 @@ def new_clip_id() -> str:
     return secrets.token_hex(ID_DIGITS // 2)
 
 
-def _date(run: ServiceRun | None, run_s: float) -> str | None:
-    if run is None or run.began is None:
-        return None
-    return datetime.fromtimestamp(run.began + run_s, UTC).isoformat(timespec="milliseconds")
-
-
 def _clip_facts(clip: Clip, runs: Sequence[ServiceRun]) -> ClipFacts:
-    start = _date(next((run for run in runs if run.key == clip.run), None), clip.start)
+    start = date_of(next((run for run in runs if run.key == clip.run), None), clip.start)
     return ClipFacts(clip.id, clip.reason, clip.seconds, start, clip.count, clip.change)
 
 

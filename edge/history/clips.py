@@ -20,10 +20,12 @@ _SCHEMA = """
     CREATE TABLE features (id TEXT PRIMARY KEY, model TEXT, rows INTEGER, hidden BLOB, levels BLOB);
     CREATE TABLE samples (id TEXT PRIMARY KEY, samples BLOB NOT NULL);
 """
-_SETTINGS = "PRAGMA journal_mode = TRUNCATE; PRAGMA secure_delete = FAST"
+_SETTINGS = "PRAGMA journal_mode = TRUNCATE; PRAGMA secure_delete = ON"
 
 
 class Clip(Struct):
+    """What is stored of a clip beside its samples."""
+
     id: str
     reason: Reason
     seconds: float
@@ -43,19 +45,23 @@ class Clip(Struct):
 
 
 class ClipStore(Database):
+    """The file of clips. What is deleted from it is overwritten."""
+
     def __init__(self, state: Path) -> None:
         super().__init__(state, FILE_NAME, _SCHEMA, _SETTINGS)
 
     def clips(self) -> list[Clip]:
-        """Oldest first."""
+        """Give every clip, oldest first."""
         rows = self.read("SELECT facts FROM clips ORDER BY rowid")
         return [self.decoded(facts, Clip) for (facts,) in rows]
 
     def samples(self, clip: Clip) -> bytes | None:
+        """Give a clip's packed samples, unless it was dismissed."""
         rows = self.read("SELECT samples FROM samples WHERE id = ?", clip.id)
         return rows[0][0] if rows else None
 
     def features(self, clip: Clip, model_id: str) -> ClipWindows | None:
+        """Give a clip's windows, if they are stored for this model."""
         query = "SELECT rows, hidden, levels FROM features WHERE id = ? AND model = ?"
         for rows, *arrays in self.read(query, clip.id, model_id):
             return ClipWindows(
@@ -67,6 +73,7 @@ class ClipStore(Database):
         return None
 
     def add(self, clip: Clip, samples: bytes, features: ClipWindows, model_id: str) -> None:
+        """Store a new clip."""
         with self.transaction() as connection:
             facts = msgspec.msgpack.encode(clip)
             connection.execute("INSERT INTO clips VALUES (?, ?)", [clip.id, facts])
@@ -74,22 +81,29 @@ class ClipStore(Database):
             _put_features(connection, clip, features, model_id)
 
     def put_features(self, clip: Clip, features: ClipWindows, model_id: str) -> None:
+        """Store a clip's windows for another model."""
         with self.transaction() as connection:
             _put_features(connection, clip, features, model_id)
 
     def update(self, clips: Iterable[Clip]) -> None:
+        """Store the changed facts of clips."""
         with self.transaction() as connection:
             _update(connection, clips)
 
     def dismiss(self, clip: Clip) -> None:
         """Overwrite the samples. The features stay, to know the clip's near copies by."""
         with self.transaction() as connection:
-            connection.execute("PRAGMA secure_delete = ON")
             connection.execute("DELETE FROM samples WHERE id = ?", [clip.id])
             _update(connection, [clip])
-        self.close()  # or every later deletion would be written twice too
+
+    def restore(self, clip: Clip, samples: bytes) -> None:
+        """Give a dismissed clip its samples again."""
+        with self.transaction() as connection:
+            connection.execute("REPLACE INTO samples VALUES (?, ?)", [clip.id, samples])
+            _update(connection, [clip])
 
     def remove(self, clips: Iterable[Clip]) -> None:
+        """Delete clips."""
         ids = [(clip.id,) for clip in clips]
         with self.transaction() as connection:
             for table in ("clips", "features", "samples"):

@@ -34,7 +34,7 @@ class DamagedHistoryError(HistoryError):
 
 
 class Database:
-    """One file, opened when it is first used. For one thread at a time."""
+    """One SQLite file, opened when it is first used. For one thread at a time."""
 
     def __init__(self, state: Path, name: str, schema: str, settings: str) -> None:
         self.path = state / FOLDER_NAME / name
@@ -43,6 +43,7 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Give the connection, and commit if the block ends well."""
         try:
             with self._connected() as connection:
                 yield connection
@@ -57,6 +58,27 @@ class Database:
         with self.transaction() as connection:
             return connection.execute(statement, values).fetchall()
 
+    def copy_to(self, path: Path) -> None:
+        """Write the content to another file, if there is any. Deleted content stays behind."""
+        self.read("VACUUM INTO ?", str(path))
+
+    @contextmanager
+    def merging(self, path: Path) -> Iterator[sqlite3.Connection]:
+        """Give a transaction in which a file from ``copy_to`` is attached as ``copy``."""
+        connection = self._connected()
+        try:
+            connection.execute("ATTACH ? AS copy", [str(path)])
+            if connection.execute("PRAGMA copy.user_version").fetchone()[0] > VERSION:
+                raise HistoryError("The backup is from a newer fieldelm. Upgrade fieldelm.")
+            with connection:
+                yield connection
+        except sqlite3.Error as error:
+            raise HistoryError(
+                f"The backup's {self.path.name} cannot be restored: {error}. Nothing was changed."
+            ) from error
+        finally:
+            self.close()
+
     def decoded(self, packed: bytes, kind: type[T]) -> T:
         """A value that was stored as MessagePack."""
         try:
@@ -65,6 +87,7 @@ class Database:
             raise self._damaged(f"Cannot use {self.path}: {error}.") from error
 
     def close(self) -> None:
+        """Close the file, until it is next used."""
         if self._connection:
             self._connection.close()
         self._connection = None
@@ -78,17 +101,18 @@ class Database:
         except OSError as error:
             raise self._explained(error) from error
 
-    def set_aside(self) -> None:
-        """Make way for a new file. The damaged one stays until its room is needed."""
+    def set_aside(self) -> Path:
+        """Make way for a new file, and give the damaged one's path. It stays while room lasts."""
         self.close()
         try:
-            self.path.replace(self._beside(".damaged"))
             for suffix in _SUFFIXES[1:-1]:
                 self._beside(suffix).unlink(missing_ok=True)
+            return self.path.replace(self._beside(".damaged"))
         except OSError as error:
             raise self._explained(error) from error
 
     def used_bytes(self) -> int:
+        """Give the size of the pages that hold anything."""
         pages, unused = (self._pragma(name) for name in ("page_count", "freelist_count"))
         return (pages - unused) * PAGE_BYTES
 

@@ -10,7 +10,7 @@ from typing import IO, Any
 import msgspec
 from msgspec import Struct
 
-from edge.protocol.history import Entries, Entry, MinuteEntry
+from edge.protocol.history import Entries, Entry, EventEntry, MinuteEntry
 from edge.signals.signal import Signals, joined
 from firmware_bridge.errors import UsageError
 
@@ -49,6 +49,7 @@ class Count(Struct):
     label: str | None
     count: int = 0
     seconds: float = 0.0
+    repetitions: int | None = None  # in all its events
 
 
 class Listing(Struct, frozen=True):
@@ -58,13 +59,14 @@ class Listing(Struct, frozen=True):
     counts: list[Count]
     more: bool
     problem: str | None
+    loss: str | None
 
 
 def gathered(replies: Iterable[Entries]) -> Listing:
     """Join the parts of an answer to ``History``."""
     parts = list(replies)
     entries = [entry for part in reversed(parts) for entry in reversed(part.entries)]
-    return Listing(entries, _counts(entries), parts[-1].more, parts[-1].problem)
+    return Listing(entries, _counts(entries), parts[-1].more, parts[-1].problem, parts[-1].loss)
 
 
 def local(date: str) -> datetime:
@@ -87,6 +89,8 @@ def _counts(entries: Iterable[Entry]) -> list[Count]:
                 (day or "", entry.type, label or ""), Count(day, entry.type, label)
             )
             count.count, count.seconds = count.count + 1, round(count.seconds + seconds, 3)
+            if isinstance(entry, EventEntry) and entry.count is not None:
+                count.repetitions = (count.repetitions or 0) + entry.count
     return [counts[key] for key in sorted(counts)]
 
 

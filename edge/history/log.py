@@ -3,18 +3,21 @@
 import math
 import threading
 import uuid
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, get_args
 
 import msgspec
 
 from edge.history.database import DamagedHistoryError, Database
+from edge.history.salvage import salvage
+from edge.protocol.history import EntryType
 from edge.service.clock import JUMP_S, Dating
 
 FILE_NAME = "log.sqlite"
-TYPES = ("event", "alarm", "unknown", "outage", "minute")
+LASTING = ("hour", "alarm", "outage")  # these outlive the rest, so that a year can be shown
+BYTES_PER_LASTING = 750  # of the room; each takes about a third of that
 ROWS_PER_READ = 1000
 ROWS_PER_DROP = 50
 OVERLAP_S = 60.0  # by which two honest clocks may disagree
@@ -36,8 +39,14 @@ _SETTINGS = """
     PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 100; PRAGMA journal_size_limit = 131072;
 """
 
+_DETAILS = msgspec.msgpack.Decoder(dict[str, Any])
+
+T = TypeVar("T")
+
 
 class LogRow(NamedTuple):
+    """An entry as it is stored."""
+
     number: int  # within the run; an entry that is written again replaces itself
     type: str
     label: str | None
@@ -47,63 +56,133 @@ class LogRow(NamedTuple):
 
 
 class ServiceRun(NamedTuple):
+    """One run of the service, from a start to a stop."""
+
     id: int
     key: str  # names it outside this file
     began: float | None  # seconds since 1970, if known
     length: float
     longest: float  # of its entries
+    is_synced: bool
 
 
 class Query(NamedTuple):
-    types: Collection[str] = TYPES
+    """Which rows to find. The period is in seconds since 1970."""
+
+    types: Collection[str] = get_args(EntryType)
     label: str | None = None
     since: float = -math.inf
     until: float = math.inf
 
 
 class Log:
-    """Safe from any thread. The state folder's lock keeps other processes out."""
+    """The stored rows. Safe from any thread; the state folder's lock keeps other processes out."""
 
-    def __init__(self, state: Path) -> None:
+    def __init__(self, state: Path, tell_loss: Callable[[str], None]) -> None:
         self.run_key = uuid.uuid4().hex  # of the run that this writes
         self._database = Database(state, FILE_NAME, _SCHEMA, _SETTINGS)
-        self._turn = threading.Lock()
+        self._turn, self._tell_loss = threading.Lock(), tell_loss
 
     def close(self) -> None:
+        """Close the file."""
         with self._turn:
             self._database.close()
 
     def erase(self) -> None:
+        """Delete the file."""
         with self._turn:
             self._database.erase()
 
     def write(
-        self, entries: Sequence[LogRow], elapsed_s: float, dating: Dating | None, limit_bytes: int
+        self, rows: Sequence[LogRow], elapsed_s: float, dating: Dating | None, limit_bytes: int
     ) -> None:
-        """Store entries of this run in one transaction, and drop the oldest to make room."""
-        with self._turn:
-            try:
-                with self._database.transaction() as connection:
-                    run = _run_id(connection, self.run_key)
-                    _add_entries(connection, run, entries, elapsed_s)
-                    if dating:
-                        _date_run(connection, run, dating)
-                    room = self._database.room_bytes(limit_bytes - JOURNAL_BYTES)
-                    while self._database.used_bytes() > room:
-                        if not _drop_oldest(connection, run):
-                            break
-                self._database.shrink_to(limit_bytes - 3 * JOURNAL_BYTES // 4)
-            except DamagedHistoryError:
-                self._database.set_aside()
-                raise
+        """Store rows of this run in one transaction, and drop the oldest to make room."""
+
+        def store() -> None:
+            with self._database.transaction() as connection:
+                run = _run_id(connection, self.run_key)
+                _add_rows(connection, run, rows)
+                connection.execute("UPDATE runs SET length = ? WHERE id = ?", [elapsed_s, run])
+                if dating:
+                    _date_run(connection, run, dating)
+                room = self._database.room_bytes(limit_bytes - JOURNAL_BYTES)
+                while self._database.used_bytes() > room and _drop_oldest(connection, run, room):
+                    pass
+            self._database.shrink_to(limit_bytes - 3 * JOURNAL_BYTES // 4)
+
+        self._mending(store)
+
+    def copy_to(self, path: Path) -> None:
+        """Write the log as it is now to another file, if there is a log."""
+        self._mending(lambda: self._database.copy_to(path))
+
+    def merge(self, path: Path) -> None:
+        """Take in the runs of a copy that are missing here, as earlier than those here."""
+        with self._turn, self._database.merging(path) as connection:
+            connection.execute("DELETE FROM copy.runs WHERE key IN (SELECT key FROM main.runs)")
+            [shift] = connection.execute(
+                "SELECT (SELECT max(id) FROM copy.runs) + ifnull(max(id), 0) FROM main.runs"
+            ).fetchone()
+            if shift:
+                connection.execute("UPDATE main.runs SET id = id + ?", [shift])
+                connection.execute("UPDATE main.entries SET run = run + ?", [shift])
+                connection.execute("INSERT INTO main.runs SELECT * FROM copy.runs")
+                connection.execute(
+                    "INSERT INTO main.entries SELECT * FROM copy.entries "
+                    "WHERE run IN (SELECT id FROM copy.runs)"
+                )
+
+    def add(self, run: ServiceRun, rows: Sequence[LogRow]) -> None:
+        """Store more rows of any run."""
+
+        def store() -> None:
+            with self._database.transaction() as connection:
+                _add_rows(connection, run.id, rows)
+
+        self._mending(store)
 
     def runs(self) -> list[ServiceRun]:
-        """Oldest first."""
-        rows = self._read("SELECT id, key, began, length, longest FROM runs ORDER BY id")
-        return [ServiceRun(*row) for row in rows]
+        """Give the runs, oldest first. If clocks contradict, the less trusted gives no date."""
+        rows = self._read("SELECT id, key, began, length, longest, is_synced FROM runs ORDER BY id")
+        runs = [ServiceRun(*row) for row in rows]
+        latest = next((run for run in reversed(runs) if run.began is not None), None)
+        if latest is None:
+            return runs
+        ahead = [run for run in runs if (run.began or 0) > (latest.began or 0) + OVERLAP_S]
+        wrong = [latest] if any(run.is_synced > latest.is_synced for run in ahead) else ahead
+        return [run._replace(began=None) if run in wrong else run for run in runs]
+
+    def first_minute_s(self, run: ServiceRun) -> float:
+        """Give the start of a run's oldest minute that is still kept."""
+        query = "SELECT start FROM entries WHERE run = ? AND type = 'minute' ORDER BY start LIMIT 1"
+        return min((start for (start,) in self._read(query, run.id)), default=math.inf)
+
+    def rows_of(
+        self, run: ServiceRun, query: Query, at_a_time: int = ROWS_PER_READ
+    ) -> Iterator[LogRow]:
+        """Give one run's rows that touch a period in the run's own time, newest first."""
+        # In parts, so that memory stays small and a slow reader holds up no write
+        statement = f"""
+            SELECT number, type, label, start, end, details FROM entries
+            WHERE run = ?1 AND start >= ?2 AND (start, number) < (?3, ?4) AND end >= ?5
+            AND (?6 IS NULL OR label = ?6) AND instr(?7, type)
+            ORDER BY start DESC, number DESC LIMIT {at_a_time}
+        """
+        before = (query.until, -math.inf)
+        while rows := self._read(
+            statement,
+            *(run.id, query.since - run.longest, *before),
+            *(query.since, query.label, " ".join(query.types)),
+        ):
+            for number, kind, label, start, end, details in rows:
+                try:
+                    yield LogRow(number, kind, label, start, end, _DETAILS.decode(details))
+                except (msgspec.DecodeError, UnicodeDecodeError, TypeError):
+                    self._tell_loss("An entry of the history was damaged, and is left out.")
+            before = start, number
 
     def find(self, runs: Sequence[ServiceRun], query: Query) -> Iterator[tuple[ServiceRun, LogRow]]:
-        """The entries that touch the query's period, newest first.
+        """Give the rows that touch the query's period, newest first.
 
         A run with no date counts whole if it may touch the period, going by the runs around it.
         """
@@ -113,30 +192,26 @@ class Log:
             since, until = -math.inf, math.inf
             if run.began is not None:
                 since, until = query.since - run.began, query.until - run.began
-            for entry in self._entries(run, query._replace(since=since, until=until)):
-                yield run, entry
-
-    def _entries(self, run: ServiceRun, query: Query) -> Iterator[LogRow]:
-        """Read in parts, so that memory stays small and a slow reader holds up no write."""
-        statement = f"""
-            SELECT number, type, label, start, end, details FROM entries
-            WHERE run = ?1 AND start >= ?2 AND (start, number) < (?3, ?4) AND end >= ?5
-            AND (?6 IS NULL OR label = ?6) AND instr(?7, type)
-            ORDER BY start DESC, number DESC LIMIT {ROWS_PER_READ}
-        """
-        before = (query.until, 0)
-        while rows := self._read(
-            statement,
-            *(run.id, query.since - run.longest, *before),
-            *(query.since, query.label, " ".join(query.types)),
-        ):
-            for number, kind, label, start, end, details in rows:
-                yield LogRow(number, kind, label, start, end, self._database.decoded(details, dict))
-            before = start, number
+            for row in self.rows_of(run, query._replace(since=since, until=until)):
+                yield run, row
 
     def _read(self, statement: str, *values: object) -> list[Any]:
+        return self._mending(lambda: self._database.read(statement, *values))
+
+    def _mending(self, work: Callable[[], T]) -> T:
+        """If the work meets damage, move what can be read to a new file, and do it again."""
         with self._turn:
-            return self._database.read(statement, *values)
+            try:
+                return work()
+            except DamagedHistoryError:
+                damaged = self._database.set_aside()
+            with self._database.transaction() as connection:
+                kept = salvage(damaged, connection)
+            self._tell_loss(
+                f"The history's file was damaged. {kept:,} entries were saved, and the rest are "
+                "lost. The card may be failing."
+            )
+            return work()
 
 
 def _run_id(connection: Connection, key: str) -> int:
@@ -147,48 +222,38 @@ def _run_id(connection: Connection, key: str) -> int:
     return connection.execute("INSERT INTO runs (key) VALUES (?)", [key]).lastrowid or 0
 
 
-def _add_entries(
-    connection: Connection, run: int, entries: Sequence[LogRow], length: float
-) -> None:
-    rows = [
+def _add_rows(connection: Connection, run: int, rows: Sequence[LogRow]) -> None:
+    values = [
         (run, x.start, x.number, x.end, x.type, x.label, msgspec.msgpack.encode(x.details))
-        for x in entries
+        for x in rows
     ]
-    connection.executemany("REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
-    longest = max((entry.end - entry.start for entry in entries), default=0.0)
-    connection.execute(
-        "UPDATE runs SET length = ?, longest = max(longest, ?) WHERE id = ?", [length, longest, run]
-    )
+    connection.executemany("REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)", values)
+    longest = max((row.end - row.start for row in rows), default=0.0)
+    connection.execute("UPDATE runs SET longest = max(longest, ?) WHERE id = ?", [longest, run])
 
 
 def _date_run(connection: Connection, run: int, dating: Dating) -> None:
-    """The latest reading wins, unless it would put this run before one that came earlier.
-
-    Then one of the two clocks was wrong. Only a clock that the network set overrules the past.
-    """
-    began, was_synced = connection.execute(
-        "SELECT began, is_synced FROM runs WHERE id = ?", [run]
-    ).fetchone()
-    is_same = began is not None and abs(began - dating.began) < JUMP_S
-    if (was_synced and not dating.is_synced) or (is_same and was_synced == dating.is_synced):
-        return
-    clash, values = "id < ? AND began + length > ?", [run, dating.began + OVERLAP_S]
-    clashing = connection.execute(f"SELECT is_synced FROM runs WHERE {clash}", values).fetchall()
-    if clashing and (not dating.is_synced or (1,) in clashing):
-        return
-    connection.execute(f"UPDATE runs SET began = NULL WHERE {clash}", values)
+    """The latest reading wins, unless the network had set the clock and now has not."""
     connection.execute(
-        """UPDATE runs SET is_synced = ?1, began = max(
-            ?2, (SELECT ifnull(max(began + length), 0) FROM runs WHERE id < ?3)
-        ) WHERE id = ?3""",
-        [dating.is_synced, dating.began, run],
+        """UPDATE runs SET began = ?1, is_synced = ?2 WHERE id = ?3 AND is_synced <= ?2
+        AND (began IS NULL OR abs(began - ?1) >= ?4 OR is_synced < ?2)""",
+        [dating.began, dating.is_synced, run, JUMP_S],
     )
 
 
-def _drop_oldest(connection: Connection, current_run: int) -> bool:
+def _drop_oldest(connection: Connection, current_run: int, room: int) -> bool:
     """False if there was nothing left to drop."""
-    oldest = f"SELECT run, start, number FROM entries ORDER BY 1, 2, 3 LIMIT {ROWS_PER_DROP}"
-    dropped = connection.execute(f"DELETE FROM entries WHERE (run, start, number) IN ({oldest})")
+    [lasting] = connection.execute(
+        f"SELECT count(*) FROM entries WHERE type IN {LASTING}"
+    ).fetchone()
+    spared = () if lasting * BYTES_PER_LASTING > room else LASTING
+    dropped = connection.execute(
+        f"""DELETE FROM entries WHERE (run, start, number) IN (
+            SELECT run, start, number FROM entries WHERE type NOT IN {spared}
+            ORDER BY 1, 2, 3 LIMIT ?
+        )""",
+        [max(ROWS_PER_DROP, room // 20_000)],  # about a hundredth, as the count reads them all
+    )
     connection.execute(
         "DELETE FROM runs WHERE id < (SELECT ifnull(min(run), ?) FROM entries)", [current_run]
     )

@@ -9,13 +9,18 @@ import numpy as np
 
 from edge.arrays import Floats
 from edge.contract import WindowSpec
-from edge.engine.results import Alarm, Event, Window
-from edge.history.diary import Unknown
+from edge.engine.results import Alarm, Event, Unknown, Window
 from edge.protocol.history import Reason
 
 # A clip is so many windows long, within these bounds in seconds, and never under one window.
 CLIP_WINDOWS, SHORTEST_WINDOWS, LONGEST_S = 2.5, 1.25, 30.0
-LEAST_S: dict[Reason, float] = {"unsure": 2.0, "event": 5.0, "unknown": 10.0, "alarm": 10.0}
+LEAST_S: dict[Reason, float] = {
+    "unsure": 2.0,
+    "event": 5.0,
+    "unknown": 10.0,
+    "alarm": 10.0,
+    "knock": 2.0,
+}
 LASTING_TAKES = 4
 SETTLING = 1.5  # a lasting state is cut from the middle of this many clip lengths
 AGAIN_S = 60.0  # a lasting alarm or unknown stretch may have changed, so it is looked at again
@@ -24,6 +29,8 @@ DOUBT_STEPS = 8  # spans that are judged within one clip's length
 
 
 class Moment(NamedTuple):
+    """A part of the stream that may be worth a clip."""
+
     reason: Reason
     start: float  # in stream time
     end: float
@@ -33,7 +40,9 @@ class Moment(NamedTuple):
 
 
 @dataclass
-class _Open:
+class _Followed:
+    """An open span, and when it is next cut."""
+
     span: Event | Alarm | Unknown
     due: float
     was_cut: bool = False
@@ -54,26 +63,31 @@ def doubt(scores: Floats) -> float:
 
 
 class Chooser:
+    """Finds the moments of one stream of windows and spans."""
+
     def __init__(self, window: WindowSpec) -> None:
+        self.window = window
         self._is_take = window.kind == "take"
         self._window_s = 0.0 if window.kind == "still" else window.seconds
         self._gap_s = max(1.5 * window.hop_s, 2.0)
         self._recent: deque[Window] = deque()  # with no gap or fault among them
-        self._open: dict[str, _Open] = {}
+        self._followed: dict[str, _Followed] = {}
         self._unsure: tuple[float, Moment] | None = None  # the best so far, and its doubt
         self._judged_at = self._event_end = -np.inf
         self._unsure_s = self._length("unsure")
         self._kept_s = SETTLING * self._length("unknown")
 
     def add_window(self, window: Window) -> list[Moment]:
+        """Give the moments that fall due with a window."""
         moments, recent = [], self._recent
+        is_spoilt = bool(window.faults) and window.anomaly is None
         if recent and (
-            window.faults
+            is_spoilt
             or not 0 < window.time - recent[-1].time <= self._gap_s
             or len(window.scores) != len(recent[-1].scores)
         ):
             recent.clear()
-        if not window.faults:
+        if not is_spoilt:
             recent.append(window)
             while recent[0].time < window.time - self._kept_s:
                 recent.popleft()
@@ -81,17 +95,19 @@ class Chooser:
             moments += self.close()
         if recent and window.time >= self._judged_at + self._unsure_s / DOUBT_STEPS - 1e-6:
             self._judge(window.time)
-        for state in self._open.values():
+        for state in self._followed.values():
             if window.time >= state.due:
                 moments += self._cut(state, window.time)
         return moments
 
     def add_span(self, span: Event | Alarm | Unknown) -> list[Moment]:
+        """Follow a span's line. One that ends before it was cut is cut now."""
         if span.end is None:
-            self._open[span.type] = _Open(span, span.start + SETTLING * self._length(span.type))
+            since = span.time if span.phase == "rise" else max(span.start, 0.0)
+            self._followed[span.type] = _Followed(span, since + SETTLING * self._length(span.type))
             return []
-        state = self._open.pop(span.type, None)
-        return self._cut(_Open(span, span.end), span.end) if state and not state.was_cut else []
+        state = self._followed.pop(span.type, None)
+        return self._cut(_Followed(span, span.end), span.end) if state and not state.was_cut else []
 
     def close(self) -> list[Moment]:
         """The unsure moment that is waiting to see whether a better one overlaps it."""
@@ -107,7 +123,7 @@ class Chooser:
     def _judge(self, end: float) -> None:
         start = end - self._unsure_s
         first_end = start + self._window_s
-        if self._recent[0].time > first_end + 1e-6 or "alarm" in self._open:
+        if self._recent[0].time > first_end + 1e-6 or "alarm" in self._followed:
             return
         self._judged_at = end
         windows = [window for window in self._recent if window.time >= first_end - 1e-6]
@@ -117,10 +133,10 @@ class Chooser:
         if found > (self._unsure[0] if self._unsure else LEAST_DOUBT):
             self._unsure = found, Moment("unsure", start, end)
 
-    def _cut(self, state: _Open, now: float) -> list[Moment]:
+    def _cut(self, state: _Followed, now: float) -> list[Moment]:
         span, length = state.span, self._length(state.span.type)
         state.was_cut, state.due = True, np.inf if isinstance(span, Event) else now + AGAIN_S
-        if "alarm" in self._open and not isinstance(span, Alarm):
+        if "alarm" in self._followed and not isinstance(span, Alarm):
             return []  # the alarm's clip is the same question
         start, end = self._middle(max(span.start, now - SETTLING * length), now, length)
         if isinstance(span, Event):

@@ -5,8 +5,8 @@ A clip stands for its near copies, so that a night of one fault is one question.
 
 import math
 import threading
-from collections import Counter
-from collections.abc import Collection
+from collections import Counter, deque
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -28,6 +28,7 @@ DISMISSED_S = 86_400.0  # for so long, near copies of a dismissed clip are not k
 # one unbroken stretch is one thing unless it changes outright.
 ALIKE, ALIKE_STRANGE, ALIKE_IN_A_STRETCH = 0.92, 0.85, 0.7
 BETTER = 0.1  # a clip must be this much more useful than one whose place it takes
+UNDOABLE, UNDO_S = 3, 300.0  # so many dismissals can be taken back, for at least so long
 COUNT_WEIGHT = 0.03  # in a clip's rank, of the logarithm of its count
 
 
@@ -42,10 +43,17 @@ class Circumstances(NamedTuple):
 
 
 class Questions:
-    """Safe from any thread."""
+    """The clips that a device has, as questions for its owner. Safe from any thread."""
 
-    def __init__(self, state: Path) -> None:
-        self._store = ClipStore(state)
+    def __init__(
+        self, state: Path, alarm_sensitivity: float, tell_loss: Callable[[str], None]
+    ) -> None:
+        self._store, self._sensitivity, self._tell_loss = (
+            ClipStore(state),
+            alarm_sensitivity,
+            tell_loss,
+        )
+        self._dismissed: deque[tuple[Clip, bytes]] = deque(maxlen=UNDOABLE)  # only in memory
         self.turn = threading.RLock()
         self._loaded: dict[str, Clip] | None = None
         self._recounted: set[str] = set()
@@ -53,13 +61,28 @@ class Questions:
         self._appraisals: dict[str, Appraisal | None] = {}  # by that model
 
     def close(self) -> None:
+        """Close the file."""
         with self.turn:
             self._store.close()
 
     def erase(self) -> None:
+        """Delete every clip."""
         with self.turn:
+            self._dismissed.clear()
             self._loaded, self._appraisals = None, {}
             self._store.erase()
+
+    def copy_to(self, path: Path) -> None:
+        """Write the clips to another file, if there are any."""
+        with self.turn:
+            self._store.copy_to(path)
+
+    def merge(self, path: Path) -> None:
+        """Take in the clips of a copy that are missing here."""
+        with self.turn, self._store.merging(path) as connection:
+            self._loaded = None
+            for table in ("clips", "features", "samples"):
+                connection.execute(f"INSERT OR IGNORE INTO main.{table} SELECT * FROM copy.{table}")
 
     def ranked(
         self, model: Snapshot | None, answered: Collection[str]
@@ -84,26 +107,43 @@ class Questions:
             return clips[0], samples
 
     def dismiss(self, clip: Clip, now: float) -> None:
+        """Delete a clip's samples from the card, and skip its like for a while."""
         with self.turn:
             dismissed = msgspec.structs.replace(clip, dismissed=now)
+            self._dismissed.append((dismissed, self.find(clip.id)[1]))
             self._store.dismiss(dismissed)
             self._clips[clip.id] = dismissed
 
-    def offer(self, clip: Clip, signals: Signals, occasion: Circumstances) -> int:
+    def restore(self, clip_id: str) -> Clip:
+        """Take back one of the latest dismissals."""
+        with self.turn:
+            for clip, samples in self._dismissed:
+                if clip.id == clip_id and clip.id in self._clips:
+                    self._clips[clip.id] = msgspec.structs.replace(clip, dismissed=None)
+                    self._store.restore(self._clips[clip.id], samples)
+                    return clip
+            raise FieldelmError("That clip was dismissed too long ago, and is gone.", "no_clip")
+
+    def offer(self, clip: Clip, signals: Signals, given: Circumstances) -> int:
         """Keep a clip, or count it with its near copy, or let it go. Gives the bytes stored."""
-        if (features := features_of(signals, occasion.model)) is None:
+        if (features := features_of(signals, given.model)) is None:
             return 0
         with self.turn:
             try:
-                return self._consider(clip, signals, features, occasion)
+                return self._consider(clip, signals, features, given)
             except DamagedHistoryError:
                 self._loaded, self._appraisals = None, {}
                 self._store.set_aside()
-                raise
+                self._tell_loss(
+                    "The file of clips was damaged, and they are lost. The card may be failing."
+                )
+                return 0
 
-    def save_counts(self) -> None:
-        """Counts change too often to be written each time."""
+    def tidy(self, now: float) -> None:
+        """Store the counts, which change too often for each to be, and forget old dismissals."""
         with self.turn:
+            while self._dismissed and abs(now - (self._dismissed[0][0].dismissed or 0)) > UNDO_S:
+                self._dismissed.popleft()
             if changed := [x for x in (self._loaded or {}).values() if x.id in self._recounted]:
                 self._store.update(changed)
             self._recounted.clear()
@@ -112,6 +152,9 @@ class Questions:
     def _clips(self) -> dict[str, Clip]:
         if self._loaded is None:
             self._loaded = {clip.id: clip for clip in self._store.clips()}
+            if self._loaded:  # version 1 left evicted clips in its unused pages
+                with suppress(HistoryError):
+                    self._store.shrink_to(0)
         return self._loaded
 
     def _appraisal(self, clip: Clip, model: Snapshot) -> Appraisal | None:
@@ -120,7 +163,7 @@ class Questions:
         if clip.id not in self._appraisals:
             features = self._store.features(clip, model.manifest.id) or self._remake(clip, model)
             self._appraisals[clip.id] = features and appraise(
-                features, clip.reason, clip.seconds, model
+                features, clip.reason, clip.seconds, model, self._sensitivity
             )
         return self._appraisals[clip.id]
 
@@ -135,10 +178,10 @@ class Questions:
         return features
 
     def _consider(
-        self, clip: Clip, signals: Signals, features: ClipWindows, occasion: Circumstances
+        self, clip: Clip, signals: Signals, features: ClipWindows, given: Circumstances
     ) -> int:
-        appraisal = appraise(features, clip.reason, clip.seconds, occasion.model)
-        rival = copy = self._near_copy(clip, appraisal, occasion)
+        appraisal = appraise(features, clip.reason, clip.seconds, given.model, self._sensitivity)
+        rival = copy = self._near_copy(clip, appraisal, given)
         if copy:
             copy.count, copy.stretch = copy.count + 1, clip.stretch
             clip.count = copy.count
@@ -146,53 +189,53 @@ class Questions:
             if copy.dismissed:
                 return 0
         elif len(self._clips) >= MAX_CLIPS:
-            rival = self._least_wanted(list(self._clips.values()), occasion)
-        if rival and rival.family == clip.family and not _is_spent(rival, occasion):
-            known = _rank(rival, self._appraisal(rival, occasion.model))
+            rival = self._least_wanted(list(self._clips.values()), given)
+        if rival and rival.family == clip.family and not _is_spent(rival, given):
+            known = _rank(rival, self._appraisal(rival, given.model))
             if _rank(clip, appraisal) < known + BETTER:
                 return 0
-        if occasion.allowance_bytes <= 0:
+        if given.allowance_bytes <= 0:
             return 0
         samples = pack_signals(signals)
         clip.size = len(samples) + sum(array.nbytes for array in features)
-        if not self._make_room(clip.size, rival, occasion):
+        if not self._make_room(clip.size, rival, given):
             return 0
-        self._store.add(clip, samples, features, occasion.model.manifest.id)
-        self._store.shrink_to(occasion.limit_bytes)
+        self._store.add(clip, samples, features, given.model.manifest.id)
+        self._store.shrink_to(given.limit_bytes)
         self._clips[clip.id] = clip
         return clip.size
 
-    def _near_copy(self, clip: Clip, appraisal: Appraisal, occasion: Circumstances) -> Clip | None:
+    def _near_copy(self, clip: Clip, appraisal: Appraisal, given: Circumstances) -> Clip | None:
         best, best_lead = None, 0.0
         for other in self._clips.values():
-            has_lapsed = other.dismissed and not 0 <= occasion.now - other.dismissed < DISMISSED_S
-            if other.family != clip.family or other.id in occasion.answered or has_lapsed:
+            has_lapsed = other.dismissed and not 0 <= given.now - other.dismissed < DISMISSED_S
+            if other.family != clip.family or other.id in given.answered or has_lapsed:
                 continue
             least = ALIKE
             if clip.stretch:
                 least = ALIKE_IN_A_STRETCH if clip.stretch == other.stretch else ALIKE_STRANGE
-            known = self._appraisal(other, occasion.model)
+            known = self._appraisal(other, given.model)
             if known and (lead := known.likeness(appraisal) - least) >= best_lead:
                 best, best_lead = other, lead
         return best
 
-    def _least_wanted(self, clips: list[Clip], occasion: Circumstances) -> Clip:
+    def _least_wanted(self, clips: list[Clip], given: Circumstances) -> Clip:
         """The oldest that has had its answer, or else the least useful of the largest family."""
-        if spent := [clip for clip in clips if _is_spent(clip, occasion)]:
+        if spent := [clip for clip in clips if _is_spent(clip, given)]:
             return spent[0]
         [(family, _)] = Counter(clip.family for clip in clips).most_common(1)
         crowd = [clip for clip in clips if clip.family == family]
-        return min(crowd, key=lambda clip: _rank(clip, self._appraisal(clip, occasion.model)))
+        return min(crowd, key=lambda clip: _rank(clip, self._appraisal(clip, given.model)))
 
-    def _make_room(self, size: int, rival: Clip | None, occasion: Circumstances) -> bool:
+    def _make_room(self, size: int, rival: Clip | None, given: Circumstances) -> bool:
         with self._store.transaction():
-            room = CONTENT_SHARE * self._store.room_bytes(occasion.limit_bytes)
+            room = CONTENT_SHARE * self._store.room_bytes(given.limit_bytes)
         if size > room:
             return False
         staying = [clip for clip in self._clips.values() if clip is not rival]
         leaving = [rival] if rival else []
         while sum(clip.size for clip in staying) + size > room:
-            leaving.append(self._least_wanted(staying, occasion))
+            leaving.append(self._least_wanted(staying, given))
             staying.remove(leaving[-1])
         self._store.remove(leaving)
         for clip in leaving:
@@ -201,8 +244,8 @@ class Questions:
         return True
 
 
-def _is_spent(clip: Clip, occasion: Circumstances) -> bool:
-    return clip.dismissed is not None or clip.id in occasion.answered
+def _is_spent(clip: Clip, given: Circumstances) -> bool:
+    return clip.dismissed is not None or clip.id in given.answered
 
 
 def _rank(clip: Clip, appraisal: Appraisal | None) -> float:

@@ -5,32 +5,30 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING
+from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from edge.contract import WindowSpec
 from edge.device.device import Device
-from edge.engine.results import Result, Window
+from edge.engine.results import Output, Span, Window
 from edge.history.appraisal import features_of
-from edge.history.archive import Archive, Present, new_clip_id
+from edge.history.archive import Archive, new_clip_id
 from edge.history.clips import Clip
-from edge.history.database import DamagedHistoryError, HistoryError
-from edge.history.diary import LogWriter, Span, UnknownStretches
+from edge.history.database import HistoryError
+from edge.history.entries import Present
 from edge.history.moments import Chooser, Moment
 from edge.history.questions import Circumstances
+from edge.history.trend import sum_hours
+from edge.history.writer import LogWriter
 from edge.model.learner import Snapshot
 from edge.protocol.base import Router
 from edge.protocol.history import Entries, Erase, Erased, History, HistoryStatus, Review
 from edge.service.clock import Clock
+from edge.service.service import Service
 from edge.signals.grid import EDGE
 from edge.signals.signal import Signals, joined
 
-if TYPE_CHECKING:
-    from edge.service.service import Service
-
-WRITE_EVERY_S, COUNT_EVERY_S = 45.0, 900.0
+WRITE_EVERY_S, TIDY_EVERY_S = 45.0, 900.0
 CLIP_BYTES_A_DAY = 10_000_000  # so many may be saved up, too
 SAVED_FOR_THE_STRANGE = 4_000_000  # events and unsure moments leave this much of that
 MAX_CLIP_VALUES = 250_000  # a longer clip is shortened, but never to less than a window
@@ -38,61 +36,48 @@ _log = logging.getLogger(__name__)
 
 
 class Recorder:
-    """Takes results on one thread, and answers requests on any."""
+    """The listener that keeps the history. It answers requests on any thread."""
 
     def __init__(
         self,
         device: Device,
         between: Callable[[float, float], Signals],
+        under_way: Callable[[], Sequence[Span]],
         limit_bytes: int,
-        clock: Clock | None = None,
+        clock: Clock,
+        alarm_sensitivity: float = 1.0,
     ) -> None:
-        self._device, self._between, self._limit_bytes = device, between, limit_bytes
-        self._clock, self._archive, self._writer = clock or Clock(), Archive(device), LogWriter()
+        self._device, self._between, self._under_way = device, between, under_way
+        self._limit_bytes, self._clock = limit_bytes, clock
+        self._archive, self._writer = Archive(device, alarm_sensitivity), LogWriter()
         self._turn = threading.RLock()
-        self._watching: tuple[WindowSpec, UnknownStretches, Chooser] | None = None
+        self._chooser: Chooser | None = None
         self._problems: dict[str, str] = {}  # by file
-        self._written_at, self._counted_at = -math.inf, 0.0
+        self._written_at = self._tidied_at = self._erased_at = -math.inf
         self._allowance, self._allowed_at = float(CLIP_BYTES_A_DAY), 0.0
 
-    def hear(self, results: Sequence[Result]) -> None:
-        """Note the results, and write what is due."""
+    def hear(self, results: Sequence[Output]) -> None:
+        with self._turn:
+            self._writer.resume(self._under_way())
+            if times := [result.time for result in results if isinstance(result, Window)]:
+                self._writer.arrivals.note(
+                    times[-1], self._clock.elapsed()
+                )  # the rest came earlier
         for result in results:
             self._add(result)
-        self._write_if_due()
-
-    def _add(self, result: Result) -> None:
-        if result.type == "notice" or (model := self._device.view.model) is None:
-            return
-        with self._turn:
-            now, spec = self._clock.elapsed(), model.manifest.contract.window
-            moments = self._finish() if self._watching and self._watching[0] != spec else []
-            self._watching = self._watching or (spec, UnknownStretches(spec), Chooser(spec))
-            if isinstance(result, Window):
-                moments += self._add_window(result, now, *self._watching)
-            else:
-                if result.type == "outage" and result.phase == "start":
-                    moments += self._finish()
-                moments += self._add_span(result, now)
-        self._keep(moments, model)
-
-    def _write_if_due(self) -> None:
         now = self._clock.elapsed()
-        if now - self._written_at >= WRITE_EVERY_S:
+        is_urgent = any(result.type in ("alarm", "outage") for result in results)
+        if is_urgent or now - self._written_at >= WRITE_EVERY_S:
             self._write()
-        if now - self._counted_at >= COUNT_EVERY_S:
-            self._counted_at = now
-            with self._noting("clips"):
-                self._archive.questions.save_counts()
+        if now - self._tidied_at >= TIDY_EVERY_S:
+            self._tidy()
 
     def close(self) -> None:
-        with self._turn:
-            moments = self._finish()
         self._write()
-        if model := self._device.view.model:
-            self._keep(moments, model)
-        with closing(self._archive), self._noting("clips"):
-            self._archive.questions.save_counts()
+        if self._chooser and (model := self._device.view.model):
+            self._keep(self._chooser.close(), model)
+        self._tidy()
+        self._archive.close()
 
     def add_handlers(self, router: Router) -> None:
         """Have a router send the history's requests here."""
@@ -107,7 +92,7 @@ class Recorder:
     def status(self) -> HistoryStatus:
         """Give the history's part of the status."""
         problem = next(iter(dict(self._problems).values()), None)
-        return HistoryStatus(self._archive.keeps_clips, problem)
+        return HistoryStatus(self._archive.keeps_clips, problem, self._archive.loss)
 
     def _history(self, request: History) -> Iterator[Entries]:
         with self._turn:
@@ -120,48 +105,54 @@ class Recorder:
         with self._turn:
             if request.log:
                 self._writer.forget()
-        return self._archive.erase(request)
+        with self._archive.questions.turn:
+            self._erased_at = self._clock.elapsed()
+            return self._archive.erase(request)
 
-    def _add_window(
-        self,
-        window: Window,
-        now: float,
-        spec: WindowSpec,
-        stretches: UnknownStretches,
-        chooser: Chooser,
-    ) -> list[Moment]:
-        self._writer.add_window(window, spec.hop_s, now)
-        moments = [x for span in stretches.feed(window) for x in self._add_span(span, now)]
-        return moments + chooser.add_window(window)
-
-    def _add_span(self, span: Span, now: float) -> list[Moment]:
-        self._writer.add_span(span, now)
-        return self._watching[2].add_span(span) if self._watching and span.type != "outage" else []
-
-    def _finish(self) -> list[Moment]:
-        """End what was waiting for more windows, since none will come."""
-        if self._watching is None:
-            return []
-        _, stretches, chooser = self._watching
-        now = self._clock.elapsed()
-        moments = [x for span in stretches.close() for x in self._add_span(span, now)]
-        self._watching = None
-        return moments + chooser.close()
+    def _add(self, result: Output) -> None:
+        if result.type == "notice":
+            return
+        model, moments = self._device.view.model, []
+        with self._turn:
+            if not isinstance(result, Window):
+                self._writer.add_span(result, self._clock.elapsed())
+            if model is None:
+                return
+            spec = model.manifest.contract.window
+            if self._chooser is None or self._chooser.window != spec:
+                self._chooser = Chooser(spec)
+            if isinstance(result, Window):
+                self._writer.add_window(result, spec.hop_s, self._clock.elapsed())
+                moments = self._chooser.add_window(result)
+            elif result.type == "outage":
+                moments = self._chooser.close()
+            else:
+                moments = self._chooser.add_span(result)
+        self._keep(moments, model)
 
     def _write(self) -> None:
         with self._turn, self._noting("log"):
             self._written_at = now = self._clock.elapsed()
-            entries = self._writer.unwritten(now)
-            self._archive.log.write(entries, now, self._clock.dating(), self._limit_bytes // 2)
+            rows = self._writer.unwritten(now, self._under_way())
+            self._archive.log.write(rows, now, self._clock.dating(), self._limit_bytes // 2)
             self._writer.mark_written()
+
+    def _tidy(self) -> None:
+        self._tidied_at = self._clock.elapsed()
+        with self._noting("clips"):
+            self._archive.questions.tidy(time.time())
+        with self._noting("hours"):
+            sum_hours(self._archive.log)
 
     def _keep(self, moments: list[Moment], model: Snapshot) -> None:
         archive = self._archive
         for moment in moments:
             with archive.questions.turn, self._noting("clips"):
-                if archive.keeps_clips and (signals := self._samples(moment, model)):
-                    clip, occasion = self._clip(moment, signals), self._occasion(moment, model)
-                    self._allowance -= archive.questions.offer(clip, signals, occasion)
+                # Nothing that was sensed before an erase may be stored after it.
+                is_new = self._writer.arrivals.elapsed_at(moment.start) > self._erased_at
+                if is_new and archive.keeps_clips and (signals := self._samples(moment, model)):
+                    clip, given = self._clip(moment, signals), self._circumstances(moment, model)
+                    self._allowance -= archive.questions.offer(clip, signals, given)
 
     def _samples(self, moment: Moment, model: Snapshot) -> Signals:
         contract, length = model.manifest.contract, moment.end - moment.start
@@ -192,7 +183,7 @@ class Recorder:
             stretch=None if moment.began is None else (run, moment.began),
         )
 
-    def _occasion(self, moment: Moment, model: Snapshot) -> Circumstances:
+    def _circumstances(self, moment: Moment, model: Snapshot) -> Circumstances:
         now = self._clock.elapsed()
         earned = CLIP_BYTES_A_DAY * (now - self._allowed_at) / 86_400
         self._allowance, self._allowed_at = min(CLIP_BYTES_A_DAY, self._allowance + earned), now
@@ -205,8 +196,6 @@ class Recorder:
         """A file that fails is reported once, and tried again next time."""
         try:
             yield
-        except DamagedHistoryError:
-            _log.warning("The history's %s file was damaged, so a new one is started.", part)
         except HistoryError as error:
             if self._problems.get(part) != str(error):
                 _log.warning("History is not being kept. %s", error)
@@ -216,9 +205,16 @@ class Recorder:
 
 
 @contextmanager
-def recording(service: "Service", limit_mb: int) -> Iterator[None]:
+def recording(service: Service, limit_mb: int) -> Iterator[None]:
     """Keep the service's history. Leave this once the service has ended what was under way."""
-    recorder = Recorder(service.device, service.between, limit_mb * 1_000_000)
+    recorder = Recorder(
+        service.device,
+        service.between,
+        lambda: service.feed.spans,
+        limit_mb * 1_000_000,
+        service.clock,
+        service.tuning.alarm_sensitivity,
+    )
     recorder.add_handlers(service.router)
     service.reporters["history"] = recorder.status
     with service.feed.attach("history", recorder):

@@ -20,6 +20,7 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from edge.files import scratch_folder
 from edge.protocol import delivery, history, lessons, live
 from edge.protocol.base import R, Request, Working
 from firmware_bridge.errors import (
@@ -194,9 +195,8 @@ def _receive(pipe: Pipe, kind: type[T]) -> T:
 
 
 def _spooled(pipe: Pipe, size: int) -> IO[bytes]:
-    folder = "/var/tmp" if os.access("/var/tmp", os.W_OK) else None  # /tmp may be in memory
     with ExitStack() as stack:
-        file = stack.enter_context(tempfile.SpooledTemporaryFile(PIECE_BYTES, dir=folder))
+        file = stack.enter_context(tempfile.SpooledTemporaryFile(PIECE_BYTES, dir=scratch_folder()))
         try:
             for done in range(0, _checked_size(size), PIECE_BYTES):
                 file.write(_read(pipe, min(PIECE_BYTES, size - done)))

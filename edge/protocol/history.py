@@ -4,11 +4,14 @@ from typing import ClassVar, Literal
 
 from msgspec import Struct
 
+from edge.engine.results import AlarmLevel
 from edge.protocol.base import Request
-from edge.protocol.lessons import FromClip
+from edge.protocol.lessons import Content, FromClip
 
-EntryType = Literal["event", "alarm", "unknown", "outage", "minute"]
-Reason = Literal["unknown", "unsure", "alarm", "event"]
+EntryType = Literal["event", "alarm", "unknown", "outage", "knock", "minute"]
+Reason = Literal["unknown", "unsure", "alarm", "event", "knock"]
+HistoryFile = Literal["log.sqlite", "clips.sqlite", "ledger.json"]
+SERVICE = "service"  # an outage's ``sensor``, when the service itself was off or paused
 
 
 class _Entry(Struct, frozen=True, kw_only=True, tag_field="type"):
@@ -26,12 +29,22 @@ class EventEntry(_Entry, frozen=True, kw_only=True, tag="event"):
 
     type: ClassVar[EntryType] = "event"
     confidence: float
+    count: int | None = None  # of repetitions
 
 
 class AlarmEntry(_Entry, frozen=True, kw_only=True, tag="alarm"):
     """An alarm in the log."""
 
     type: ClassVar[EntryType] = "alarm"
+    peak: float
+    change: str
+    level: AlarmLevel = "warning"
+
+
+class KnockEntry(_Entry, frozen=True, kw_only=True, tag="knock"):
+    """A single hard knock, which is no alarm."""
+
+    type: ClassVar[EntryType] = "knock"
     peak: float
     change: str
 
@@ -58,12 +71,15 @@ class MinuteEntry(_Entry, frozen=True, kw_only=True, tag="minute"):
     classes: dict[str, float]  # seconds in each
     unknown_s: float
     fault_s: float
-    anomaly: float | None
+    alarm_s: float = 0.0  # these are among the seconds above
+    anomaly: float | None  # the highest
+    usual_anomaly: float | None = None  # the median
     rms: float | None
+    velocity: float | None = None  # the median
     max_temperature: float | None
 
 
-Entry = EventEntry | AlarmEntry | UnknownEntry | OutageEntry | MinuteEntry
+Entry = EventEntry | AlarmEntry | UnknownEntry | OutageEntry | KnockEntry | MinuteEntry
 
 
 class TrendStep(Struct):
@@ -73,10 +89,13 @@ class TrendStep(Struct):
     classes: dict[str, float] = {}  # seconds in each
     unknown_s: float = 0.0
     fault_s: float = 0.0
-    anomaly: float | None = None  # each of these three is the highest of any minute
+    anomaly: float | None = None  # each of these five is the highest of any minute
+    usual_anomaly: float | None = None
     rms: float | None = None
+    velocity: float | None = None
     max_temperature: float | None = None
     alarm: bool = False
+    danger: bool = False
     outage: bool = False
 
 
@@ -86,7 +105,9 @@ class Entries(Struct, frozen=True):
     entries: list[Entry]
     more: bool = False  # the limit left some out
     trend: list[TrendStep] | None = None
+    first: str | None = None  # the date at which the log begins
     problem: str | None = None  # why history is not being kept
+    loss: str | None = None  # what damage cost it lately
 
 
 class History(Request[Entries], frozen=True):
@@ -99,6 +120,7 @@ class History(Request[Entries], frozen=True):
     limit: int | None = None
     step_s: float | None = None  # also sum the period into steps of this length
     now: float | None = None  # the asker's clock, to date the run of a device that has none
+    skip: int = 0  # so many of the newest
 
 
 class ClipFacts(Struct, frozen=True):
@@ -155,9 +177,10 @@ class Dismissed(Struct, frozen=True):
 
 
 class Dismiss(Request[Dismissed], frozen=True):
-    """Stop asking about a clip and its like."""
+    """Stop asking about a clip and its like or, for a few minutes after that, ask again."""
 
     id: str
+    undo: bool = False
 
 
 class Erased(Struct, frozen=True):
@@ -184,11 +207,34 @@ class KeepClips(Request[Keeping], frozen=True):
     on: bool
 
 
+class HistoryPiece(Struct, frozen=True):
+    """The next bytes of one of the history's files."""
+
+    name: HistoryFile
+    content: bytes
+
+
+class CopyHistory(Request[HistoryPiece], frozen=True):
+    """Fetch the log and the running hours for a backup, and the clips if that is asked."""
+
+    clips: bool = False
+
+
+class RestoreHistory(Request[HistoryFile], frozen=True):
+    """Merge one file of a backup into the history. Nothing that the device has is lost."""
+
+    file_field = "content"
+
+    name: HistoryFile
+    content: Content
+
+
 class HistoryStatus(Struct, frozen=True):
     """The history's part of the status."""
 
     clips: bool  # whether they are kept
     problem: str | None
+    loss: str | None
 
 
-ROUTES = History, Review, GetClip, Dismiss, Erase, KeepClips, FromClip
+ROUTES = History, Review, GetClip, Dismiss, Erase, KeepClips, CopyHistory, RestoreHistory, FromClip

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from edge.engine.results import Alarm, Event, Outage, Result, Window
+from edge.engine.results import Alarm, AlarmLevel, Event, Outage, Result, Window
 from edge.inputs.health import Health
 from edge.protocol.base import LiveRequest, Request, Seconds
 from edge.protocol.delivery import ActionStatus, FleetStatus
@@ -32,6 +32,7 @@ class StatusReport(Struct, frozen=True, kw_only=True):
     fleet: FleetStatus | None = None
     history: HistoryStatus | None = None
     actions: list[ActionStatus] = []
+    outbox_problem: str | None = None
 
 
 class Status(Request[StatusReport], frozen=True):
@@ -90,6 +91,7 @@ class LiveView(Struct, frozen=True, kw_only=True):
     latest: Window | None
     events: list[Event]
     alarm: Alarm | None
+    alarm_seen: bool
     unknown: tuple[float, float] | None
     sensors: list[Picture]
     taught: dict[str, str]  # the label of each ticket whose lesson stands
@@ -97,6 +99,18 @@ class LiveView(Struct, frozen=True, kw_only=True):
 
 class Live(LiveRequest[LiveView], frozen=True):
     """Fetch the newest samples, window and events, to draw."""
+
+
+class Acknowledged(Struct, frozen=True):
+    """Whether the open alarm now counts as seen."""
+
+    seen: bool
+
+
+class Acknowledge(LiveRequest[Acknowledged], frozen=True):
+    """Mark the open alarm as seen, unless it has risen from the ``level`` that the owner saw."""
+
+    level: AlarmLevel | None = None
 
 
 class Held(Struct, frozen=True):

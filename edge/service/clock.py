@@ -8,65 +8,53 @@ entry of the run then has the right date, in the same order.
 import ctypes
 import sys
 import time
-from bisect import bisect_left
-from collections import deque
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 EARLIEST = 1_735_689_600.0  # 2025: a clock that shows less was never set
 JUMP_S = 2.0
-MARK_EVERY_S, MARKS = 0.5, 2000
 _UNSYNCHRONISED = 5  # TIME_ERROR, from adjtimex(2)
 _BOARD = Path("/proc/device-tree")  # a Pi has this, and a PC does not
 _BATTERY_CLOCK = Path("/sys/class/rtc/rtc0/since_epoch")
 
 
 class Dating(NamedTuple):
+    """When a run began, and how far that can be trusted."""
+
     began: float  # the date of the run's second 0, in seconds since 1970
     is_synced: bool  # the network had set the clock
 
 
 class Clock:
-    """The machine's clocks, as one run sees them."""
+    """The machine's clocks, as one run sees them.
 
-    def __init__(self) -> None:
-        self._zero = _uptime()
+    ``booted`` is the date of the boot by a clock that someone set by hand. Handed to the next run,
+    it lets that trust the clock too, until the machine boots again.
+    """
+
+    def __init__(self, booted: float | None = None) -> None:
+        self._zero, self._first_boot = _uptime(), time.time() - _uptime()
+        is_same_boot = booted is not None and abs(booted - self._first_boot) < JUMP_S
+        self.booted = booted if is_same_boot else None
 
     def elapsed(self) -> float:
+        """Give the seconds since the run began."""
         return _uptime() - self._zero
 
     def dating(self) -> Dating | None:
-        """When the run began, by the clock as it is now; None if nothing has set that."""
+        """Say when the run began, by the clock as it is now; None if nothing has set that."""
         now, is_synced = time.time(), _is_synced()
-        began = now - self.elapsed()
-        if now < EARLIEST or not (is_synced or _has_battery_clock(now)):
+        if self.booted or abs(now - _uptime() - self._first_boot) > JUMP_S:
+            self.booted = now - _uptime()
+        if now < EARLIEST or not (is_synced or self.booted or _has_battery_clock(now)):
             return None
-        return Dating(began, is_synced)
+        return Dating(now - self.elapsed(), is_synced)
 
-
-class Arrivals:
-    """When each recent second of the stream arrived. A replay may run faster than the clock."""
-
-    def __init__(self) -> None:
-        self._marks = deque([(0.0, 0.0)], maxlen=MARKS)  # (stream time, elapsed time)
-        self._latest = self._marks[0]
-
-    def note(self, stream_s: float, elapsed_s: float) -> None:
-        if stream_s > self._latest[0]:
-            self._latest = stream_s, elapsed_s
-            if stream_s >= self._marks[-1][0] + MARK_EVERY_S:
-                self._marks.append(self._latest)
-
-    def elapsed_at(self, stream_s: float) -> float:
-        index = bisect_left(self._marks, (stream_s,))
-        after, after_at = self._marks[index] if index < len(self._marks) else self._latest
-        at_true_speed = max(0.0, after_at - (after - stream_s))
-        if index == 0 or stream_s >= after:
-            return min(at_true_speed, after_at)
-        before, before_at = self._marks[index - 1]
-        share = (stream_s - before) / (after - before)
-        return max(at_true_speed, before_at + share * (after_at - before_at))
+    def date(self) -> float | None:
+        """Give the date now, in seconds since 1970; None if nothing has set the clock."""
+        dating = self.dating()
+        return dating.began + self.elapsed() if dating else None
 
 
 def _uptime() -> float:

@@ -20,7 +20,9 @@ TRACE_S = 5.0
 RUN = uuid.uuid4().hex[:8]  # stream time starts anew with each process
 
 
-def live_view(pump: Pump, feed: Feed, model: Snapshot | None, taught: dict[str, str]) -> LiveView:
+def live_view(
+    pump: Pump, feed: Feed, model: Snapshot | None, taught: dict[str, str], is_seen: bool
+) -> LiveView:
     """Give the newest samples of each live sensor, the latest window, and what is under way."""
     manifest = model.manifest if model else None
     expected = {x.name: x.layout for x in manifest.contract.sensors} if manifest else {}
@@ -37,6 +39,7 @@ def live_view(pump: Pump, feed: Feed, model: Snapshot | None, taught: dict[str, 
             latest=feed.latest,
             events=list(feed.events),
             alarm=next((x for x in feed.under_way if x.type == "alarm"), None),
+            alarm_seen=is_seen,
             unknown=_unknown_span(feed, manifest.contract.window) if manifest else None,
             sensors=[_picture(x, expected.get(x.name)) for x in live.values()],
             taught=taught,
@@ -44,11 +47,12 @@ def live_view(pump: Pump, feed: Feed, model: Snapshot | None, taught: dict[str, 
 
 
 def _unknown_span(feed: Feed, window: WindowSpec) -> tuple[float, float] | None:
-    """The latest unknown stretch. Its first window began with some of the state before."""
-    if feed.unknown is None:
+    """The latest unknown stretch, less the part of its first window that held the state before."""
+    if (stretch := feed.last_unknown) is None:
         return None
-    (first, last), seconds = feed.unknown, 0.0 if window.kind == "still" else window.seconds
-    return first - seconds + (0.0 if window.kind == "take" else min(seconds / 2, 1.0)), last
+    lead_s = min(window.seconds / 2, 1.0) if window.kind == "fixed" else 0.0
+    latest_s = feed.latest.time if feed.latest else stretch.time
+    return stretch.start + lead_s, latest_s if stretch.end is None else stretch.end
 
 
 def _picture(sensor: Sensor, expected: Layout | None) -> Picture:

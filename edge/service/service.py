@@ -1,8 +1,8 @@
 """The service: a device, its sensors, and the stream of results between them."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,11 +12,14 @@ from edge.device.device import Device
 from edge.device.requests import stored_status
 from edge.engine.engine import Engine
 from edge.engine.health import check_sensors
-from edge.engine.results import Notice, Result
+from edge.engine.results import Notice, Outage, Output, Result, Span
 from edge.model.graph import GraphError
 from edge.model.learner import Snapshot
 from edge.protocol.base import Router, Working
+from edge.protocol.history import SERVICE
 from edge.protocol.live import (
+    Acknowledge,
+    Acknowledged,
     LiveView,
     RecordTake,
     StatusReport,
@@ -24,6 +27,7 @@ from edge.protocol.live import (
 )
 from edge.service import takes
 from edge.service.feed import Feed, supervised
+from edge.service.ledger import LedgerKeeper
 from edge.service.live_view import live_view
 from edge.service.pump import Pump
 from edge.service.teaching import Teacher
@@ -37,6 +41,7 @@ WATCHED_POLLS = 2000  # after a start or a swap; kept up for good, the black box
 HEARTBEAT_S = 1.0
 MEMORY_STRIKE_S = 60.0  # a model that runs out of memory twice in this time is rolled back
 REPEAT_NOTICE_S = 60.0
+PAUSE_S = 10.0  # between two polls, after which the service is known to have stood still
 
 
 class Service:
@@ -55,7 +60,7 @@ class Service:
         tuning: Tuning = AS_TRAINED,
     ) -> None:
         self.device, self.router, self.feed = device, router, Feed()
-        self._model = device.view.model
+        self._model, self.tuning = device.view.model, tuning
         self._engine = Engine(self._model, tuning, settings)
         self.pump = Pump(self._engine, capture, self._feed_engine)
         self.reporters: dict[str, Callable[[], object]] = {}
@@ -63,12 +68,22 @@ class Service:
         self._polls = 0
         self._short_of_memory_until = -math.inf
         self._noticed: dict[tuple[str, str], float] = {}
+        self._keeper = LedgerKeeper(device.folder, lambda: (0.0, 0))
+        self.clock = self._keeper.clock
+        self._polled_s: float | None = None
+        self._resources = ExitStack()
+        self._resources.enter_context(self.feed.attach("ledger", self._keeper))
+
+    def resume(self, spans: Iterable[Span]) -> None:
+        """Take over, before the first sample, the spans that an earlier run left open."""
+        self._publish(self._engine.resume(spans))
 
     def stop(self) -> None:
-        """Stop reading, and end what is under way."""
+        """Stop reading. The alarm and the outages stay open, for the next run."""
         self.pump.close()
-        self.feed.publish(self._engine.close())
+        self._publish(self._engine.pause())
         self.feed.latest = None
+        self._resources.close()
 
     def status(self) -> StatusReport:
         """Report on the device, its sensors and its parts."""
@@ -76,7 +91,7 @@ class Service:
             stored_status(self.device.view),
             running=True,
             latest=self.feed.latest,
-            under_way=list(self.feed.under_way),
+            under_way=self.feed.under_way,
             sensors=self.pump.health(),
             **{field: report() for field, report in self.reporters.items()},
         )
@@ -90,7 +105,20 @@ class Service:
 
     def live_view(self) -> LiveView:
         """Give the newest samples of each live sensor, the latest window, and what is under way."""
-        return live_view(self.pump, self.feed, self.device.view.model, self.teacher.taught())
+        return live_view(
+            self.pump,
+            self.feed,
+            self.device.view.model,
+            self.teacher.taught(),
+            self._keeper.is_seen,
+        )
+
+    def acknowledge(self, request: Acknowledge) -> Acknowledged:
+        """Note that the owner has seen the alarm, until it rises or ends."""
+        with self.pump.lock:
+            alarm = self._engine.spans.alarm
+            self._keeper.mark_seen(alarm is not None and request.level in (None, alarm.level))
+        return Acknowledged(self._keeper.is_seen)
 
     def record(self, request: RecordTake) -> Iterator[TakePart | Working]:
         """Give the coming seconds of the stream, in parts."""
@@ -115,6 +143,7 @@ class Service:
     def _feed_engine(
         self, samples: Sequence[Samples], now: float, sources: Collection[str]
     ) -> None:
+        self._note_pause()
         model, engine = self._adopt(self.device.view.model), self._engine
         self._polls += bool(samples)
         guard = self.device.blackbox.watching
@@ -129,9 +158,23 @@ class Service:
                 raise
             results, reason = engine.expect(model.manifest.contract), str(error)
             supervised("rollback", lambda: self._roll_back(model, reason), self.pump.stopped)
-        self.feed.publish([*results, *self._fault_notices(now)])
+        self._publish([*results, *self._fault_notices(now)])
         if not engine.is_classifying:
             self.feed.latest = None
+
+    def _publish(self, results: Sequence[Output]) -> None:
+        if any(result.type == "alarm" for result in results):
+            self._keeper.mark_seen(False)
+        self.feed.publish(results, self._engine.spans.under_way)
+
+    def _note_pause(self) -> None:
+        """A process that was stopped, or a machine that slept, watched nothing meanwhile."""
+        before_s, self._polled_s = self._polled_s, self.clock.elapsed()
+        if before_s is not None and (pause_s := self._polled_s - before_s) > PAUSE_S:
+            start = round(self._engine.inputs.stream_time() or 0.0, 3)
+            end = round(start + pause_s, 3)
+            line = Outage("start", end, SERVICE, start, None, "paused")
+            self._publish([line, replace(line, phase="end", end=end, reason="normal")])
 
     def _adopt(self, model: Snapshot | None) -> Snapshot | None:
         """Hand the engine the device's model if that has changed, and return the one in use."""
@@ -139,7 +182,7 @@ class Service:
             if not (model and self._model and model.manifest.id == self._model.manifest.id):
                 self._polls = 0
             self._model = model
-            self.feed.publish(self._engine.use(model))
+            self._publish(self._engine.use(model))
         return self._engine.classifier.model if self._engine.classifier else None
 
     def _fault_notices(self, now: float) -> Iterator[Result]:

@@ -10,11 +10,12 @@ from edge.protocol.history import (
     Erase,
     EventEntry,
     History,
+    KnockEntry,
     OutageEntry,
     UnknownEntry,
 )
 from fieldelm.device_options import device_options
-from fieldelm.output import json_option, notice, print_json, print_table, say, warn
+from fieldelm.output import counted, json_option, notice, print_json, print_table, say, warn
 from firmware_bridge.errors import UsageError
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ def command(
     as_json: bool,
     target: Target,
 ) -> None:
-    """List what the device saw, oldest first: events, alarms, unknown stretches and outages."""
+    """List what the device saw, oldest first: events, alarms, knocks, outages and the unknown."""
     from edge.history.listing import gathered, parse_time
     from edge.model.lesson import checked_label
 
@@ -83,6 +84,8 @@ def command(
     )
     if reply.problem:
         warn(f"History is not being kept. {reply.problem}")
+    if reply.loss:
+        warn(reply.loss)
     if csv_path:
         _save(reply, count, csv_path)
     if as_json:
@@ -110,10 +113,17 @@ def _show(reply: "Listing", count: bool) -> None:
         say("The history holds nothing like that.")
     elif count:
         rows = [
-            (x.day or "not known", x.type, x.label or "", x.count, _length(x.seconds))
+            (
+                x.day or "not known",
+                x.type,
+                x.label or "",
+                x.count,
+                _length(x.seconds),
+                x.repetitions or "",
+            )
             for x in reply.counts
         ]
-        print_table(("day", "type", "label", "count", "in all"), rows, left=3)
+        print_table(("day", "type", "label", "count", "in all", "repetitions"), rows, left=3)
     else:
         entries = [
             (
@@ -146,8 +156,11 @@ def _length(seconds: float) -> str:
 def _details(entry: Entry) -> str:
     match entry:
         case EventEntry():
-            return f"{entry.confidence:.0%} sure"
+            repeated = f", {counted(entry.count, 'repetition')}" if entry.count else ""
+            return f"{entry.confidence:.0%} sure{repeated}"
         case AlarmEntry():
+            return f"{entry.level}: {entry.change}; score {entry.peak:.1f}"
+        case KnockEntry():
             return f"{entry.change}; score {entry.peak:.1f}"
         case UnknownEntry():
             return f"nearest: {entry.nearest}"
@@ -156,8 +169,14 @@ def _details(entry: Entry) -> str:
     times = [
         *entry.classes.items(),
         ("unknown", entry.unknown_s),
-        ("fault", entry.fault_s),
+        ("sensor fault", entry.fault_s),
+        ("in alarm", entry.alarm_s),
     ]
-    values = {"anomaly": entry.anomaly, "RMS": entry.rms, "hottest": entry.max_temperature}
+    values = {
+        "anomaly": entry.anomaly,
+        "RMS": entry.rms,
+        "mm/s": entry.velocity,
+        "hottest": entry.max_temperature,
+    }
     figures = [f"{name} {value:.3g}" for name, value in values.items() if value is not None]
     return ", ".join([*(f"{name} {seconds:.0f} s" for name, seconds in times if seconds), *figures])

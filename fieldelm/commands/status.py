@@ -46,10 +46,12 @@ def _describe(status: StatusReport) -> None:
         say(f"          {describe_change(start)}")
     if fleet := status.fleet:
         describe_membership(fleet)
-    for text in filter(None, (status.rolled_back, status.card.warning)):
+    for text in filter(None, (status.rolled_back, status.outbox_problem, status.card.warning)):
         say(text)
     if problem := status.history and status.history.problem:
         say(f"History is not being kept. {problem}")
+    if status.history and status.history.loss:
+        say(status.history.loss)
     if status.running and status.sensors:
         say()
         _describe_sensors(status.sensors)

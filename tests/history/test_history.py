@@ -3,16 +3,27 @@
 import csv
 import shutil
 import time
+from collections import defaultdict
+from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
 
 import pytest
+from msgspec import structs
 
-from edge.history.log import Log, LogRow, Query
+from edge.client import LocalDevice
+from edge.history.clips import ClipStore
 from edge.model.lesson import Lesson
-from edge.protocol.history import Dismiss, Erase, KeepClips, Review
+from edge.protocol.history import (
+    CopyHistory,
+    Dismiss,
+    Erase,
+    GetClip,
+    KeepClips,
+    RestoreHistory,
+    Review,
+)
 from edge.protocol.lessons import FromClip, Teach
-from edge.service.clock import Dating
 from fieldelm import connect
 from firmware_bridge.errors import FieldelmError
 from tests.support.cli import fieldelm, fieldelm_json
@@ -93,19 +104,6 @@ def test_a_power_cut_loses_under_a_minute(tmp_path):
     assert 110 < event["seconds"] <= 170
 
 
-def test_the_oldest_entries_make_way(tmp_path):
-    log = Log(tmp_path)
-    for first in range(0, 20_000, 500):
-        entries = [
-            LogRow(n, "event", "x", n, n + 1, {"seconds": 1}) for n in range(first, first + 500)
-        ]
-        log.write(entries, first + 500, Dating(NOON, True), 500_000)
-    kept = [entry.number for _, entry in log.find(log.runs(), Query())]
-    assert sum(path.stat().st_size for path in files_in(tmp_path)) <= 500_000
-    assert (kept, len(kept) > 2000) == (list(range(19_999, kept[-1] - 1, -1)), True)
-    log.close()
-
-
 def test_a_long_fault_is_one_question_whose_answer_can_be_changed_and_undone(tmp_path):
     with remembering(tmp_path, model_bytes()) as run:
         a_fault_between(run, seconds=400)
@@ -180,7 +178,7 @@ def test_teach_says_what_a_lesson_cost_the_other_classes(state, tmp_path):
 
 
 @pytest.mark.parametrize("share", [0, 0.5])
-def test_a_damaged_history_costs_no_lesson_and_starts_afresh(state, share):
+def test_a_damaged_history_costs_no_lesson_and_goes_on(state, share):
     for path in files_in(state / "history"):
         fill_page(path, share, 0xA5)
     with remembering(state, clock=SetClock(time.time())) as run:
@@ -189,3 +187,75 @@ def test_a_damaged_history_costs_no_lesson_and_starts_afresh(state, share):
             a_fault_between(run)
         assert run.history(types=("alarm",))
         assert (len(run.device.view.lessons), run.device.view.card.warning) == (1, None)
+    assert "damaged" in fieldelm("history", "--state", state).stderr
+
+
+def test_a_dismissal_can_be_taken_back_while_the_service_runs(state):
+    with remembering(state) as run:
+        [clip] = strange(run)
+        run.call(Dismiss(clip["id"]))
+        run.call(Dismiss(clip["id"], undo=True))
+        assert strange(run) == [clip]
+        assert run.call(Teach("rattle", FromClip(clip["id"]), new=True))["clip"] == clip["id"]
+
+
+def test_a_clip_that_makes_way_cannot_be_read_from_the_file(state):
+    with remembering(state) as run:
+        samples = run.router.call(GetClip(strange(run)[0]["id"])).samples
+    pieces = [samples[at : at + 64] for at in range(0, len(samples) - 64, 500)]
+    path = state / "history" / "clips.sqlite"
+    assert any(piece in path.read_bytes() for piece in pieces)
+    with closing(ClipStore(state)) as store:
+        store.remove(store.clips())
+    assert not any(piece in path.read_bytes() for piece in pieces)
+
+
+def test_nothing_from_before_an_erase_appears_after_it(tmp_path):
+    with remembering(tmp_path, model_bytes()) as run:
+        run.play(take("running", 20))
+        run.play(take("bad_bearing", 12))
+        run.call(Erase())
+        run.play(take("bad_bearing", 6))
+        run.play(take("running", 10))
+        assert all(since_noon(clip) >= 32 for clip in run.call(Review())["clips"])
+        assert run.history(types=("alarm",))
+
+
+def test_an_alarm_is_stored_as_it_starts_and_is_one_entry_through_a_restart(tmp_path):
+    with remembering(tmp_path / "state", model_bytes()) as run:
+        run.play(take("running", 10))
+        run.play(take("bad_bearing", 8))
+        shutil.copytree(tmp_path / "state", tmp_path / "killed")
+        alarm = run.engine.spans.alarm
+    with remembering(tmp_path / "killed", clock=SetClock(NOON + 300)) as run:
+        run.engine.resume([structs.replace(alarm, start=-290.0, time=-288.0)])
+        run.play(take("bad_bearing", 10))
+        assert [x["ongoing"] for x in run.history(types=("alarm",))] == [True]
+        run.play(take("running", 40))
+        [entry], [off] = run.history(types=("alarm",)), run.history(types=("outage",))
+    assert (since_noon(entry), entry["seconds"]) == pytest.approx((10, 300), abs=4)
+    assert (off["sensor"], off["cause"]) == ("service", "off")
+    assert since_noon(off) + off["seconds"] == pytest.approx(300, abs=0.01)
+
+
+def test_a_minute_in_alarm_keeps_its_score_and_is_not_called_by_a_class(state):
+    [minute] = fieldelm_json("history", "--type", "minute", "--state", state)["entries"]
+    assert (minute["label"], minute["alarm_s"]) == (None, pytest.approx(22, abs=5))
+    assert minute["usual_anomaly"] < 1 < minute["anomaly"]
+
+
+def test_a_backup_merges_into_a_history_that_has_begun_again(state, tmp_path):
+    files = defaultdict(bytes)
+    for piece in LocalDevice(state).replies(CopyHistory(clips=True)):
+        files[piece.name] += piece.content
+    with remembering(tmp_path / "new", model_bytes(), SetClock(NOON + 1000)) as run:
+        run.play(take("idle", 10))
+        for name, content in [*files.items()] * 2:
+            run.call(RestoreHistory(name, content))
+        run.play(take("idle", 10))
+        events = run.history(types=("event",))
+        assert strange(run)
+        with pytest.raises(FieldelmError, match="Nothing was changed"):
+            run.call(RestoreHistory("log.sqlite", b"no database" * 200))
+    old = fieldelm_json("history", "--type", "event", "--state", state)["entries"]
+    assert (events[:-1], events[-1]["label"]) == (old, "idle")

@@ -1,7 +1,9 @@
 import errno
 import logging
+import signal
 import socket
 import threading
+import time
 
 import pytest
 
@@ -12,6 +14,9 @@ from edge.protocol.live import Links, PageLinks, Status
 from edge.service import control
 from edge.service.feed import supervised
 from firmware_bridge.errors import DeviceUnreachableError
+from tests.support.cli import fieldelm_json, wait_for
+from tests.support.models import take
+from tests.support.service import RunningService, playing
 
 
 def test_a_thread_that_fails_is_logged_and_runs_again(caplog):
@@ -45,3 +50,18 @@ def test_with_no_unix_sockets_a_command_says_so_at_once(stopped_device, state, m
     assert stopped_device.call(Status()).model
     with locked(state, 1), pytest.raises(DeviceUnreachableError, match="on Windows"):
         stopped_device.call(Status())
+
+
+@pytest.mark.slow
+def test_a_service_that_was_paused_tells_of_an_outage(state, stopped_device):
+    with (
+        playing(take("running", 30), speed=1) as (_, sensors),
+        RunningService(state, sensors) as service,
+    ):
+        service.next_windows(2)
+        service.process.send_signal(signal.SIGSTOP)
+        time.sleep(11)
+        service.process.send_signal(signal.SIGCONT)
+        wait_for(lambda: [x for x in service.lines if x.get("cause") == "paused"][1:], "the outage")
+    entries = fieldelm_json("history", "--type", "outage", "--state", state)["entries"]
+    assert any(x["sensor"] == "service" and 11 <= x["seconds"] < 30 for x in entries)

@@ -31,7 +31,13 @@ class Remembering:
     def __init__(self, device, clock, limit_mb):
         self.device, self.clock, self._model = device, clock, device.view.model
         self.engine = Engine(self._model)
-        self.recorder = Recorder(device, self.engine.between, int(limit_mb * 1e6), clock)
+        self.recorder = Recorder(
+            device,
+            self.engine.between,
+            lambda: self.engine.spans.under_way,
+            int(limit_mb * 1e6),
+            clock,
+        )
         self.router = Router()
         self.recorder.add_handlers(self.router)
 

@@ -1,3 +1,0 @@
-"""The hidden layer's former home."""
-
-from export.estimators.oselm import RandomHiddenLayer as RandomHiddenLayer
