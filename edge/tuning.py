@@ -20,6 +20,7 @@ class EventRule(Struct, frozen=True):
 
     threshold: Annotated[float, Meta(ge=0, le=1)]
     least_windows: Annotated[int, Meta(ge=1, le=10_000)]
+    patience: Annotated[int, Meta(ge=0, le=10_000)] | None = None  # in place of the shared one
 
 
 class EventRules(Struct, frozen=True, kw_only=True):

@@ -1,6 +1,6 @@
 """The manifest of a model file: everything about a model but its arrays and its graph."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -13,6 +13,10 @@ PREPROCESSING_VERSION = 1
 MAX_CLASSES = 256
 MAX_HIDDEN = 4096
 MAX_LEVELS = 4096
+NORMAL = "normal"  # the label of a baseline's lessons, which is normal to every model
+
+# strength: the RMS of a vibration. tilt: gravity along an axis. heat: a temperature.
+LevelKind = Literal["strength", "tilt", "heat", "other"]
 
 
 class ViewMixing(Struct, frozen=True):
@@ -37,6 +41,8 @@ class Teaching(Struct, frozen=True):
 
 
 class Calibration(Struct, frozen=True):
+    """What turns scores into a confidence, and distances into a novelty."""
+
     sharpness: Positive = 8.0  # confidence is softmax(sharpness * scores)
     unknown_distances: tuple[Positive, ...] = ()  # for each class; see ``edge.model.novelty``
 
@@ -47,6 +53,8 @@ class Level(Struct, frozen=True, array_like=True):
     name: str  # such as "az, 800 to 1,000 Hz"
     unit: str  # such as "dB"; may be empty
     step: Annotated[float, Meta(gt=0)]  # a change of so many units, by itself, scores 1
+    kind: LevelKind | None = None  # None in files that were trained before levels had kinds
+    slow_step: Annotated[float, Meta(gt=0)] | None = None  # the same, for a rise of its average
 
 
 class Anomaly(Struct, frozen=True):
@@ -56,13 +64,19 @@ class Anomaly(Struct, frozen=True):
     levels: Annotated[tuple[Level, ...], Meta(min_length=1, max_length=MAX_LEVELS)]
     watches: bool = False  # it was trained to watch, so a window over the limit is no normal one
 
+    def includes(self, label: str) -> bool:
+        """Say whether a label is normal."""
+        return label == NORMAL or label in self.normal
+
 
 class Manifest(Struct, frozen=True, kw_only=True):
+    """Describes a trained model."""
+
     format_version: int = FORMAT_VERSION
     id: str = ""  # a digest of everything but the lessons; set when the file is built
     preprocessing_version: int = PREPROCESSING_VERSION
     method: str
-    classes: Annotated[tuple[str, ...], Meta(min_length=1, max_length=MAX_CLASSES)]
+    classes: Annotated[tuple[str, ...], Meta(max_length=MAX_CLASSES)]
     contract: Contract
     hidden: Annotated[int, Meta(ge=1, le=MAX_HIDDEN)]
     mixing: ViewMixing | None = None
@@ -78,4 +92,4 @@ class Manifest(Struct, frozen=True, kw_only=True):
     def states(self) -> tuple[str, ...]:
         """The labels that mean whatever goes on: the background, and a watcher's normal."""
         watched = self.anomaly.normal if self.anomaly and self.anomaly.watches else ()
-        return (*(self.events.background if self.events else ()), *watched)
+        return (*(self.events.background if self.events else ()), *watched, NORMAL)
