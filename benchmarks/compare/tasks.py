@@ -73,12 +73,12 @@ class Task:
     @cached_property
     def windows(self) -> Examples:
         """Without overlap, as they are scored."""
-        return self.corpus.examples(self.corpus.spots())
+        return self.corpus.examples(self.corpus.windows())
 
     @cached_property
     def overlapping_windows(self) -> Examples:
         """As fieldelm cuts them for training."""
-        return self.corpus.examples(self.corpus.spots(self.corpus.training_hop_s()))
+        return self.corpus.examples(self.corpus.windows(self.corpus.training_hop_s()))
 
     def folds(self) -> Iterator[tuple["Task", "Task"]]:
         """Each fold's training and test recordings."""

@@ -25,7 +25,7 @@ def held_out_accuracy(method, examples, seed):
 
 def main():
     corpus = load_job(data_folder(__doc__), "flir-flame-80x60", "flame").corpus
-    examples = corpus.examples(corpus.spots(corpus.contract.window.hop_s))
+    examples = corpus.examples(corpus.windows(corpus.contract.window.hop_s))
     print(
         "Windows:", dict(zip(examples.classes, np.bincount(examples.labels).tolist(), strict=True))
     )

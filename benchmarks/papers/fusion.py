@@ -53,7 +53,7 @@ def chunked_error(model, rows, labels, size):
 
 def main():
     corpus = load_job(data_folder(__doc__), "utd-depth-accel-paired", "mslrf", "take").corpus
-    examples = corpus.examples(corpus.spots())
+    examples = corpus.examples(corpus.windows())
     for title, setup in SETUPS.items():
         report(f"Paired set, {title}", four_folds(*model_and_rows(examples, *setup), examples))
     model, rows = model_and_rows(examples, *SETUPS["hybrid network"])

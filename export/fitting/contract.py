@@ -5,10 +5,13 @@ import statistics
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
+
 from edge.contract import MAX_WINDOW_S, MAX_WINDOW_VALUES, Contract, SensorSpec, WindowSpec
 from edge.recordings import Recording
 from edge.signals.signal import gap_at
 from export.fitting.settings import SHORTEST_S, Settings, Window
+from export.methods.auto.rooms import room_of
 from firmware_bridge.errors import FieldelmError, UsageError
 from firmware_bridge.layout import Layout
 
@@ -28,6 +31,8 @@ def contract_of(recordings: Sequence[Recording], settings: Settings) -> Contract
     rates = {name: _rate(recordings, name) for name in chosen}
     window = _window(recordings, rates, settings)
     sensors = (_sensor(name, layouts[name], chosen[name], rates[name], window) for name in chosen)
+    if len({one.label for one in recordings}) > 1:  # a watcher must see every change
+        sensors = (replace(spec, room=room_of(recordings, spec)) for spec in sensors)
     return Contract(tuple(sensors), window)
 
 

@@ -76,6 +76,7 @@ class FlameMethod(IIRVFLMethod, frozen=True):
         sensor = replace(
             sensor,
             samples=FRAMES,
+            room=None,
             min_rate_hz=SLOWEST_SHARE * rate_hz,
             flame_contrast=self.contrast or CONTRAST_BY_UNIT.get(sensor.unit, USUAL_CONTRAST),
         )

@@ -34,7 +34,7 @@ def trained_and_held_out(recordings, groups):
     model = train_model(Dataset(training, [], []), TWO_SECONDS, score=False).model
     held_out = [one for one in recordings if one.group in groups]
     corpus = Corpus.of(held_out, model.manifest.contract, model.classes)
-    return model, corpus.examples(corpus.spots())
+    return model, corpus.examples(corpus.windows())
 
 
 def accuracy(model, examples, **changed):

@@ -28,6 +28,7 @@ LARGEST_SIDE, LARGEST_CLIP_SIDE = 32, 16  # a clip tells more by its movement th
 SLICES = 3
 GRID = 4
 FAINT = 0.25  # of the usual contrast; a clip with less is not amplified to match the others
+TEMPERATURE, CONTRAST = "temperature", "contrast"  # the blocks that a warmer room changes
 SHIFT = 1 / 8  # of the frame, at most, in a varied example
 
 
@@ -86,17 +87,20 @@ class FrameFeatures(BlockLayer):
         spread = np.sqrt((contrast * contrast).mean((1, 2, 3), keepdims=True) + self.faint_)
         unit = contrast / spread
         maps = self.patterns_.maps(unit)
-        pooled = concatenate([level, np.log(spread), image_max(maps), image_mean(maps)])
+        whole = level.mean(1, keepdims=True)
+        levels = [whole, np.log(spread), (level - whole) / spread]
+        pooled = concatenate([*levels, image_max(maps), image_mean(maps)])
         near = self.close_up_.cut(unit).reshape(-1, self.slices_, self.close_up_.pixels)
         views = [near, unit.reshape(-1, self.slices_, len(self.grid_)) @ self.grid_]
         pictures = concatenate(views, axis=2)
         if self.slices_ > 1:
             pictures = concatenate([pictures, np.abs(self.from_mean_ @ pictures)], axis=2)
-        width = self.slices_ + 1 + 2 * self.patterns_.count
+        width = self.slices_ + 2 + 2 * self.patterns_.count
         return [pooled.reshape(-1, width), pictures.reshape(-1, len(self.blocks_) - width)]
 
     def _name_blocks(self) -> list[Block]:
-        blocks = [Block("levels", 0.1)] * (self.slices_ + 1)
+        blocks = [Block(TEMPERATURE, 0.04), Block(CONTRAST, 0.04)]
+        blocks += [Block("level change", 0.02)] * self.slices_
         blocks += [Block("pattern peaks")] * self.patterns_.count
         blocks += [Block("pattern means")] * self.patterns_.count
         each = [Block("close-up", 0.5)] * self.close_up_.pixels

@@ -9,11 +9,13 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
-from edge.arrays import Floats, Ints
+from edge.arrays import Bools, Floats, Ints
 from edge.contract import Contract, SensorSpec
 from edge.progress import Progress
 from export.methods.auto.blocks import Block
+from export.methods.auto.frames import CONTRAST, TEMPERATURE
 from export.methods.auto.hidden import Directions, HiddenMap, draw_frequencies
+from export.methods.auto.rooms import scenery_in, with_scenery
 from export.methods.auto.sensors import SensorFeatures
 from export.methods.auto.symmetry import Symmetry, best_symmetry, with_copies
 from export.methods.auto.variation import Variation
@@ -36,11 +38,12 @@ class AutoMethod(Method, frozen=True):
     hidden: Annotated[int, Meta(ge=2, le=100_000, multiple_of=2)] = 1024
     ridge: Positive | None = None
     steady: bool | None = None  # ignore tilts and shifts; by default, unless classes differ by them
+    room: bool = True  # take slow changes out of the frames, if they show people in a room
     symmetry: Symmetry | None = None  # of frames; by default, what held-out groups gain by
 
     def adapt(self, contract: Contract) -> Contract:
         """Read at most a dozen frames of each window."""
-        return replace(contract, sensors=tuple(map(_adapted, contract.sensors)))
+        return replace(contract, sensors=tuple(map(self._adapted, contract.sensors)))
 
     def check(self, contract: Contract, windows: int) -> None:
         """Refuse too many hidden units."""
@@ -50,12 +53,16 @@ class AutoMethod(Method, frozen=True):
     def fit(self, examples: Examples, seed: int, progress: Progress) -> Fitted:
         """Choose what to ignore, weigh the features, and draw the hidden layer."""
         random = np.random.RandomState(seed)
+        scenery = scenery_in(examples)
+        examples = with_scenery(examples, scenery, -1)
         symmetry, windows = self.symmetry or best_symmetry(examples, random), len(examples)
         examples = with_copies(examples, symmetry, random)
         sensors = SensorFeatures.fit(examples, random)
         variation = Variation.measure(sensors, examples, random)
         steady = not variation.blurs_classes() if self.steady is None else self.steady
         scales = variation.steady_scales() if steady else variation.sharp_scales()
+        ignored = _ignored_columns(sensors.blocks, variation, list(scenery))
+        scales.spread[ignored] = np.inf
         scatter = Scatter.gather(sensors, scales, examples, random, progress)
         progress("Weighing features", 0, 1)
         before, after = column_variances(sensors.blocks, scatter)
@@ -63,8 +70,10 @@ class AutoMethod(Method, frozen=True):
         frequencies = draw_frequencies(directions.full.shape[1], self.hidden // 2, random)
         if np.ptp(examples.labels) == 0:
             frequencies *= ONE_CLASS_GAIN
-        features = HiddenMap(sensors, scatter.centre, directions, frequencies)
+        features = HiddenMap(scenery, sensors, scatter.centre, directions, frequencies)
         ridge = float(np.clip(RIDGE_PER_WINDOW * windows, *RIDGE_RANGE))
+        copies = _varied_copies(sensors, examples, random) if steady else None
+        examples = with_scenery(examples, scenery, 1)
         if len(examples) <= FEW_WINDOWS and _is_mostly_noise(features, examples, ridge):
             ridge = CAUTIOUS_RIDGE
         return Fitted(
@@ -72,18 +81,18 @@ class AutoMethod(Method, frozen=True):
             self.ridge or ridge * self.hidden / 2,
             balanced=_is_unbalanced(examples.labels),
             details={
-                **({"symmetry": symmetry} if _has_frames(examples) else {}),
+                **(_frame_details(examples, symmetry, sensors.blocks, ignored)),
                 "tilt and position": "mostly ignored" if steady else "used",
-                "feature weights": _shares(sensors.blocks, after),
+                "feature weights": _shares(sensors.blocks, after * ~ignored),
             },
             blind=features.blind,
             examples=examples,
-            copies=_varied_copies(sensors, examples, random) if steady else None,
+            copies=copies and with_scenery(copies, scenery, 1),
         )
 
-
-def _adapted(spec: SensorSpec) -> SensorSpec:
-    return replace(spec, samples=min(spec.samples, MOST_FRAMES)) if spec.shape else spec
+    def _adapted(self, spec: SensorSpec) -> SensorSpec:
+        samples = min(spec.samples, MOST_FRAMES) if spec.shape else spec.samples
+        return replace(spec, samples=samples, room=spec.room if self.room else None)
 
 
 def _varied_copies(
@@ -96,8 +105,28 @@ def _varied_copies(
     return dataclasses.replace(copies, inputs=sensors.varied(copies.inputs, random))
 
 
-def _has_frames(examples: Examples) -> bool:
-    return any(spec.shape for spec in examples.contract.sensors)
+def _frame_details(
+    examples: Examples, symmetry: Symmetry, blocks: Sequence[Block], ignored: Bools
+) -> dict[str, str]:
+    if not (cameras := [spec for spec in examples.contract.sensors if spec.shape]):
+        return {}
+    is_used = any(x.name == TEMPERATURE and not out for x, out in zip(blocks, ignored, strict=True))
+    return {
+        "symmetry": symmetry,
+        "absolute temperature": "used" if is_used else "ignored",
+        "slow changes": "taken out" if any(spec.room for spec in cameras) else "seen",
+    }
+
+
+def _ignored_columns(blocks: Sequence[Block], variation: Variation, rooms: list[str]) -> Bools:
+    """What a warmer day changes, unless a class needs it. People then stand out less, too."""
+    ignored = np.zeros(len(blocks), dtype=bool)
+    temperatures = np.array([x.name == TEMPERATURE for x in blocks])
+    contrasts = np.array([x.name == CONTRAST and x.sensor in rooms for x in blocks])
+    for columns in (temperatures, contrasts):
+        if columns.any() and not variation.needs(columns, ~(ignored | columns)):
+            ignored |= columns
+    return ignored
 
 
 def _is_mostly_noise(features: HiddenMap, examples: Examples, ridge: float) -> bool:
@@ -124,4 +153,4 @@ def _shares(blocks: Sequence[Block], variances: Floats) -> list[str]:
     shares = Counter[str]()
     for block, share in zip(blocks, variances / variances.sum(), strict=True):
         shares[f"{block.sensor} {block.name}"] += share
-    return [f"{share:4.0%} {name}" for name, share in shares.most_common()]
+    return [f"{share:4.0%} {name}" for name, share in shares.most_common() if share]

@@ -15,6 +15,7 @@ PAIRS = 384
 # Features are logarithms, correlations and standard scores, so less spread than this is noise.
 LEAST_SPREAD = 0.02
 BEARABLE_ERRORS = 0.15, 2.0  # the classes are blurred if errors rise by this share and this factor
+BEARABLE_LOSS = 0.15  # of any one class's windows
 
 
 class Scales(NamedTuple):
@@ -49,9 +50,17 @@ class Variation:
         """True if the classes are themselves slight tilts, or places close together."""
         if np.ptp(self.folds) == 0:
             return False
-        plain, varied = map(self._error_rate, (self.plain, self.varied))
+        plain, varied = (float(self._errors(rows).mean()) for rows in (self.plain, self.varied))
         share, factor = BEARABLE_ERRORS
         return varied > max(plain + share, plain * factor)
+
+    def needs(self, columns: Bools, others: Bools) -> bool:
+        """True if some class is told much better with these columns than by the others alone."""
+        if np.ptp(self.folds) == 0 or np.ptp(self.labels) == 0:
+            return True
+        without, with_them = (self._errors(self.plain * x) for x in (others, others | columns))
+        lost = without.astype(int) - with_them
+        return max(lost[self.labels == label].mean() for label in set(self.labels)) > BEARABLE_LOSS
 
     def steady_scales(self) -> Scales:
         """A feature that the change moves far gets a wide spread, and so counts little."""
@@ -65,9 +74,11 @@ class Variation:
         spread = _class_means(self.plain, self.labels)[2].std(axis=0) + LEAST_SPREAD
         return Scales(self.plain.mean(axis=0), spread, np.zeros((len(spread),) * 2))
 
-    def _error_rate(self, rows: Floats32) -> float:
-        errors = [_errors(rows, self.labels, self.folds == fold) for fold in np.unique(self.folds)]
-        return sum(errors) / len(rows)
+    def _errors(self, rows: Floats32) -> Bools:
+        wrong = np.zeros(len(rows), dtype=bool)
+        for held in (self.folds == fold for fold in np.unique(self.folds)):
+            wrong[held] = _held_out_answers(rows, self.labels, held) != self.labels[held]
+        return wrong
 
 
 def _class_means(rows: Floats32, labels: Ints) -> tuple[Ints, Floats32, Floats32]:
@@ -77,10 +88,10 @@ def _class_means(rows: Floats32, labels: Ints) -> tuple[Ints, Floats32, Floats32
     return classes, means, rows - means[indices]
 
 
-def _errors(rows: Floats32, labels: Ints, held: Bools) -> int:
+def _held_out_answers(rows: Floats32, labels: Ints, held: Bools) -> Ints:
     """Of linear discriminant analysis, on the rows that it did not see."""
     classes, means, within = _class_means(rows[~held], labels[~held])
     covariance = within.T @ within / len(within) + np.diag(within.var(axis=0) + LEAST_SPREAD**2)
     weights = linalg.cho_solve(linalg.cho_factor(covariance.astype(np.float64)), means.T)
     scores = rows[held] @ weights - (means.T * weights).sum(axis=0) / 2
-    return int((classes[scores.argmax(axis=1)] != labels[held]).sum())
+    return np.asarray(classes[scores.argmax(axis=1)])
