@@ -14,6 +14,7 @@ from edge.arrays import Floats, Floats32, Windows
 from edge.contract import Room, SensorSpec
 from edge.recordings import Recording
 from edge.signals.conform import conform
+from edge.signals.signal import Signal
 from export.methods.base import Examples
 
 CLIP_S, CLIPS_PER_CLASS = 4.0, 40
@@ -65,7 +66,8 @@ def _behind(pictures: Floats | Floats32) -> Floats:
 
 def _pictures(recordings: Sequence[Recording], spec: SensorSpec) -> list[Floats]:
     """For each class, (clips, parts, pixels)."""
-    frames, clips = max(PARTS, round(CLIP_S * (spec.rate_hz or 0))), defaultdict(list)
+    frames = max(PARTS, round(CLIP_S * (spec.rate_hz or 0)))
+    clips: dict[str | None, list[Signal]] = defaultdict(list)
     for one in recordings:
         signal = one.signals[spec.name]
         starts = range(0, len(signal) - PARTS + 1, frames)

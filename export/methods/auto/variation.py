@@ -60,7 +60,8 @@ class Variation:
             return True
         without, with_them = (self._errors(self.plain * x) for x in (others, others | columns))
         lost = without.astype(int) - with_them
-        return max(lost[self.labels == label].mean() for label in set(self.labels)) > BEARABLE_LOSS
+        worst = max(lost[self.labels == label].mean() for label in np.unique(self.labels))
+        return bool(worst > BEARABLE_LOSS)
 
     def steady_scales(self) -> Scales:
         """A feature that the change moves far gets a wide spread, and so counts little."""
