@@ -16,6 +16,7 @@ _UNITS = {
     "m/s2": ("acceleration", 1.0, 0.0),
     "g": ("acceleration", STANDARD_GRAVITY, 0.0),
     "mg": ("acceleration", STANDARD_GRAVITY / 1000, 0.0),
+    "ug": ("acceleration", STANDARD_GRAVITY / 10**6, 0.0),
     "mm/s2": ("acceleration", 0.001, 0.0),
     "cm/s2": ("acceleration", 0.01, 0.0),
     "in/s2": ("acceleration", 0.0254, 0.0),
@@ -39,6 +40,7 @@ _SPELLINGS = {
 _RESPELLINGS = (
     (r"[\s^*]", ""),
     ("²", "2"),
+    ("[\u00b5\u03bc]", "u"),
     ("[°º]|degrees?", "deg"),
     ("radians?", "rad"),
     ("sec(ond)?s?", "s"),

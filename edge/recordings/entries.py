@@ -36,6 +36,8 @@ _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueErro
 
 @dataclass(frozen=True)
 class FoundFile:
+    """A file on a disk or in a zip."""
+
     folder: tuple[str, ...]  # from the named folder down, or the folder of the named file
     name: str
     path: str  # as messages show it
@@ -43,13 +45,16 @@ class FoundFile:
 
     @property
     def stem(self) -> str:
-        return self.name.rpartition(".")[0] or self.name
+        """The name without its ending, which has a letter: the 15 of 08.10.15 is none."""
+        return re.sub(r"(?<=.)\.\d*[^\W\d]\w*$", "", self.name)
 
     @property
     def suffix(self) -> str:
+        """The name's ending, in lower case and with its dot."""
         return self.name[len(self.stem) :].lower()
 
     def text(self) -> str:
+        """The contents, decoded."""
         # No threshold, as a board's boot noise looks like no text. Latin-1 takes any byte of it.
         found = from_bytes(
             self.read(), threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
@@ -64,6 +69,8 @@ def reading(path: str) -> Iterator[None]:
         yield
     except FieldelmError as error:
         raise type(error)(f"{path}: {error}") from error
+    except MemoryError as error:
+        raise FieldelmError(f"{path}: it does not fit in memory. Split it.") from error
 
 
 def entries_under(path: Path) -> list[FoundFile]:

@@ -12,6 +12,7 @@ from edge.arrays import Floats
 from edge.recordings.entries import FoundFile, reading
 from edge.recordings.options import ReadOptions
 from edge.recordings.phones import METADATA, Tables, add_gyroscope, motion_among, motion_table
+from edge.recordings.tables.captures import tables_in_capture
 from edge.recordings.tables.documents import parse_cbor, parse_json, tables_in
 from edge.recordings.tables.parts import Part
 from edge.recordings.tables.row_times import join
@@ -74,7 +75,12 @@ def _tables_in(entry: FoundFile, options: ReadOptions) -> dict[str, Table]:
     text = entry.text()
     if entry.suffix == ".json" and not _JSON_LINES.search(text, 0, 200_000):
         return tables_in(parse_json(text))
-    return table_in_text(text, options).by_source()
+    try:
+        return table_in_text(text, options).by_source()
+    except NoTableError:
+        if tables := tables_in_capture(entry.read()):
+            return tables
+        raise
 
 
 def _table_beside(entry: FoundFile, options: ReadOptions) -> Table:

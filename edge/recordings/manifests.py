@@ -18,6 +18,8 @@ INFO, STRUCTURED = "info.labels", "structured_labels.labels"
 
 @dataclass(frozen=True)
 class Listing:
+    """What the lists say of one file."""
+
     label: str | None = None  # empty if the file is listed as unlabelled
     held_out: bool | None = None
     segments: tuple[Part, ...] = ()
@@ -46,7 +48,7 @@ class _Lists(Struct, rename="camel"):
 
 
 def read_listings(entries: Sequence[FoundFile]) -> dict[Address, Listing]:
-    """By file, so that one listed at the top and in its own folder still counts once."""
+    """Each listed file's labels. One that is listed at the top and in its folder counts once."""
     listings: dict[Address, Listing] = {}
     for name in (INFO, STRUCTURED):
         for entry in (entry for entry in entries if entry.name.lower() == name):

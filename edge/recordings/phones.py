@@ -36,10 +36,12 @@ Tables = Mapping[str, Callable[[], Table]]  # by sensor; each is read only if it
 
 
 def is_phone_sensor(name: str) -> bool:
+    """Whether phones call a sensor's table so."""
     return _key(name) in _SENSORS
 
 
 def is_gyroscope(name: str) -> bool:
+    """Whether this is the name of a gyroscope's table."""
     return _key(name) in _GYROSCOPES
 
 
@@ -68,7 +70,7 @@ def _with_gravity(table: Table, tables: Tables) -> Table:
     gravity = tables["gravity"]() if "gravity" in tables else None
     if gravity is None or not {_ELAPSED, *"xyz"} <= set(gravity.names) & set(table.names):
         note = "it lacks the gravity that a board measures. Export Gravity too, and name the folder"
-        return replace(table, notes=(*table.notes, note))
+        return table.noting(note)
     facts = tables[METADATA]() if METADATA in tables else Table((), np.empty((1, 0)))
     said = {name: facts.texts(column)[0].lower() for column, name in enumerate(facts.names)}
     is_reversed = said.get("platform") == "ios" and said.get("standardisation") not in ("true", "1")

@@ -18,6 +18,8 @@ _NUMBERING = re.compile(r"(?<=[^\W\d_])[-_ (]*\d[-_ ()\d]*$")
 
 @dataclass(frozen=True)
 class Placement:
+    """What a take's place says of it."""
+
     label: str | None
     group: str | None
     held_out: bool
@@ -46,6 +48,7 @@ class Places:
         self._one_name = len({_label_in_name(take.stem) for take in self._flat}) == 1
 
     def of(self, take: Take) -> Placement:
+        """A take's label, group and split."""
         splits = [take.folder[depth] for depth in self._split_depths(take.folder)]
         held_out = self.listing(take).held_out
         if held_out is None:
@@ -67,6 +70,7 @@ class Places:
         return self._has_label_folders and in_no_folder and in_no_split and unnamed
 
     def listing(self, take: Take) -> Listing:
+        """What Edge Impulse's lists of labels say of a take."""
         return self._listings.get((*take.entry.folder, take.entry.name), Listing())
 
     def _stated_label(self, take: Take) -> str | None:

@@ -14,12 +14,14 @@ from edge.recordings.placing import Places
 from edge.recordings.recording import Recording
 from edge.recordings.tables.signals import Piece
 from edge.recordings.tables.table import NoTableError
-from edge.recordings.takes import TABLES, Take, take_of, takes_in, unread
+from edge.recordings.takes import KNOWN, TABLES, Take, take_of, takes_in
 from firmware_bridge.errors import FieldelmError, UsageError
 
 
 @dataclass
 class Found:
+    """What a path holds."""
+
     recordings: list[Recording] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # on the files that gave no recording
 
@@ -42,6 +44,7 @@ def read_recording(path: Path, options: ReadOptions | None = None) -> Recording:
 def find_recordings(
     path: Path, options: ReadOptions | None = None, progress: Progress = silent, whole: bool = False
 ) -> Found:
+    """The recordings at ``path``, and notes. ``whole`` keeps a take whose label changes."""
     options, found = options or ReadOptions(), Found()
     takes, places, found.notes = _survey(path)
     for done, take in enumerate(takes, 1):
@@ -63,24 +66,26 @@ def _survey(path: Path) -> tuple[list[Take], Places, list[str]]:
     """The takes, what their places mean, and notes on files that are missing or not read."""
     if not path.exists():
         raise FieldelmError(f"{path} does not exist. Check the path.")
-    if path.is_dir() or path.suffix.lower() == ".zip":
-        entries = entries_under(path)
-        takes, listings = takes_in(entries), read_listings(entries)
-        missing = len(set(listings) - {(*entry.folder, entry.name) for entry in entries})
-        notes = [f"{path}: files in its lists of labels are missing: {missing:,}"] * bool(missing)
-        if others := [entry.path for entry in unread(entries)]:
-            shown = ", ".join(others[:3]) + ", ..." * (len(others) > 3)
-            notes.append(f"Skipped files of kinds that are not read ({len(others):,}): {shown}.")
-        return takes, Places(takes, listings), notes
-    entries = entries_beside(path)
-    takes = [take_of(entries[0], entries)]
-    return takes, Places(takes, read_listings(entries)), []
+    if not path.is_dir() and path.suffix.lower() != ".zip":
+        entries = entries_beside(path)
+        takes = [take_of(entries[0], entries)]
+        return takes, Places(takes, read_listings(entries)), []
+    entries, notes = entries_under(path), []
+    (takes, unread), listings = takes_in(entries), read_listings(entries)
+    if missing := set(listings) - {(*entry.folder, entry.name) for entry in entries}:
+        notes.append(f"{path}: files in its lists of labels are missing: {len(missing):,}")
+    if unread:
+        notes.append(
+            f"Skipped files of kinds that are not read: {len(unread):,}, such as "
+            f"{unread[0].path}. If they hold samples as text, end their names with .txt."
+        )
+    return takes, Places(takes, listings), notes
 
 
 def _is_stray(take: Take, places: Places, error: FieldelmError) -> bool:
     """Notes and indexes lie among recordings. A labelled CSV file is never taken for one."""
     no_table = isinstance(error, NoTableError) and take.entry.suffix not in TABLES
-    return no_table or places.lies_loose(take)
+    return no_table or take.entry.suffix not in KNOWN or places.lies_loose(take)
 
 
 def _read_take(take: Take, places: Places, options: ReadOptions, whole: bool) -> list[Recording]:

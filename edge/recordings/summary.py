@@ -20,7 +20,7 @@ def summarise(found: Found) -> Summary:
     recordings = found.recordings
     notes = [*found.notes, *condensed_notes(recordings), *doubts(recordings)]
     if untimed := sorted({name for recording in recordings for name in recording.untimed}):
-        notes.append(f"No clock gives the rate of {', '.join(untimed)}. To use it, give --rate HZ.")
+        notes.append(f"No clock gives the rate of {', '.join(untimed)}. Give it, as in --rate 100.")
     names = dict.fromkeys(name for recording in recordings for name in recording.signals)
     sensors = [_sensor(name, [r for r in recordings if name in r.signals]) for name in names]
     summary = _data_set(recordings) if len(recordings) > 1 else _recording(recordings[0])

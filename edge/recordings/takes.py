@@ -1,5 +1,6 @@
 """Sorts files into takes: a lone file, a pair with its sidecar, or a phone app's export."""
 
+import mimetypes
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -14,10 +15,11 @@ from firmware_bridge.text.sensors import MOTION, THERMAL
 
 TABLES = (".csv", ".tsv")
 DOCUMENTS = (".json", ".cbor")
-LOGS = (".txt", ".log", ".dat", ".jsonl", ".ndjson", "")
+LOGS = (".txt", ".log", ".dat", ".jsonl", ".ndjson", ".lvm", ".asc", ".bin", "")
 ARRAYS = (".wav", ".mat", ".npy", ".npz")
 SPREADSHEETS = (".xls", ".xlsx", ".ods", ".numbers")
-_READ = TABLES + DOCUMENTS + LOGS + ARRAYS + SPREADSHEETS
+KNOWN = TABLES + DOCUMENTS + LOGS + ARRAYS + SPREADSHEETS
+_NO_DATA = (".labels", ".md", ".felm")
 _PROSE = ("readme", "license", "licence", "copying")
 # take1_Accelerometer and take1_Gyroscope, which may each name their own rate
 _MOTION_IN_NAME = re.compile(
@@ -29,6 +31,8 @@ _SENSOR_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,31}")
 
 @dataclass(frozen=True)
 class Member:
+    """One file of a take."""
+
     entry: FoundFile
     sensor: str | None = None
     saved: SavedSensor | None = None
@@ -37,6 +41,8 @@ class Member:
 
 @dataclass(frozen=True, eq=False)
 class Take:
+    """The files that were recorded together."""
+
     folder: tuple[str, ...]
     stem: str
     members: tuple[Member, ...]
@@ -45,14 +51,17 @@ class Take:
 
     @property
     def entry(self) -> FoundFile:
+        """The file by which messages name the take."""
         return self.members[0].entry
 
 
-def takes_in(entries: Sequence[FoundFile]) -> list[Take]:
-    folders = defaultdict(list)
+def takes_in(entries: Sequence[FoundFile]) -> tuple[list[Take], list[FoundFile]]:
+    """The takes, and the files whose endings say that they are something else, such as pictures."""
+    foreign = mimetypes.MimeTypes().types_map[True].keys() - KNOWN
+    folders, unread = defaultdict(list), list[FoundFile]()
     for entry in entries:
-        if entry.suffix in _READ and entry.stem.lower() not in _PROSE:
-            folders[entry.folder].append(entry)
+        if entry.suffix not in _NO_DATA and entry.stem.lower() not in _PROSE:
+            (unread if entry.suffix in foreign else folders[entry.folder]).append(entry)
     exports = {folder for folder in folders if _is_phone_export(folder, folders)}
     takes: list[Take] = []
     for folder, files in folders.items():
@@ -60,13 +69,7 @@ def takes_in(entries: Sequence[FoundFile]) -> list[Take]:
             takes.append(_phone_take(folder, files))
         elif not (folder[-1] == "meta" and folder[:-1] in exports):
             takes += _takes_in_folder(files)
-    return takes
-
-
-def unread(entries: Sequence[FoundFile]) -> list[FoundFile]:
-    """The files that are of no kind that is read, and are not plainly about the data."""
-    known = (*_READ, ".labels", ".md", ".felm")
-    return [x for x in entries if x.suffix not in known and x.stem.lower() not in _PROSE]
+    return takes, unread
 
 
 def take_of(named: FoundFile, beside: Sequence[FoundFile]) -> Take:
@@ -111,11 +114,8 @@ def _takes_in_folder(files: Sequence[FoundFile]) -> Iterator[Take]:
         else:
             unsaved += _unsaved_takes(stem, family)
     yield from _with_gyroscopes(unsaved)
-    for entry in files:
-        if entry.suffix not in TABLES and not (
-            entry.suffix == ".json" and sidecars.get(entry.stem)
-        ):
-            yield _lone(entry)
+    used = {documents[stem] for stem in sidecars if sidecars[stem]}
+    yield from (_lone(entry) for entry in files if entry.suffix not in TABLES and entry not in used)
 
 
 def _with_gyroscopes(takes: list[Take]) -> Iterator[Take]:

@@ -4,14 +4,14 @@ import io
 import re
 import warnings
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from edge.arrays import Floats
-from edge.recordings.entries import MAX_FILE_BYTES
 from edge.recordings.tables.table import NoTableError, Table
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import KNOWN_FRAMES
@@ -20,7 +20,11 @@ from firmware_bridge.text.columns import guess_titles, layout_by_width
 from firmware_bridge.text.names import Role, meaning_of
 
 MOST_CHANNELS = 12  # a matrix with so few rows holds a channel in each
-_RATE = re.compile(r"fs|sr|(sampl(e|ing)_?)?(rate|freq(uency)?)(_?hz)?", re.IGNORECASE)
+MOST_VALUES = 32_000_000  # reading takes up to ten times their 8 bytes each
+_MOST_BYTES = 8 * MOST_VALUES
+_SAMPLE_RATE = re.compile(r"(fs|sr|f_?samp\w*|sampl(e|ing)_?(rate|freq(uency)?))(_?hz)?", re.I)
+_ANY_RATE = re.compile(r"(rate|freq(uency)?)(_?hz)?", re.I)  # which may as well be a shaft's
+_COMPRESSED = 15  # a kind of element in a MAT file
 _FILE_NUMBER = re.compile(r"^[A-Za-z]\d{2,}_(?=\D)")  # X097_DE and X098_DE are one channel
 
 Arrays = dict[str, np.ndarray[Any, Any]]
@@ -28,6 +32,7 @@ Arrays = dict[str, np.ndarray[Any, Any]]
 
 def read_arrays(suffix: str, data: bytes) -> Table:
     """The table in a file that has this suffix."""
+    _check_size(len(data), _MOST_BYTES)
     try:
         with warnings.catch_warnings(action="ignore"):  # of chunks that hold no samples
             arrays = _READERS[suffix](io.BytesIO(data))
@@ -36,9 +41,17 @@ def read_arrays(suffix: str, data: bytes) -> Table:
     except Exception as error:  # the readers fail in many ways on a damaged file
         fix = "In MATLAB, save it with -v7." if suffix == ".mat" else "Save it again, or as CSV."
         raise FieldelmError(f"it is no readable {suffix[1:].upper()} ({error}). {fix}") from error
-    rates = [float(x.item()) for name, x in arrays.items() if x.size == 1 and _RATE.fullmatch(name)]
+    _check_size(sum(array.size for array in arrays.values()), MOST_VALUES)
     table = _table({name: np.squeeze(x) for name, x in arrays.items() if x.size > 1})
-    return replace(table, rate_hz=next((hz for hz in rates if 0 < hz < np.inf), None))
+    scalars = {name: float(x.item()) for name, x in arrays.items() if x.size == 1}
+    rates = {name: hz for name, hz in scalars.items() if 0 < hz < np.inf}
+    stated = [name for name in rates if _SAMPLE_RATE.fullmatch(name)]
+    if len({rates[name] for name in stated}) == 1:
+        return replace(table, rate_hz=rates[stated[0]])
+    if stated:
+        return table.noting(f"its variables {' and '.join(stated)} give different rates")
+    hints = ((f"its variable {name!r}", rates[name]) for name in rates if _ANY_RATE.fullmatch(name))
+    return replace(table, hinted_rate=next(hints, None))
 
 
 def _wav(file: io.BytesIO) -> Arrays:
@@ -46,22 +59,31 @@ def _wav(file: io.BytesIO) -> Arrays:
     from scipy.io import wavfile
 
     rate_hz, samples = wavfile.read(file)
+    _check_size(samples.size, MOST_VALUES)
     half = 2.0 ** (8 * samples.itemsize - 1) if samples.dtype.kind in "iu" else 1.0
     values = (samples / half - (samples.dtype.kind == "u")).reshape(len(samples), -1)
     names = layout_by_width(values.shape[1], may_be_frame=False).channels
-    return {"rate": np.array(rate_hz), **dict(zip(names, values.T, strict=True))}
+    return {"fs": np.array(rate_hz), **dict(zip(names, values.T, strict=True))}
 
 
 def _mat(file: io.BytesIO) -> Arrays:
-    from scipy.io import loadmat, whosmat
+    """A compressed variable is measured by unpacking it, as a struct's header has no size."""
+    from scipy.io import loadmat
 
-    _check_size(sum(8 * int(np.prod(shape)) for _, shape, _ in whosmat(file)))
+    data, at, size = file.getbuffer(), 128, 0
+    order: Literal["little", "big"] = "big" if data[126:128] == b"MI" else "little"
+    while data[126:128] in (b"IM", b"MI") and at + 8 < len(data):
+        kind, length = (int.from_bytes(data[x : x + 4], order) for x in (at, at + 4))
+        if kind == _COMPRESSED:
+            size += len(zlib.decompressobj().decompress(data[at + 8 :][:length], _MOST_BYTES + 1))
+            _check_size(size, _MOST_BYTES)
+        at += 8 + length
     return dict(_numeric(loadmat(file, simplify_cells=True)))
 
 
 def _numpy(file: io.BytesIO) -> Arrays:
     if zipfile.is_zipfile(file):
-        _check_size(sum(member.file_size for member in zipfile.ZipFile(file).infolist()))
+        _check_size(sum(one.file_size for one in zipfile.ZipFile(file).infolist()), _MOST_BYTES)
     file.seek(0)
     loaded = np.load(file, allow_pickle=False)
     return dict(_numeric(loaded if isinstance(loaded, Mapping) else {"": loaded}))
@@ -70,9 +92,11 @@ def _numpy(file: io.BytesIO) -> Arrays:
 _READERS = {".wav": _wav, ".mat": _mat, ".npy": _numpy, ".npz": _numpy}
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_FILE_BYTES:
-        raise FieldelmError(f"it unpacks to over {MAX_FILE_BYTES // 10**6} MB. Split it.")
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise FieldelmError(
+            f"it holds over {MOST_VALUES:,} values, or {_MOST_BYTES // 10**6} MB of them. Split it."
+        )
 
 
 def _numeric(variables: Mapping[str, Any]) -> Iterator[tuple[str, np.ndarray[Any, Any]]]:
@@ -91,9 +115,14 @@ def _table(arrays: Arrays) -> Table:
     if not arrays:
         raise NoTableError("it holds no array of real numbers. Save the samples as one.")
     name = max(arrays, key=lambda name: arrays[name].size)
-    main = arrays[name].astype(np.float64)
+    main = arrays[name]
+    if main.shape == (768,) and 12 < np.median(main) < 45:  # an MLX90640's picture of a room
+        main = main.reshape(KNOWN_FRAMES[768])
+    if main.ndim == 2 and _is_frame(*main.shape):
+        main = main[np.newaxis]
     main = main.T if main.ndim == 2 and len(main) <= MOST_CHANNELS < main.shape[1] else main
-    if main.ndim > 3 or (main.ndim == 3 and not _holds_frames(main)):
+    holds_frames = main.ndim == 3 and (_is_frame(*main.shape[1:]) or main.shape[2] > MOST_CHANNELS)
+    if main.ndim > 2 and not holds_frames:
         raise FieldelmError(
             f"its array of the shape {main.shape} is neither (samples, channels) nor (frames, "
             "rows, columns). If it holds windows, give it to fieldelm.train with their labels."
@@ -104,15 +133,15 @@ def _table(arrays: Arrays) -> Table:
     if main.ndim == 3:
         titles += [f"p{row}_{column}" for row, column in np.ndindex(main.shape[1:])]
     elif main.ndim == 2 and (vectors or main.shape[1] <= MOST_CHANNELS):
-        titles += guess_titles(main[:10_000])
+        titles += guess_titles(main[:10_000].astype(np.float64))
     others = ", ".join(key for key in arrays if key != name and key not in vectors)[:200]
     notes = (f"arrays of other lengths were left out: {others}",) if others else ()
-    return Table(tuple(titles), np.column_stack(columns).astype(np.float64), notes=notes)
+    return Table(tuple(titles), np.column_stack(columns).astype(float, copy=False), notes=notes)
 
 
-def _holds_frames(array: Floats) -> bool:
-    rows, columns = array.shape[1:]
-    return (rows, columns) in KNOWN_FRAMES.values() or rows == columns or columns > MOST_CHANNELS
+def _is_frame(rows: int, columns: int) -> bool:
+    is_known = {(rows, columns), (columns, rows)} & {*KNOWN_FRAMES.values(), (12, 16), (120, 160)}
+    return bool(is_known) or 4 <= rows == columns <= 32
 
 
 def _title(name: str, vector: Floats, dimensions: int) -> str:

@@ -33,7 +33,7 @@ def rises(values: Floats) -> bool:
 def ticks_evenly(values: Floats, slack: float = 0.01) -> bool:
     """Whether these values rise by one step, within this share of it, or within a tick."""
     steps = np.diff(values)
-    if not len(steps) or values[0] < 0 or (steps > 0).mean() < 0.95:
+    if not len(steps) or (steps > 0).mean() < 0.95:
         return False
     step = np.median(steps)
     rounding = 1 if step > 2 and is_whole(values) else 0
@@ -44,7 +44,8 @@ def is_clock(values: Floats, may_be_axis: bool) -> bool:
     """Whether only a clock or a counter behaves so. An axis may rise smoothly for a while."""
     if is_date(values[0]) and rises(values) and values[-1] > values[0]:
         return True
-    slack = 0.01 if may_be_axis and len(values) < _ROWS_TO_BE_SURE else 0.6
+    slack = 0.01 if may_be_axis else 0.15
+    slack = 0.6 if len(values) >= _ROWS_TO_BE_SURE else slack
     return len(values) >= ROWS_TO_OVERRULE and ticks_evenly(values, slack)
 
 
@@ -65,24 +66,27 @@ def is_date(ticks: float) -> bool:
     return any(_SINCE_1970_S[0] < ticks / unit < _SINCE_1970_S[1] for unit in TIME_UNITS.values())
 
 
+def starts_like_a_date(rows: Floats) -> bool:
+    """Whether the first three numbers could be a year, month and day, or a time of day."""
+    first = rows[:, :3]
+    return bool((((first >= 0) & (first < 60)) | ((first >= 2000) & (first < 2100))).all())
+
+
 def split_clock_width(rows: Floats) -> int:
     """How many leading columns rise only together, as hours, minutes and seconds do."""
     if len(rows) < ROWS_TO_OVERRULE:
         return 0
     moves, width = np.zeros(len(rows) - 1), 0  # how the columns so far change from row to row
-    while width < min(7, rows.shape[1] - 1) and (moves > 0).mean() < 0.5:
+    while width < min(7, rows.shape[1] - 1) and (moves > 0).mean() < 0.4:
         values = rows[:, width]
-        if not is_whole(values) or values.min() < 0:
-            break
-        together = np.where(moves == 0, np.sign(np.diff(values)), moves)
-        if (together < 0).mean() > 0.002:
+        starts_again = np.isin(values[:-1], (12, 23, 59)) & (values[1:] <= 1)
+        together = np.where(moves == 0, np.sign(np.diff(values)) + 2 * starts_again, moves)
+        if not is_whole(rows[:, :width]) or not (together >= 0).mean() > 0.998:
             break
         moves, width = together, width + 1
-    if width < 2:
-        return 0
-    has_carried = np.ptp(rows[:, width - 2]) > 1 or is_date(rows[0, 0])
-    is_shown = has_carried or width > (3 if (moves > 0).mean() >= 0.5 else 2)
-    return width if is_shown and (moves > 0).sum() > 1 else 0
+    if width == 2:  # one step of the first number may as well be a change of label
+        return 2 if np.ptp(rows[:, 0]) > 1 or is_date(rows[0, 0]) else 0
+    return width if width > 2 and moves.any() and starts_like_a_date(rows) else 0
 
 
 def find_counter(columns: Sequence[Column], rows: Floats) -> int | None:
@@ -161,8 +165,9 @@ def _guess_pace(
     longest_days = 0.5 if "date" in name else 2e-5  # as seconds, that would be 50 kHz
     if _SINCE_1900_DAYS[0] < known[0] < _SINCE_1900_DAYS[1] and 0 < step < longest_days:
         return 1 / DAY_S, ["its clock was read as a spreadsheet's days"]
+    leeway = 1.1 if name == CLOCK else 2  # with no name, it may count something else
     for pace in TIME_UNITS.values():
-        if rate_hz and 0.5 < step / pace * rate_hz < 2:
+        if rate_hz and 1 / leeway < step / pace * rate_hz < leeway:
             return pace, []
     if counts_rows(known) and (rate_hz or printed or kind is Role.AXIS):
         return None, [f"its column {name!r} only counts the rows"]

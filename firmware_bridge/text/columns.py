@@ -19,6 +19,10 @@ SOURCE = re.compile(
 )
 MEASURED = (Role.PLAIN, Role.AXIS, Role.COUNTER)
 _PART_OF_A_DATE = "minutes"  # a title with the role of one
+_BEFORE_A_CLOCK = {
+    **dict.fromkeys(("h", "m", "mm", "min"), Column(Role.CALENDAR)),
+    **dict.fromkeys(("s", "ss"), Column(Role.CLOCK, "s", "s")),
+}
 _FEW = 16  # numbers on a line; more are a frame or a take
 NUMBERED = re.compile(r"(?P<prefix>\D*?)_?(?:(?P<row>\d{1,4})_?[a-z]*_?(?<=\D))?(?P<last>\d{1,6})")
 _PIXEL_WORD = re.compile(r"p|px|pix|pixels?")
@@ -92,7 +96,9 @@ def with_clocks(titles: Titles, rows: Floats, keep: Collection[int] = ()) -> Tit
 @lru_cache(maxsize=16)
 def may_be_clocks(titles: Titles) -> list[int]:
     """The columns whose titles leave open that they are clocks: none with a unit of its own."""
-    measured = [at for at, one in enumerate(meanings(titles)) if one.role in MEASURED]
+    measured = [
+        at for at, one in enumerate(meanings(titles)) if one.role in (*MEASURED, Role.SKIPPED)
+    ]
     return [
         at
         for at in measured[: 4 * _FEW]
@@ -123,6 +129,9 @@ def _stands_out(values: Floats, pixels: Floats) -> bool:
 def meanings(titles: Titles, frame: Shape | None = None) -> tuple[Column, ...]:
     """Each column's meaning. Only among its neighbours does a column show to be a pixel."""
     columns = [*map(names.leading_meaning_of, titles[:1]), *map(names.meaning_of, titles[1:])]
+    for at in reversed(range(min(len(columns) - 1, _FEW))):  # h, m, s, ms
+        if columns[at + 1].role in (Role.CLOCK, Role.CALENDAR):
+            columns[at] = _BEFORE_A_CLOCK.get(columns[at].name, columns[at])
     for axis, index in _lone_triple(titles, columns).items():
         columns[index] = Column(Role.AXIS, f"a{axis}")
     families = defaultdict(list)

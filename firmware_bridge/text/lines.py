@@ -18,9 +18,11 @@ from firmware_bridge.units import find_unit, quantity_of
 
 SMALLEST_FRAME = 64  # fewer numbers than this are more likely to be channels than pixels
 
-_TIME = r"\d\d?:\d\d:\d\d(?:[.:]\d+|,\d+(?=[ \];\t]))?+(?: ?[AaPp]\.?[Mm]\b\.?)?+"
-_DAY = r"\d{1,4}[./-]\w{1,3}[./-]\d{1,4}|(?:\d\d? )?[A-Z][a-z]{2} +(?:\d\d?,? )?\d{4}"
-_DATED = rf"(?:(?:{_DAY})[ T,;\t_]+)?{_TIME}(?:Z|[-+]\d\d:\d\d)?"
+_HALF = r"(?: ?[AaPp]\.?[Mm]\b\.?)"
+_TIME = rf"\d\d?:\d\d?(?::\d\d?+(?:[.:]\d+|,\d+(?=[ \];\t]))?+{_HALF}?+|{_HALF})"
+_MONTH = r"(?:\w{3},? )?(?:\d\d? )?(?:Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec)[a-z]*"
+_DAY = rf"\d{{1,4}}[./-]\w{{1,3}}[./-]\d{{1,4}}|{_MONTH}(?: +\d+,?){{1,2}}"
+_DATED = rf"(?:(?:{_DAY})[ T,;\t_]+)?{_TIME}(?:Z|[-+]\d\d:\d\d| \d{{4}}(?=\]))?"
 _STAMP = re.compile(
     rf"({_DATED}) *-?> ?"  # Arduino and PlatformIO
     rf"|\[({_DATED})(?:,\d+)?\] ?"  # minicom, Tera Term and Zephyr
@@ -216,7 +218,8 @@ def _groups(between: tuple[str, ...]) -> tuple[list[_Group], str]:
         unit = bracketed[1] if bracketed else None
         if len(words) > 1 and not unit and _is_unit(words[-1]):
             unit = words.pop()
-        if words or not groups:
+        opens_list = "[" in text and groups and groups[-1].count == 1 and "]" not in text
+        if words or opens_list or not groups:
             groups.append(_Group(words, unit, is_marked))
         else:
             groups[-1].count += 1
@@ -258,6 +261,8 @@ def _is_unnamed(group: _Group) -> bool:
 def _listed(group: _Group) -> list[str]:
     """The titles in a label that names each of its numbers, as ``accel x,y,z:`` does."""
     words = re.split(r"[ /]", " ".join(group.words))
+    if group.count == 3 and (axes := re.search(r"(?i)\bx y z\b", label := " ".join(words))):
+        return [f"{label[: axes.start()]}{axis}" for axis in axes[0].split()]
     stem, names = words[: -group.count], words[-group.count :]
     is_list = len(names) == group.count > 2 and (group.is_marked or _is_axis(names[-1]))
     if not is_list or (stem and not (_is_axis(names[-1]) or sensor_of(names[-1]))):

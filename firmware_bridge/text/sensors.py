@@ -136,7 +136,8 @@ def _unsigned(values: Floats) -> list[str]:
         return []
     top = 2 ** int(values.max()).bit_length()
     low, *_, middle, _, _, _, high = np.histogram(values, 9, (0, top))[0] / values.size
-    if middle > 0.1 * min(low, high) or min(low, high) < 0.02 or values.max() < 0.98 * top:
+    least = 0.02 if top < 2**16 else 0  # a converter of fewer bits may only have clipped
+    if middle > 0.1 * min(low, high) or min(low, high) <= least or values.max() < 0.98 * top:
         return []
     return [
         f"negative counts seem to be printed unsigned, as values just under {top:,}. Print them "

@@ -21,6 +21,7 @@ from firmware_bridge.units import find_unit
 from firmware_bridge.wire.base import Samples
 
 _RECORDS_TO_TRUST = 50  # a number that rises unevenly
+_RECORDS_IN_A_SECOND = 500  # at most, for which hours, minutes and seconds stand still
 _FALLS_TO_DOUBT = 4  # a number that was taken for a clock
 _MOST_LOST = 1000  # a counter that jumps further was garbled, or has restarted
 _OWN_WORD = "start each sensor's line with a word of its own, such as 'left:' and 'right:'."
@@ -36,12 +37,16 @@ def needs_more(pattern: Pattern, titles: Titles, records: list[Record]) -> bool:
     if count < LINES_TO_AGREE or width > 64:
         return count < LINES_TO_AGREE
     rows = _as_rows(records)
+    moves = np.ptp(rows, axis=0) > 0
+    stands_still = clocks.is_whole(rows[:, :3]) and not moves[:2].any() and moves[3:].any()
+    may_be_date = not titles and stands_still and clocks.starts_like_a_date(rows)
+    if may_be_date and not clocks.split_clock_width(rows):
+        return count < _RECORDS_IN_A_SECOND
     if titles or width in (3, 6):
         ticking = (clocks.ticks_evenly(rows[:, at], 0.6) for at in unsure)
-        is_moving = (np.ptp(rows, axis=0) > 0).sum() > 1
-        return count < clocks.ROWS_TO_OVERRULE and is_moving and any(ticking)
+        return count < clocks.ROWS_TO_OVERRULE and moves.sum() > 1 and any(ticking)
     for at in (at for at in unsure if clocks.rises(rows[:, at])):
-        is_shown = clocks.is_whole(rows[:, at]) or count >= clocks.ROWS_TO_OVERRULE
+        is_shown = count >= clocks.ROWS_TO_OVERRULE or (at == 0 and clocks.is_whole(rows[:, 0]))
         if not (is_shown and clocks.ticks_evenly(rows[:, at], 0.05)):
             return count < _RECORDS_TO_TRUST
     return False

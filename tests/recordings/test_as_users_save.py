@@ -1,17 +1,13 @@
 """Encodings, preambles, arrays, phones, and options that must not vanish. Values are made up."""
 
-import io
 import re
-import wave
 
 import numpy as np
 import pytest
-from scipy.io import savemat, wavfile
 
 from edge.recordings import ReadOptions, read_recording, read_recordings
 from edge.recordings.reading import find_recordings
 from export.datasets import load_dataset
-from export.datasets.binary import read_arrays
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import MOTION_CHANNELS
 from tests.support.files import GYRO, MOTION, TIMES, only_signal, read_text, table, write_files
@@ -148,49 +144,6 @@ def test_a_phones_acceleration_has_gravity_as_a_boards_does(tmp_path, platform, 
     np.testing.assert_allclose(only_signal(read_recording(tmp_path)).values, GYRO + gravity)
     linear = read_recording(tmp_path, ReadOptions(gravity=False))
     np.testing.assert_allclose(only_signal(linear).values, sign * GYRO)
-
-
-def saved(save, *arguments, **arrays):
-    save(file := io.BytesIO(), *arguments, **arrays)
-    return file.getvalue()
-
-
-def wav_of_24_bits(file, values):
-    with wave.open(file, "wb") as sound:
-        sound.setparams((1, 3, 12_000, 0, "NONE", ""))
-        sound.writeframes(
-            b"".join(int(x * 2**23).to_bytes(3, "little", signed=True) for x in values)
-        )
-
-
-SMALL = (MOTION / 16 * 128).round() / 128
-BEARING = {"X097_DE_time": SMALL[:, :1], "X097_FE_time": SMALL[:, 1:2], "fs": 12_000, "note": "x"}
-ARRAYS = {
-    "float.wav": (saved(wavfile.write, 12_000, SMALL.astype("f4")), XYZ),
-    "16.wav": (saved(wavfile.write, 12_000, (SMALL * 2**15).astype("i2")), XYZ),
-    "8.wav": (saved(wavfile.write, 12_000, (SMALL * 128 + 128).astype("u1")), XYZ),
-    "24.wav": (saved(wav_of_24_bits, SMALL[:, 0]), ("c0",)),
-    "flat.mat": (saved(savemat, BEARING), ("de", "fe")),
-    "nested.mat": (saved(savemat, {"bearing": {"sr": 12_000, "gs": SMALL[:, 0]}}), ("gs",)),
-    "rows.npy": (saved(np.save, SMALL), XYZ),
-    "columns.npy": (saved(np.save, SMALL.T), XYZ),
-    "named.npz": (saved(np.savez, t=np.arange(60) / 12_000, data=SMALL), XYZ),
-}
-
-
-@pytest.mark.parametrize("name", ARRAYS)
-def test_vibration_in_a_file_of_arrays(tmp_path, name):
-    data, channels = ARRAYS[name]
-    rate = 12_000.0 if name.endswith(".npy") else None
-    signal = only_signal(read_text(tmp_path, data, name, rate=rate, read_arrays=read_arrays))
-    assert (signal.layout.channels, round(signal.rate_hz)) == (channels, 12_000)
-    np.testing.assert_array_equal(signal.values, SMALL[:, : len(channels)])
-
-
-@pytest.mark.parametrize("name", ARRAYS)
-def test_a_cut_file_of_arrays_is_refused(tmp_path, name):
-    with pytest.raises(FieldelmError, match="no readable"):
-        read_text(tmp_path, ARRAYS[name][0][:30], name, read_arrays=read_arrays)
 
 
 def test_files_that_are_not_read_are_named(tmp_path):

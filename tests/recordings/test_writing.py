@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -11,14 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from edge.files import replacing, write_atomically
+from edge.files import write_atomically
 from edge.recordings import (
     ReadOptions,
     Recording,
     read_recording,
     read_recordings,
     write_recording,
-    writing,
 )
 from edge.signals.signal import Signal
 from firmware_bridge.errors import FieldelmError
@@ -82,7 +82,7 @@ def test_labels_that_share_a_folder_on_a_disk_that_folds_case_stay_apart(tmp_pat
     assert [one.label for one in read_recordings(tmp_path)] == ["wave", "Wave"]
 
 
-def test_moving_a_take_changes_its_label_but_not_a_lessons(tmp_path):
+def test_moving_a_take_or_a_lesson_changes_its_label(tmp_path):
     write_recording(tmp_path, TAKE, "1")
     write_recording(tmp_path, LESSON, "2")
     (tmp_path / "wave").rename(tmp_path / "hello")
@@ -107,15 +107,15 @@ def test_a_lesson_written_twice_is_there_once(tmp_path):
     assert write_recording(tmp_path, LESSON, "id") == write_recording(tmp_path, LESSON, "id")
 
 
-def test_a_full_disk_leaves_no_half_take(tmp_path, monkeypatch):
-    def write(path):
-        if "ceiling" in path.name:
-            raise OSError(28, "No space left on device")
-        return replacing(path)
-
-    monkeypatch.setattr(writing, "replacing", write)
-    with pytest.raises(OSError, match="No space"):
-        write_recording(tmp_path, TAKE)
+def test_a_full_disk_leaves_no_half_take(tmp_path):
+    """The limit on a file's size lets the sidecar and the camera's file through, but no more."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, before[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            write_recording(tmp_path, replace(TAKE, signals={"ceiling": THERMAL, "wrist": ACCEL}))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
     assert not list((tmp_path / "wave").iterdir())
 
 

@@ -1,11 +1,15 @@
 """Small made-up recordings, written as users' tools write them."""
 
 import json
+import re
 import zipfile
 
 import numpy as np
+from click.testing import CliRunner
 
 from edge.recordings import ReadOptions, read_recording
+from fieldelm.commands.inspect import command
+from firmware_bridge.errors import FieldelmError
 
 # Two decimals, so that every spelling of a file holds exactly these numbers
 MOTION = np.random.default_rng(1).normal([0, -1, 9.8], 2, (60, 3)).round(2)
@@ -69,6 +73,21 @@ def write_zip(path, files):
 
 def read_text(folder, content, name="take.csv", **options):
     return read_recording(write_files(folder, {name: content}) / name, ReadOptions(**options))
+
+
+def inspect(*arguments):
+    """What ``fieldelm inspect --json`` prints, or its ``error``, without a slow process."""
+    done = CliRunner().invoke(command, [*map(str, arguments), "--json"])
+    if isinstance(done.exception, FieldelmError):
+        return {"error": str(done.exception)}
+    assert done.exit_code == 0, (done.exception, done.output)
+    return json.loads(done.stdout)
+
+
+def advised(message, *options):
+    """These options, with the values that a message gives them."""
+    values = (re.search(rf"{option} ([^\s]*[^\s.])", message)[1] for option in options)
+    return [word for pair in zip(options, values, strict=True) for word in pair]
 
 
 def only_signal(recording):

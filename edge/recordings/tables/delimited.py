@@ -22,6 +22,7 @@ from edge.recordings.tables.table import (
     number_in,
 )
 from firmware_bridge.errors import FieldelmError
+from firmware_bridge.text.clocks import rises
 from firmware_bridge.text.header import find_header, numbers_columns
 from firmware_bridge.text.names import PART_ROLES, SKIPPED, Role, is_known, meaning_of, with_unit
 from firmware_bridge.text.records import excerpt
@@ -32,7 +33,7 @@ _FACT = re.compile(
     r"\W*(?:(?P<rate>sampl\w+[ _]?(?:rate|freq)\w*|fs)"
     r"|(?P<step>delta[ _]?[xt]|dt|sampl\w+ interval)"
     r"|(?P<across>x[ _]?units?)|(?P<unit>(?:y[ _]?)?units?(?:_label)?))(?: ?\((?P<of>\w+)\))?"
-    r"[\s\":=,;]+(?P<value>[^\s\",;]+(?:,\d+)?) ?(?P<after>\w*)",
+    r"[\s\":=,;]+(?P<value>\d+,\d+(?![\d.,])|[^\s\",;]+) ?(?P<after>\w*)",
     re.IGNORECASE,
 )
 
@@ -73,11 +74,8 @@ def _with_facts(table: Table, above: Sequence[str]) -> Table:
             pace = TIME_UNITS[find_time_unit(of) or "s"]
             rate_hz = pace / number if fact["step"] else number * (1000 if of == "khz" else 1)
             table = replace(table, hinted_rate=(f"its line {excerpt(fact[0])}", rate_hz))
-    for at in table.numeric if names else ():
-        column = meaning_of(names[at])
-        is_across = (
-            at == 0 and column.name == "ax" and "az" not in (meaning_of(x).name for x in names)
-        )
+    for at in table.numeric if names and table.unit else ():
+        column, is_across = meaning_of(names[at]), rises(table.numbers[:, at])
         if column.role in (Role.AXIS, Role.PLAIN) and column.name[0] != "g" and not is_across:
             names[at] = with_unit(names[at], table.unit)
     return replace(table, names=tuple(names))

@@ -41,7 +41,8 @@ def named(table: Table, options: ReadOptions) -> Table:
     elif not table.declared:
         keep = [at for at, title in enumerate(table.names) if options.asks_for(title)]
         titles = list(with_clocks(table.names, table.numbers[:_ROWS_TO_JUDGE], keep))
-        if rising := [old for old, new in zip(table.names, titles, strict=True) if old != new]:
+        rising = [old for old, new in zip(table.names, titles, strict=True) if old and old != new]
+        if rising and not table.is_log:
             table = table.noting(f"columns that only count up are no channels: {', '.join(rising)}")
         for at, words in table.words.items():
             if meaning_of(titles[at]).role is Role.PLAIN and is_time(_usual(words)):
@@ -159,7 +160,7 @@ def _guess_names(table: Table, options: ReadOptions) -> Table:
         raise _ask_for_columns(names, "its first columns rise together, like the parts of a clock")
     if len(channels) in (768, *_MLX90640_RAM_WORDS):
         refuse_registers(values[:, channels])
-    if len(channels) >= 48 and not options.frame:
+    if len(channels) >= 16 and not options.frame:
         table = _unless_takes(table, np.nan_to_num(values[:50, channels], posinf=0, neginf=0))
     if numbered_titles(1)[0] in titles:
         why = "a column rises like a clock" if CLOCK in titles else "it has no header"
@@ -170,7 +171,7 @@ def _guess_names(table: Table, options: ReadOptions) -> Table:
 def _unless_takes(table: Table, values: Floats) -> Table:
     """A long line need not be a frame: many tools put a take on each line.
 
-    In a picture the next pixel and the one below are both alike, and a room is 5 to 60 degrees.
+    In a picture the next pixel and the one below are both alike, and a room is 12 to 45 degrees.
     """
     width, shape = values.shape[1], frame_shape(values.shape[1])
     lags = (1, 3, 6, shape[1] if shape else 1)
@@ -181,7 +182,7 @@ def _unless_takes(table: Table, values: Floats) -> Table:
                 f"its values repeat in groups of {axes}. {_AS_TAKES.format(example)}. If it is a "
                 "frame, give --frame ROWSxCOLUMNS."
             )
-    is_room, is_picture = 5 < np.median(values) < 60, change[lags[-1]] <= 3 * change[1]
+    is_room, is_picture = 12 < np.median(values) < 45, change[lags[-1]] <= 3 * change[1]
     if not shape or (is_room and is_picture):
         return table
     doubt = (

@@ -107,7 +107,7 @@ class _Reader:
             in_order = len(line.rows) == len(values) and (line.rows[1:] > line.rows[:-1]).all()
             signal = Signal(sensor.layout, line.times, values if in_order else values[line.rows])
             piece.signals[sensor.name] = signal
-            piece.notes += line.notes + _unlikely_unit(signal)
+            piece.notes += line.notes + _unlikely_unit(signal, self.table.declared)
         return piece
 
     def _find_sensors(self, context: Context) -> list[SensorColumns]:
@@ -166,6 +166,7 @@ class _Reader:
                     "as in --rate 100."
                 )
             piece.untimed.add(sensor)
+            piece.notes += [] if self.clock is None else ["its clock hardly ticks"]
         return RowTimes(rows, (self.counts[span][rows] - self.counts[first_row]) / (rate_hz or 1.0))
 
 
@@ -208,7 +209,7 @@ def _unread_texts(table: Table) -> list[str]:
     ]
 
 
-def _unlikely_unit(signal: Signal) -> list[str]:
+def _unlikely_unit(signal: Signal, is_declared: bool) -> list[str]:
     """Edge Impulse writes m/s2 for any channel called acc, whatever the board sent."""
     layout = signal.layout
     if layout.channels[:3] != ACCEL_CHANNELS or quantity_of(layout.unit) != "acceleration":
@@ -218,4 +219,5 @@ def _unlikely_unit(signal: Signal) -> list[str]:
     likely = unit_of_gravity(gravity, layout.unit)
     if likely in (None, layout.unit) or len(axes) < 20 or axes.std(axis=0).max() > gravity / 2:
         return []
-    return [f"its gravity looks like {likely}, not {layout.unit}: mend its header, or give --unit"]
+    fix = f"give --unit {likely}" if is_declared else "correct what its header or --unit states"
+    return [f"its gravity looks like {likely}, not {layout.unit}: {fix}"]

@@ -55,9 +55,9 @@ def _table_in(lines: Lines, sample: list[str], options: ReadOptions) -> Table:
     rows, stamps = _without_prefixes(lines, sample)
     if any(map(_LIST.search, sample)):
         rows = [_without_brackets(row) for row in rows]
-    sample = sample if rows is lines else sample_of(rows)
-    dialect = find_dialect(sample)
-    is_labelled = 2 * len(_LABELLED_NUMBER.findall("\n".join(sample))) >= dialect.numbers_seen
+    plain = sample if rows is lines else sample_of(rows)
+    dialect = find_dialect(plain)
+    is_labelled = 2 * len(_LABELLED_NUMBER.findall("\n".join(plain))) >= dialect.numbers_seen
     has_header = not is_labelled and _has_header(rows, dialect)
     if not has_header or any(map(_LABELLED_NUMBER.match, islice(rows, 50, 2000))):
         head = _head(lines)
@@ -163,5 +163,5 @@ def _read_log(lines: Lines, pattern: Pattern, head: list[Line]) -> Table:
 
 def _is_rival(line: Line, pattern: Pattern) -> bool:
     """Whether a line that is no sample could as well be one, and is no other sensor's."""
-    is_wide = line.form.width >= max(3, pattern.form.width) and line.form.style != "hexadecimal"
-    return is_wide and sensor_of(" ".join(line.form.titles[:1])) != "other"
+    is_wide = line.form.width >= max(3, pattern.form.width / 2) and line.form.style != "hexadecimal"
+    return is_wide and sensor_of(" ".join(line.form.titles[:3])) != "other"
