@@ -22,9 +22,9 @@ from benchmarks.compare.spectral import spectral_features
 from edge.api.model import Model
 from edge.engine.engine import classify_recording
 from edge.model.lesson import Lesson
+from edge.model.limits import FALSE_SHARE
 from edge.recordings import read_recording
 from edge.signals.windows import cut
-from export.anomaly.fitting import FALSE_SHARE
 from export.datasets import Dataset, load_dataset
 from export.fitting.settings import Settings
 from export.training.trainer import train_model

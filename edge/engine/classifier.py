@@ -128,6 +128,8 @@ def _window(
         novelty=round(novelty, 4),
         faults=faults,
         anomaly=None if found.anomaly is None else round(found.anomaly, 4),
-        rms=cut.rms[index],
-        max_temperature=cut.max_temperatures[index],
+        rms=cut.readings[index].rms,
+        max_temperature=cut.readings[index].max_temperature,
+        velocity=cut.readings[index].velocity,
+        crest=cut.readings[index].crest,
     )

@@ -2,23 +2,28 @@
 
 A small graph measures each window's levels, such as the power in each band, in steps that
 training chose. The score is the distance from the mean of the nearest references, which are the
-levels of normal windows. Lessons add references and change nothing else, so an undo is exact.
+levels of normal windows. Lessons add references, and many lessons may widen the steps. Both follow
+from the lessons alone, so an undo is exact.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from msgspec import structs
 
-from edge.arrays import Bools, Floats, Floats32, Windows
+from edge.arrays import Bools, Floats, Floats32, Ints, Windows
 from edge.model.graph import Graph
-from edge.model.manifest import Anomaly
-from edge.model.references import bounded
+from edge.model.limits import FEWEST_LESSONS, steps_for_lessons
+from edge.model.manifest import Anomaly, Level, LevelKind
+from edge.model.references import NEAREST, NearestReferences, bounded, size_of
+
+__all__ = ["LEVELS", "NEAREST", "NearestReferences", "Normal"]
 
 LEVELS = "levels"
-NEAREST = 3
-OTHER_STATE = 2.0  # times as far as the nearest
 HIGHEST_SCORE = 1e6
+RARE_SHARE = 0.05  # of the references, which may be knocks and no state
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,20 +33,30 @@ class Normal:
     spec: Anomaly
     onnx: bytes  # from the sensors' windows to ``levels``
     graph: Graph
-    references: Floats32  # (at least NEAREST, levels)
+    references: Floats32  # (n, levels)
+    weights: Floats | float = 1.0  # of each level: less where lessons widened its step
+    least_slow_steps: Floats | float = 0.0  # that the lessons need
+
+    @property
+    def can_score(self) -> bool:
+        """False until enough was shown to be normal."""
+        return len(self.references) >= NEAREST
 
     def levels(self, inputs: Windows) -> Floats32:
         """Measure windows, as (n, levels)."""
         return self.graph.run(LEVELS, inputs)
 
+    def changes(self, levels: Floats32) -> Floats:
+        """Compare levels with normal. A change of 1, by itself, is at the limit."""
+        return self._search.changes(levels * self.weights)
+
     def scores(self, levels: Floats32) -> Floats:
-        """The anomaly score of each row of levels."""
-        scores: Floats = np.fmin(size_of(self._search.changes(levels)), HIGHEST_SCORE)
-        return scores
+        """Give the anomaly score of each row of levels, or NaN if nothing is normal yet."""
+        return score_of(self.changes(levels)) if self.can_score else np.full(len(levels), np.nan)
 
     def describe(self, levels: Floats32) -> str:
         """Say what differs most from normal in one window's levels."""
-        changes = np.nan_to_num(self._search.changes(levels[None])[0])
+        changes = np.nan_to_num(self.changes(levels[None])[0])
         index = int(np.abs(changes).argmax())
         level = self.spec.levels[index]
         amount = abs(changes[index]) * level.step
@@ -50,40 +65,78 @@ class Normal:
         comma = "," if "," in level.name else ""
         return f"{level.name}{comma} {direction} {number} {level.unit}".rstrip()
 
-    def including(self, levels: bytes) -> "Normal":
-        """Add the references of the lessons that were normal."""
-        taught = bounded(np.frombuffer(levels, np.float32).reshape(-1, self.references.shape[1]))
-        return replace(self, references=np.concatenate([self.references, taught]))
+    def including(self, lessons: Sequence[bytes] | bytes) -> "Normal":
+        """Add the references of each lesson that was normal."""
+        lessons = [lessons] if isinstance(lessons, bytes) else lessons
+        width = len(self.spec.levels)
+        each = [np.frombuffer(own, np.float32).reshape(-1, width) for own in lessons if own]
+        if not each:
+            return self
+        references = np.concatenate([self.references, bounded(np.concatenate(each))])
+        if len(each) < FEWEST_LESSONS or not self.spec.watches or not self.slow_weights.any():
+            return replace(self, references=references)
+        quick, slow = steps_for_lessons(self.references, each)
+        return replace(self, references=references, weights=1 / quick, least_slow_steps=slow)
+
+    def without(self, blind: Bools) -> "Normal":
+        """Leave out some levels, such as those of a sensor that has failed."""
+        return replace(self, weights=np.where(blind, 0.0, self.weights))
+
+    def of_kind(self, kind: LevelKind) -> Ints:
+        """Give the places of the levels of one kind."""
+        return np.flatnonzero([level.kind == kind for level in self._kinded])
 
     @cached_property
-    def _search(self) -> "NearestReferences":
-        return NearestReferences(self.references)
+    def steps(self) -> Floats:
+        """For each level, how many of its units make a change of 1; 0 if it is left out."""
+        return self.units * self._widths
+
+    @cached_property
+    def units(self) -> Floats:
+        """For each level, how many of its units make 1 in ``levels``."""
+        return np.array([level.step for level in self.spec.levels])
+
+    @cached_property
+    def slow_weights(self) -> Floats:
+        """What turns averaged changes into slow scores; 0 for a level with no slow scale."""
+        steps = np.array([level.slow_step or np.inf for level in self.spec.levels])
+        weights: Floats = self.steps / np.maximum(steps, self.least_slow_steps * self.units)
+        return weights
+
+    @cached_property
+    def extent(self) -> Floats:
+        """The lowest and the highest that each level is in any normal state, in its unit."""
+        extent: Floats = np.quantile(self.references, [RARE_SHARE, 1 - RARE_SHARE], axis=0)
+        return extent * self.units
+
+    @cached_property
+    def _widths(self) -> Floats:
+        weights = np.broadcast_to(self.weights, len(self.spec.levels))
+        widths: Floats = np.divide(1, weights, out=np.zeros(len(weights)), where=weights > 0)
+        return widths
+
+    @cached_property
+    def _kinded(self) -> list[Level]:
+        return [level if level.kind else _with_kind(level) for level in self.spec.levels]
+
+    @cached_property
+    def _search(self) -> NearestReferences:
+        return NearestReferences(self.references * self.weights)
 
 
-class NearestReferences:
-    """Compares levels with their nearest references."""
-
-    def __init__(self, references: Floats32 | Floats) -> None:
-        self._rows = references.astype(np.float64)  # far states would drown near ones in 32 bits
-        self._half_squares = np.square(self._rows).sum(axis=1) / 2
-
-    def changes(self, levels: Floats32 | Floats, barred: Bools | None = None) -> Floats:
-        """Each row less the mean of its nearest references, of which ``barred`` ones come last.
-
-        One that is far beyond the nearest belongs to another state, and is left out.
-        """
-        farness = self._half_squares - levels @ self._rows.T
-        if barred is not None:
-            farness += barred * 2 * np.ptp(farness, axis=1, keepdims=True)
-        each = levels[:, None] - self._rows[farness.argpartition(NEAREST - 1, axis=1)[:, :NEAREST]]
-        squares = np.einsum("ijk,ijk->ij", each, each)
-        is_near = squares <= OTHER_STATE**2 * squares.min(axis=1, keepdims=True)
-        changes: Floats = np.einsum("ijk,ij->ik", each, is_near / is_near.sum(1, keepdims=True))
-        return changes
+def score_of(changes: Floats) -> Floats:
+    """Give the anomaly score of each row of changes."""
+    scores: Floats = np.fmin(size_of(changes), HIGHEST_SCORE)
+    return scores
 
 
-def size_of(changes: Floats) -> Floats:
-    """The 4-norm of each row, in which one large change is not lost among many small ones."""
-    squares = changes * changes
-    sizes: Floats = np.einsum("ij,ij->i", squares, squares) ** 0.25
-    return sizes
+def _with_kind(level: Level) -> Level:
+    """Migrate a level that was stored with no kind. Its name is as that format wrote it."""
+    kind: LevelKind = "other"
+    if level.name.endswith(", RMS"):
+        kind = "strength"
+    elif level.name.rpartition(" ")[2] in ("ax", "ay", "az"):
+        kind = "tilt"
+    elif level.name.endswith(("hottest pixel", "whole picture")):
+        kind = "heat"
+    return structs.replace(level, kind=kind)

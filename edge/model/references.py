@@ -1,11 +1,13 @@
-"""Chooses the few windows that stand for many, when a window is compared with what was learned."""
+"""The few windows that stand for many: how they are chosen, and how others are compared."""
 
 import numpy as np
 
-from edge.arrays import Floats, Floats32
+from edge.arrays import Bools, Floats, Floats32
 
 MOST_TAUGHT = 512  # of all lessons together, so that a window's cost has a bound
 GOLDEN = 0.618034
+NEAREST = 3
+OTHER_STATE = 2.0  # times as far as the nearest
 
 
 def covering(rows: Floats32 | Floats, most: int) -> list[int]:
@@ -29,3 +31,32 @@ def covering(rows: Floats32 | Floats, most: int) -> list[int]:
 def bounded(rows: Floats32) -> Floats32:
     """The references of all lessons, thinned if they are too many."""
     return rows if len(rows) <= MOST_TAUGHT else rows[covering(rows, MOST_TAUGHT)]
+
+
+class NearestReferences:
+    """Compares levels with their nearest references."""
+
+    def __init__(self, references: Floats32 | Floats) -> None:
+        self._rows = references.astype(np.float64)  # far states would drown near ones in 32 bits
+        self._half_squares = np.square(self._rows).sum(axis=1) / 2
+
+    def changes(self, levels: Floats32 | Floats, barred: Bools | None = None) -> Floats:
+        """Each row less the mean of its nearest references, of which ``barred`` ones come last.
+
+        One that is far beyond the nearest belongs to another state, and is left out.
+        """
+        farness = self._half_squares - levels @ self._rows.T
+        if barred is not None:
+            farness += barred * 2 * np.ptp(farness, axis=1, keepdims=True)
+        each = levels[:, None] - self._rows[farness.argpartition(NEAREST - 1, axis=1)[:, :NEAREST]]
+        squares = np.einsum("ijk,ijk->ij", each, each)
+        is_near = squares <= OTHER_STATE**2 * squares.min(axis=1, keepdims=True)
+        changes: Floats = np.einsum("ijk,ij->ik", each, is_near / is_near.sum(1, keepdims=True))
+        return changes
+
+
+def size_of(changes: Floats) -> Floats:
+    """The 4-norm of each row, in which one large change is not lost among many small ones."""
+    squares = changes * changes
+    sizes: Floats = np.einsum("ij,ij->i", squares, squares) ** 0.25
+    return sizes

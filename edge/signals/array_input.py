@@ -29,7 +29,7 @@ def cut_of(windows: Mapping[str, ArrayLike], contract: Contract) -> Cut:
     def samples_of(spec: SensorSpec) -> Iterator[tuple[Conformed, slice, slice]]:
         for window in arrays[spec.name]:
             values = window.reshape(len(window), -1).astype(np.float64)
-            signal = Signal(spec.layout, np.arange(len(window), dtype=np.float64), values)
+            signal = Signal(spec.layout, np.arange(len(window)) / (spec.rate_hz or 1.0), values)
             yield conform(signal, spec), slice(None), slice(None)
 
     places = [Place(index * seconds, (index + 1) * seconds, True) for index in range(count)]

@@ -15,6 +15,8 @@ from firmware_bridge.text.names import find_channels
 from firmware_bridge.units import conversion, format_rate, quantity_of
 
 CELSIUS_RANGE = (-60.0, 480.0)  # a wrongly decoded frost reads about 500
+FROSTY_CELSIUS, HOT_CELSIUS = 10.0, 100.0
+MOST_STUCK_PIXELS = 4  # that a camera may have been sold with
 LARGEST_VALUE = 1e18  # its square still fits a float32
 RATE_SLACK = 0.9
 CHECKED_VALUES = 1_000_000  # of a recording, at a time
@@ -31,6 +33,7 @@ class Conformed:
     repaired: Bools  # rows in which a dead pixel was filled
     out_of_range: Bools  # rows with a pixel outside any thermal array's range
     is_clean: bool = False  # no row is any of those, which spares a stream most checks
+    too_hot: Bools | None = None  # rows in which real heat is what puts a pixel out of range
 
     @classmethod
     def clean(cls, times: Floats, values: Floats) -> "Conformed":
@@ -165,13 +168,28 @@ def _conform_frames(signal: Signal, spec: SensorSpec, shape: tuple[int, int]) ->
     dead = dead_pixels(raw) | (np.abs(raw) >= LARGEST_VALUE)
     outside = ((values < low) | (values > high)) & ~dead
     dead |= outside
-    starting = half_read(raw, shape)
+    starting, too_hot = half_read(raw, shape), _too_hot(values, dead, outside, (low, high), spec)
     if dead.any():
         values = fill_pixels(values, dead, shape)
     spoilt = beyond_repair(dead) | starting
-    return Conformed(
-        signal.times, values, spoilt, starting, _any_in_row(dead), _any_in_row(outside)
-    )
+    flags = spoilt, starting, _any_in_row(dead), _any_in_row(outside)
+    return Conformed(signal.times, values, *flags, too_hot=too_hot)
+
+
+def _too_hot(
+    frames: Floats, dead: Bools, outside: Bools, possible: tuple[float, float], spec: SensorSpec
+) -> Bools | None:
+    """Misread frost lies in a cold scene, and a failing camera gives NaN as well."""
+    if not outside.any():
+        return None
+    frost, heat = np.interp((FROSTY_CELSIUS, HOT_CELSIUS), CELSIUS_RANGE, possible)
+    coldest = frames.min(axis=1, where=~dead, initial=np.inf)
+    hottest = frames.max(axis=1, where=~dead, initial=-np.inf)
+    stuck = MOST_STUCK_PIXELS if "out of range" in spec.profile.usual_faults else 0
+    is_over = (outside & (frames > possible[1])).sum(axis=1) > stuck
+    is_warm = ((frost < coldest) & (coldest < np.inf)) | (hottest > heat)
+    too_hot: Bools = is_over & is_warm & ~beyond_repair(dead & ~outside)
+    return too_hot
 
 
 def _possible_range(layout: Layout, spec: SensorSpec) -> tuple[float, float]:

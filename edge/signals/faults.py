@@ -26,6 +26,10 @@ _HAS_GRAVITY = (
     "The samples hold gravity, and the training data had none. Train on recordings with gravity, "
     "or send linear acceleration."
 )
+_OUT_OF_RANGE = (
+    "Pixels are out of range. Something is too hot to read or, in a cold scene, the sketch "
+    "misreads frost as 500 degC."
+)
 _LACKS_GRAVITY = (
     "The samples hold no gravity, and the training data did. Send the total acceleration, and not "
     "the linear one."
@@ -33,6 +37,8 @@ _LACKS_GRAVITY = (
 
 
 class Fault(NamedTuple):
+    """Something wrong with a sensor's samples. The message gives the cause and the fix."""
+
     sensor: str
     kind: str
     message: str
@@ -42,8 +48,14 @@ class Fault(NamedTuple):
         """False for what was repaired, and is only reported."""
         return self.kind not in REPAIRED_KINDS
 
+    @property
+    def blinds(self) -> bool:
+        """True if the samples say nothing of the machine. Clipping is the machine's own doing."""
+        return self.spoils and self.kind != "clipping"
+
 
 def find_faults(signal: Conformed, rows: slice, spec: SensorSpec) -> list[Fault]:
+    """Find the faults in these rows that the training data did not show too."""
     values = signal.values[rows]
     found = {} if signal.is_clean else dict(_damage(signal, rows, spec))
     if "missing" not in found:
@@ -79,7 +91,7 @@ def profile_of(windows: Iterable[Floats], spec: SensorSpec) -> Profile:
 def _damage(signal: Conformed, rows: slice, spec: SensorSpec) -> Iterator[tuple[str, str]]:
     spoilt = signal.spoilt[rows]
     if signal.out_of_range[rows].any():
-        yield "out of range", "Pixels are out of range. Near 500 degC, the sketch misreads frost."
+        yield "out of range", _OUT_OF_RANGE
     elif signal.repaired[rows].any():
         yield "dead pixels", "Dead pixels are filled from their neighbours."
     if not spec.shape and spoilt.any():
@@ -190,6 +202,8 @@ def _wrong_unit(values: Floats, spec: SensorSpec) -> Iterator[tuple[str, str]]:
     in_counts = min(found, expected) > FEWEST_COUNTS
     is_still = in_counts and np.linalg.norm(vectors.std(axis=0)) < STILL_SPREAD * found
     low, high = STILL_RANGE if is_still else GRAVITY_RANGE
+    if found > high * expected and not is_still and _pull(vectors) < STILL_RANGE[1] * expected:
+        return  # violent vibration, about a gravity that is as it was
     if not low <= found / expected <= high:
         fix = (
             "Set the sensor to the range that it had then."

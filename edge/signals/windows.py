@@ -4,10 +4,8 @@ A window is made from its own samples and, for a camera in a room, one picture o
 lesson keeps both, so a window is the same wherever it is cut.
 """
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import lru_cache
 
 import numpy as np
 
@@ -16,11 +14,10 @@ from edge.contract import Contract, Room, SensorSpec
 from edge.signals.conform import Conformed, check_fit, conform, match_sensors
 from edge.signals.faults import FROZEN_FRAMES, Fault, find_faults
 from edge.signals.grid import EDGE, Grid, Periods, Place, periods_of, takes
+from edge.signals.readings import Readings
 from edge.signals.resample import resample
 from edge.signals.room import RoomFollower, room_change
 from edge.signals.signal import Signal, Signals, gap_at
-from firmware_bridge.layout import ACCEL_CHANNELS
-from firmware_bridge.units import quantity_of
 
 BATCH = 8  # windows at a time; larger batches are no faster and take far more memory
 STRETCH_S = 2.0  # of samples in which to look for faults, with no model to give a window
@@ -33,8 +30,7 @@ class Cut:
     places: Sequence[Place]
     inputs: Windows
     faults: list[list[Fault]]  # for each window; empty lists if they were not looked for
-    rms: list[float | None]  # of the first sensor that has acceleration, about its mean
-    max_temperatures: list[float | None]
+    readings: list[Readings]  # likewise
 
     @classmethod
     def of(
@@ -46,25 +42,24 @@ class Cut:
     ) -> "Cut":
         """``samples_of`` gives, for each place, its rows and the rows to look for faults in."""
         inputs: dict[str, Floats32] = {}
-        cut = cls(places, inputs, [[] for _ in places], [None] * len(places), [None] * len(places))
+        cut = cls(places, inputs, [[] for _ in places], [Readings() for _ in places])
         for spec in contract.sensors:
             windows = np.empty((len(places), *spec.window_shape), dtype=np.float32)
             for index, (signal, rows, context) in enumerate(samples_of(spec)):
                 windows[index] = _window(signal, rows, spec)
                 if check:
-                    cut.faults[index] += find_faults(signal, context, spec)
-                    cut._measure(index, signal.sound_rows(rows)[1], spec)
+                    cut._check(index, signal, rows, find_faults(signal, context, spec), spec)
             inputs[spec.name] = graph_input(windows, spec)
         return cut
 
-    def _measure(self, index: int, values: Floats, spec: SensorSpec) -> None:
-        if spec.shape or quantity_of(spec.unit) == "temperature":
-            hottest = round(float(values.max()), 2)
-            self.max_temperatures[index] = max(hottest, self.max_temperatures[index] or hottest)
-        elif self.rms[index] is None and (axes := _axes(spec.channels)):
-            motion = values if len(axes) == values.shape[1] else values[:, axes]
-            motion = motion - motion.sum(axis=0) / len(motion)
-            self.rms[index] = float(f"{math.sqrt(np.vdot(motion, motion) / len(motion)):.4g}")
+    def _check(
+        self, index: int, signal: Conformed, rows: slice, faults: list[Fault], spec: SensorSpec
+    ) -> None:
+        self.faults[index] += faults
+        if not any(fault.blinds for fault in faults):
+            self.readings[index].add(*signal.sound_rows(rows), spec)
+        if signal.too_hot is not None and signal.too_hot[rows].mean() >= 0.5:
+            self.readings[index].is_too_hot = True
 
     def __len__(self) -> int:
         return len(self.places)
@@ -184,8 +179,3 @@ def graph_input(windows: Floats32, spec: SensorSpec) -> Floats32:
 
 def _window(signal: Conformed, rows: slice, spec: SensorSpec) -> Floats:
     return resample(*signal.sound_rows(rows), spec.samples).reshape(spec.window_shape)
-
-
-@lru_cache(maxsize=16)
-def _axes(channels: tuple[str, ...]) -> list[int]:
-    return [index for index, name in enumerate(channels) if name in ACCEL_CHANNELS]

@@ -5,74 +5,90 @@ in time or, where other groups show the same state, without its whole group.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from skl2onnx.common.data_types import FloatTensorType
+from msgspec.structs import replace
 
 from edge.arrays import Bools, Floats, Ints
-from edge.contract import Contract
-from edge.model.anomaly import LEVELS, NEAREST, NearestReferences, Normal, size_of
+from edge.model.anomaly import LEVELS, Normal
 from edge.model.graph import Graph
+from edge.model.limits import LEAST_LIMIT, SLOW_LIMIT, limit_of, slow_weight, spread_of
 from edge.model.manifest import Anomaly, Level
-from edge.model.references import covering
+from edge.model.references import NEAREST, NearestReferences, covering, size_of
 from export.anomaly.levels import DECIBELS, Meter
 from export.fitting.corpus import Corpus, WindowRef, evenly, owners
 from export.fitting.fitting import finite
-from export.graphs.builder import Tensor
-from export.graphs.converter import Convertible
-from export.graphs.features import convert
 
-FALSE_SHARE = 0.01  # of held-out windows may lie over the limit
 MOST_WINDOWS, METER_WINDOWS, REFERENCES = 4000, 200, 256
 APART = 3.0  # window lengths between a held-out window and its references
-LEAST_LIMIT = 3.35  # in spreads
 OWN_STATE = 2.0  # a group that scores more against the others is a state of its own
 DRIFT_WINDOWS, DRIFT_SHARE = 20, 0.6
 
 
-def fit_normal(corpus: Corpus, spots: Sequence[WindowRef]) -> Normal:
-    spots = [spots[row] for row in evenly(np.arange(len(spots)), MOST_WINDOWS)]
-    probe = [spots[row] for row in evenly(np.arange(len(spots)), METER_WINDOWS)]
+def fit_normal(corpus: Corpus, refs: Sequence[WindowRef]) -> Normal:
+    """Fit to windows that are all normal. Lessons shape the steps, but a device adds their own."""
+    refs = [refs[row] for row in evenly(np.arange(len(refs)), MOST_WINDOWS)]
+    probe = [refs[row] for row in evenly(np.arange(len(refs)), METER_WINDOWS)]
     meter = Meter(corpus.contract, corpus.examples(probe).inputs)
-    least = np.array([level.step for level in meter.levels])
-    graph = Graph(_onnx(meter, least, corpus.contract))
-    levels = finite(np.concatenate([graph.run(LEVELS, c.inputs) for c in corpus.cuts(spots)]))
-    windows = _Windows(corpus, spots, levels.astype(np.float64))
+    graph = Graph(meter.onnx(meter.levels))
+    levels = finite(np.concatenate([graph.run(LEVELS, cut.inputs) for cut in corpus.cuts(refs)]))
+    windows = _Windows(corpus, refs, levels.astype(np.float64))
     is_linear = np.array([level.unit != DECIBELS for level in meter.levels])
     floors = np.hypot(1 / LEAST_LIMIT, is_linear * windows.drift())
 
-    spread = np.hypot(floors, windows.levels.std(axis=0))
-    for _ in range(2):  # which references are nearest depends on the spread
-        rows = np.resize(
-            covering(windows.levels / spread, REFERENCES), np.clip(len(spots), NEAREST, REFERENCES)
-        )
-        changes = windows.changes(spread, rows, windows.near_in_time(rows))
-        spread = np.hypot(floors, _spread(changes))
-    across = windows.changes(spread, rows, windows.in_same_group(rows))
-    limit = _limit(size_of(changes / spread), windows.independent)
-    by_group = windows.shared_states(size_of(across / spread) / limit, rows)
-    changes = np.where(by_group[:, None], across, changes)
-    spread = np.hypot(floors, _spread(changes))
-    steps = spread * _limit(size_of(changes / spread), windows.independent)
-
-    named = tuple(
-        Level(level.name, level.unit, float(f"{step:.4g}"))
-        for level, step in zip(meter.levels, least * steps, strict=True)
-    )
-    onnx = _onnx(meter, least * steps, corpus.contract)
+    changes, rows = windows.held_out(floors)
+    spread = np.hypot(floors, spread_of(changes))
+    steps = spread * limit_of(changes, spread, windows.independent)
+    slow_steps = SLOW_LIMIT * windows.slow_spread(changes)
+    named = tuple(map(_widened, meter.levels, steps, slow_steps))
+    onnx = meter.onnx(named)
+    rows = rows[[not corpus.recordings[refs[row].recording].lesson_id for row in rows]]
+    references = levels[rows] * [a.step / b.step for a, b in zip(meter.levels, named, strict=True)]
     spec = Anomaly(corpus.classes, named, watches=len(corpus.classes) == 1)
-    return Normal(spec, onnx, Graph(onnx), (levels[rows] / steps).astype(np.float32))
+    return Normal(spec, onnx, Graph(onnx), references.astype(np.float32))
+
+
+def _widened(level: Level, step: float, slow_step: float) -> Level:
+    """The level with these steps, which are counted in its least one."""
+    slow = level.slow_step and float(f"{np.hypot(level.slow_step, slow_step * level.step):.4g}")
+    return replace(level, step=float(f"{step * level.step:.4g}"), slow_step=slow)
 
 
 class _Windows:
     """The training windows' levels, and where each window comes from."""
 
-    def __init__(self, corpus: Corpus, spots: Sequence[WindowRef], levels: Floats) -> None:
-        self.levels, self._owners = levels, owners(spots)
+    def __init__(self, corpus: Corpus, refs: Sequence[WindowRef], levels: Floats) -> None:
+        self.levels, self._owners = levels, owners(refs)
         self._groups, self._labels = corpus.groups[self._owners], corpus.labels[self._owners]
-        self._times = np.array([spot.place.end for spot in spots]) / corpus.contract.window.seconds
+        self._times = np.array([ref.place.end for ref in refs]) / corpus.contract.window.seconds
         self.independent = len(np.unique(np.c_[self._owners, np.floor(self._times)], axis=0))
+        self._contract = corpus.contract
+
+    def held_out(self, floors: Floats) -> tuple[Floats, Ints]:
+        """Choose the references. Gives each window's change without its own, and their rows."""
+        spread = np.hypot(floors, self.levels.std(axis=0))
+        count = np.clip(len(self.levels), NEAREST, REFERENCES)
+        for _ in range(2):  # which references are nearest depends on the spread
+            rows = np.resize(covering(self.levels / spread, REFERENCES), count)
+            changes = self.changes(spread, rows, self.near_in_time(rows))
+            spread = np.hypot(floors, spread_of(changes))
+        across = self.changes(spread, rows, self.in_same_group(rows))
+        limit = limit_of(changes, spread, self.independent)
+        by_group = self.shared_states(size_of(across / spread) / limit, rows)
+        return np.where(by_group[:, None], across, changes), rows
+
+    def slow_spread(self, changes: Floats) -> Floats:
+        """How far the slow average of each level wanders. It is no less than chance makes it."""
+        elapsed_s = np.diff(self._times, prepend=-np.inf) * self._contract.window.seconds
+        elapsed_s[1:][np.diff(self._owners) != 0] = np.inf
+        average, averages = np.zeros(changes.shape[1]), []
+        for change, seconds in zip(changes, elapsed_s.tolist(), strict=True):
+            average = average + slow_weight(self._contract, seconds) * (change - average)
+            averages.append(average)
+        weight = slow_weight(self._contract, np.inf)
+        by_chance = spread_of(changes) * np.sqrt(weight / (2 - weight))
+        spread: Floats = np.maximum(by_chance, spread_of(np.array(averages)))
+        return spread
 
     def near_in_time(self, rows: Ints) -> Bools:
         apart = min(APART, self.independent / 4)
@@ -116,33 +132,3 @@ class _Windows:
             return np.zeros(self.levels.shape[1])
         movement: Floats = np.median(np.abs(self.levels[later[pairs]] - self.levels[pairs]), axis=0)
         return movement
-
-
-def _spread(changes: Floats) -> Floats:
-    """The standard deviation of each column, were it not for rare knocks."""
-    spread: Floats = np.quantile(np.abs(changes), 0.9, axis=0) / 1.645
-    return spread
-
-
-def _limit(sizes: Floats, independent: int) -> float:
-    """Few windows show little of the tail, so they get a wider margin."""
-    seen = float(np.quantile(sizes, 1 - FALSE_SHARE, method="higher"))
-    return max(LEAST_LIMIT, seen * (1 + independent**-0.5))
-
-
-class _Scaled(Convertible):
-    """Presents a meter to skl2onnx, with its levels counted in steps."""
-
-    def __init__(self, meter: Meter, steps: Floats, names: Sequence[str]) -> None:
-        self.meter, self.steps, self.names = meter, steps, names
-
-    def _onnx_output_types(self, inputs: Sequence[Any]) -> list[Any]:
-        return [FloatTensorType([None, len(self.steps)])]
-
-    def _write_outputs(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        return [self.meter.write_graph(dict(zip(self.names, inputs, strict=True))) / self.steps]
-
-
-def _onnx(meter: Meter, steps: Floats, contract: Contract) -> bytes:
-    shapes = {spec.name: spec.input_shape for spec in contract.sensors}
-    return convert(_Scaled(meter, steps, list(shapes)), shapes, [LEVELS]).SerializeToString()

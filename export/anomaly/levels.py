@@ -5,61 +5,85 @@ Powers are in decibels and the rest in the sensor's unit, so no level stops grow
 """
 
 import math
-from collections.abc import Mapping
-from itertools import pairwise, product
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
+from skl2onnx.common.data_types import FloatTensorType
 
 from edge.arrays import Floats, Windows
 from edge.contract import Contract, SensorSpec
-from edge.model.manifest import Level
+from edge.model.anomaly import LEVELS
+from edge.model.manifest import Level, LevelKind
+from export.anomaly.spectra import DB_PER_LOG, Spectra
 from export.estimators.pictures import averaging
 from export.graphs.builder import Tensor, concatenate
+from export.graphs.converter import Convertible
+from export.graphs.features import convert
 from firmware_bridge.layout import ACCEL_CHANNELS, UNSPECIFIED
 
 DECIBELS = "dB"
-DB_PER_LOG = 10 / math.log(10)
-LEAST_BAND_DB, LEAST_RMS_DB, LEAST_KURTOSIS_DB = 6.0, 3.0, 6.0
+LEAST_BAND_DB, LEAST_RMS_DB, LEAST_SLOW_DB = 6.0, 3.0, 1.0
 LEAST_TILT = 0.2  # of gravity
 LEAST_DEGREES = 2.0
+LEAST_PROBE_DEGREES = 5.0  # a probe has no surroundings to compare with, and feels the weather
+HOTTER_THAN_PEOPLE = 3.0  # times their greatest contrast, which grows in a cold room
 STEADY_SHARE = 0.01  # of a channel that never changed, taken as its resolution
 QUIET = 0.03  # of a band's even share of the quietest power; less is not told apart
 SLOWEST_VIBRATION_HZ, FEWEST_VIBRATION_SAMPLES = 10.0, 32
-LONGEST_SEGMENT, MOST_BANDS, ALL_BANDS = 128, 32, 96
 MOST_CHANNELS = 512  # more are measured as a row of pixels
 ROWS, COLUMNS = ("top", "middle", "bottom"), ("left", "centre", "right")
 SYMBOLS = {"degC": "°C", "degF": "°F", "m/s2": "m/s²", UNSPECIFIED: ""}
 
 
 class Meter:
-    """Measures every sensor of a model."""
+    """Measures every sensor of a model. ``inputs`` show only its noise and its resolution."""
 
     def __init__(self, contract: Contract, inputs: Windows) -> None:
-        self._parts: dict[str, _Channels | _Frames] = {}
+        self._shapes = {spec.name: spec.input_shape for spec in contract.sensors}
+        self._parts: list[_Channels | _Frames] = []
         named: list[tuple[str, Level]] = []
         for spec in contract.sensors:
             windows = inputs[spec.name].astype(np.float64)
-            is_frames = windows.ndim == 4 or windows.shape[-1] > MOST_CHANNELS
-            part = (
-                _Frames(spec, windows)
-                if is_frames
-                else _Channels(spec, windows, contract.window.seconds)
-            )
-            self._parts[spec.name] = part
-            named += [(spec.name, level) for level in part.levels]
-        is_ambiguous = len({level.name for _, level in named}) < len(named)
-        self.levels = [
-            Level(f"{sensor} {level.name}", level.unit, level.step) if is_ambiguous else level
-            for sensor, level in named
-        ]
+            if windows.ndim == 4 or windows.shape[-1] > MOST_CHANNELS:
+                self._parts.append(_Frames(spec, windows))
+            else:
+                self._parts.append(_Channels(spec, windows, contract.window.seconds))
+            named += [(spec.name, level) for level in self._parts[-1].levels]
+        self.levels = tuple(level for _, level in named)
+        if len({level.name for level in self.levels}) < len(named):
+            self.levels = tuple(replace(x, name=f"{sensor} {x.name}") for sensor, x in named)
 
-    def write_graph(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        """Write the nodes that give (n, levels)."""
-        return concatenate([part.write_graph(inputs[name]) for name, part in self._parts.items()])
+    def onnx(self, levels: Sequence[Level]) -> bytes:
+        """Build the graph that counts its levels in the steps of these."""
+        scaled = _Scaled(self._parts, np.array([level.step for level in levels]))
+        return convert(scaled, self._shapes, [LEVELS]).SerializeToString()
+
+
+def least_levels(contract: Contract, windows: Windows) -> tuple[bytes, tuple[Level, ...]]:
+    """Give the graph and the levels, with the least steps, of a model that has seen no machine."""
+    meter = Meter(contract, windows)
+    return meter.onnx(meter.levels), meter.levels
+
+
+class _Scaled(Convertible):
+    """Presents a meter's parts to skl2onnx."""
+
+    def __init__(self, parts: Sequence["_Channels | _Frames"], steps: Floats) -> None:
+        self.parts, self.steps = parts, steps
+
+    def _onnx_output_types(self, inputs: Sequence[Any]) -> list[Any]:
+        return [FloatTensorType([None, len(self.steps)])]
+
+    def _write_outputs(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        each = [part.write_graph(x) for part, x in zip(self.parts, inputs, strict=True)]
+        return [concatenate(each) / self.steps]
 
 
 class _Channels:
-    """Each channel's mean and RMS; of vibration, also its kurtosis and the power in each band."""
+    """Each channel's mean and RMS; of vibration, also its kurtosis and its spectra."""
 
     def __init__(self, spec: SensorSpec, windows: Floats, seconds: float) -> None:
         names = spec.channels
@@ -71,26 +95,33 @@ class _Channels:
         powers = windows.var(axis=1) + resolution**2 / 12
         self._size = np.sqrt(np.median(powers, axis=0))
         self._centre = np.median(windows.mean(axis=1), axis=0)
-        least = np.maximum(self._size, 2 * resolution)
-        is_axis = np.isin(names, ACCEL_CHANNELS)
-        least[is_axis] = least[is_axis].clip(LEAST_TILT * (spec.profile.resting_magnitude or 0))
-
-        self._spectrum, self._floors = None, np.ones(count)  # a slow channel may well stand still
-        kinds = [("RMS", LEAST_RMS_DB)] if samples > 1 else []
-        if samples >= max(FEWEST_VIBRATION_SAMPLES, SLOWEST_VIBRATION_HZ * seconds):
-            self._spectrum = _Spectrum(samples, max(1, min(MOST_BANDS, ALL_BANDS // count)))
+        self._spectra, self._floors = None, np.ones(count)  # a slow channel may well stand still
+        is_fast = samples >= max(FEWEST_VIBRATION_SAMPLES, SLOWEST_VIBRATION_HZ * seconds)
+        if is_fast and not spec.layout.is_thermometer:
+            self._spectra = Spectra(samples, samples / seconds, count)
             quietest = np.maximum(QUIET * np.quantile(powers, 0.05, axis=0), resolution**2 / 4)
             self._floors = quietest / self._size**2
-            kinds.append(("kurtosis", LEAST_KURTOSIS_DB))
-            kinds += [(band, LEAST_BAND_DB) for band in self._spectrum.names(samples / seconds)]
-        self.levels = []
-        for name, step in zip(names, least.tolist(), strict=True):
-            unit = "" if spec.shape else _symbol(spec.layout.unit_of(name))
-            self.levels.append(Level(name, unit, step))
-            self.levels += [Level(f"{name}, {kind}", DECIBELS, db) for kind, db in kinds]
+        self._axes = np.isin(names, ACCEL_CHANNELS) & (self._spectra is not None)
+        self.levels: list[Level] = []
+        for name, step in zip(names, np.maximum(self._size, 2 * resolution).tolist(), strict=True):
+            self.levels += [_mean_level(spec, name, step), *self._swing_levels(spec, name)]
+        if self._axes.any():
+            self.levels.append(_vibration_level("vibration", LEAST_RMS_DB, "strength"))
+
+    def _swing_levels(self, spec: SensorSpec, name: str) -> list[Level]:
+        if not self._spectra:
+            rms = Level(f"{name}, RMS", DECIBELS, LEAST_RMS_DB, "other")
+            return [rms] if self._shape[0] > 1 else []
+        stands_alone = not self._axes.any() and name in spec.layout.main_channels
+        kind: LevelKind = "strength" if stands_alone else "other"
+        details = "kurtosis", *self._spectra.names
+        return [
+            _vibration_level(f"{name}, RMS", LEAST_RMS_DB, kind),
+            *(_vibration_level(f"{name}, {detail}", LEAST_BAND_DB) for detail in details),
+        ]
 
     def write_graph(self, windows: Tensor) -> Tensor:
-        samples, count = self._shape
+        samples = self._shape[0]
         if samples == 1:
             centred: Tensor = windows.flatten() - self._centre
             return centred
@@ -100,45 +131,33 @@ class _Channels:
         floors, to_db = self._floors[:, None], np.array([[DB_PER_LOG]])
         squares = swing * swing
         powers = [squares.mean(2, keepdims=True)]
-        if self._spectrum:
-            bands = self._spectrum.count
-            powers += [squares.op("ReduceSumSquare", axes=[2]), self._spectrum.powers(swing, count)]
+        if self._spectra:
+            bands = self._spectra.bands
+            powers += [squares.op("ReduceSumSquare", axes=[2]), *self._spectra.powers(swing)]
             floors = np.hstack([floors, 3 * samples * floors**2, floors.repeat(bands, 1) / bands])
             to_db = DB_PER_LOG * np.eye(2 + bands)
             to_db[0, 1] = -2 * DB_PER_LOG  # kurtosis is the fourth moment over the second, squared
-        decibels = (concatenate(powers, axis=2) + floors).op("Log") @ to_db
-        levels: Tensor = concatenate([mean * self._size[:, None], decibels], axis=2)
-        return levels.flatten()
+        parts = [mean * self._size[:, None], (concatenate(powers, 2) + floors).op("Log") @ to_db]
+        parts += self._spectra.envelope(swing) if self._spectra else []
+        levels: Tensor = concatenate(parts, axis=2).flatten()
+        if not self._axes.any():
+            return levels
+        shares = self._axes * self._size**2 / np.square(self._size[self._axes]).sum()
+        overall = powers[0].flatten() @ shares[:, None] + float(self._floors @ shares)
+        return concatenate([levels, overall.op("Log") * DB_PER_LOG])
 
 
-class _Spectrum:
-    """Band powers by Welch's method. Bands are wide, so a slight change of speed moves little."""
+def _mean_level(spec: SensorSpec, name: str, step: float) -> Level:
+    unit = "" if spec.shape else _symbol(spec.layout.unit_of(name))
+    if spec.layout.is_thermometer:
+        return Level(name, unit, max(step, LEAST_PROBE_DEGREES), "heat")
+    if name in ACCEL_CHANNELS and spec.profile.resting_magnitude:
+        return Level(name, unit, max(step, LEAST_TILT * spec.profile.resting_magnitude), "tilt")
+    return Level(name, unit, step, "other")
 
-    def __init__(self, samples: int, bands: int) -> None:
-        self._length = length = min(LONGEST_SEGMENT, samples // 2)
-        starts = np.linspace(0, samples - length, math.ceil(1.5 * samples / length))
-        self._segments = np.rint(starts).astype(np.intp)[:, None] + np.arange(length)
-        edges = np.geomspace(8, 8 + length // 2, bands + 1) - 8
-        self._edges = [*np.unique(2 * np.rint(edges[:-1] / 2)).astype(int).tolist(), length // 2]
-        self.count = len(self._edges) - 1
 
-    def names(self, rate_hz: float) -> list[str]:
-        hertz = [float(f"{edge * rate_hz / self._length:.2g}") for edge in self._edges]
-        return [f"{low:,.9g} to {high:,.9g} Hz" for low, high in pairwise(hertz)]
-
-    def powers(self, swing: Tensor, channels: int) -> Tensor:
-        """(n, channels, samples) to (n, channels, bands), which add up to the mean square."""
-        length, bins = self._length, np.arange(self._length // 2)
-        times = np.arange(length) + 0.5
-        taper = np.sin(np.pi * times / length) ** 2
-        angles = 2 * np.pi * np.outer(times, bins + 0.5) / length  # so bands end on whole bins
-        waves = np.hstack([np.cos(angles), np.sin(angles)]) * taper[:, None]
-        members = np.eye(self.count)[np.searchsorted(self._edges, bins, side="right") - 1]
-        pooling = np.tile(members, (2 * len(self._segments), 1))
-        pooling *= 2 / (length * len(self._segments) * np.square(taper).sum())
-        amplitudes = (swing.take(self._segments, axis=2) @ waves).reshape(0, channels, -1)
-        powers: Tensor = (amplitudes * amplitudes) @ pooling
-        return powers
+def _vibration_level(name: str, step: float, kind: LevelKind = "other") -> Level:
+    return Level(name, DECIBELS, step, kind, LEAST_SLOW_DB)
 
 
 class _Frames:
@@ -157,15 +176,23 @@ class _Frames:
         places = [" ".join(filter(None, place)) or "all" for place in product(down, across)]
         names = ["whole picture", "hottest pixel", "coldest pixel"]
         names += [f"{place} of the picture" for place in places]
-        self.levels = [Level(name, unit, least) for name in names]
+        self.levels = [Level(name, unit, least, "heat") for name in names[:2]]
+        self.levels += [Level(name, unit, least, "other") for name in names[2:]]
         if self._shape[0] > 1:
-            self.levels.append(Level("movement in the picture", DECIBELS, LEAST_BAND_DB))
+            self.levels.append(Level("movement in the picture", DECIBELS, LEAST_BAND_DB, "other"))
+        self._people = None  # the contrast up to which nothing in a room is strange
+        if spec.room:
+            pictures = pixels.mean(axis=1)
+            self._people = HOTTER_THAN_PEOPLE * float((pictures.max(1) - pictures.mean(1)).max())
+            self.levels = self.levels[1:2]
 
     def write_graph(self, windows: Tensor) -> Tensor:
         frames = windows.reshape(0, *self._shape)
         picture = frames.mean(1)
         whole = picture.mean(1, True)
         contrast = picture - whole  # so that a warmer day changes only the whole
+        if self._people is not None:
+            return contrast.max(1, True).op("Max", self._people)
         parts = [whole, contrast.max(1, True), contrast.min(1, True), contrast @ self._regions]
         if self._shape[0] > 1:
             swing = (frames - picture.reshape(0, 1, -1)).flatten()

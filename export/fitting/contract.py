@@ -16,6 +16,7 @@ from firmware_bridge.errors import FieldelmError, UsageError
 from firmware_bridge.layout import Layout
 
 USUAL_WINDOW_S, USUAL_HOP_S = 2.0, 0.25
+SHORTEST_WATCHING_S = 0.25
 FEWEST_SAMPLES, MOST_SAMPLES = 8, 2048  # in a window that is chosen from the data
 FEWEST_TAKES = 5  # in each class, for whole takes to be examples enough
 MOST_HOPS_PER_WINDOW = 32
@@ -31,7 +32,7 @@ def contract_of(recordings: Sequence[Recording], settings: Settings) -> Contract
     rates = {name: _rate(recordings, name) for name in chosen}
     window = _window(recordings, rates, settings)
     sensors = (_sensor(name, layouts[name], chosen[name], rates[name], window) for name in chosen)
-    if len({one.label for one in recordings}) > 1:  # a watcher must see every change
+    if not _watches(recordings, settings):  # a watcher must see every change
         sensors = (replace(spec, room=room_of(recordings, spec)) for spec in sensors)
     return Contract(tuple(sensors), window)
 
@@ -41,6 +42,22 @@ def tidy_rate(rate_hz: float) -> float:
     step = 10 ** math.floor(math.log10(rate_hz)) / 2
     nearest = round(rate_hz / step) * step
     return float(f"{nearest if abs(nearest / rate_hz - 1) <= CLOCK_ERROR else rate_hz:.3g}")
+
+
+def watcher_seconds(rate_hz: float) -> float:
+    """Give the length of a watcher's window, which must hold several turns of a shaft."""
+    return max(_usual_seconds(rate_hz), SHORTEST_WATCHING_S)
+
+
+def _usual_seconds(rate_hz: float) -> float:
+    seconds = USUAL_WINDOW_S
+    while seconds * rate_hz > MOST_SAMPLES:
+        seconds /= 2
+    return max(seconds, min(FEWEST_SAMPLES / rate_hz, MAX_WINDOW_S))
+
+
+def _watches(recordings: Sequence[Recording], settings: Settings) -> bool:
+    return len({one.label for one in recordings}) <= 1
 
 
 def _chosen_channels(
@@ -79,20 +96,18 @@ def _window(recordings: Sequence[Recording], rates: Rates, settings: Settings) -
             )
         return WindowSpec("still", 1.0, 1.0)
     lengths = [min(one.signals[name].seconds for name in timed) for one in recordings]
-    window = settings.window or _suitable_window(recordings, lengths, list(timed.values()))
+    watches = _watches(recordings, settings)
+    window = settings.window or _suitable_window(recordings, lengths, [*timed.values()], watches)
     seconds = _median_take(lengths) if window == "take" else float(window)
     hop = max(USUAL_HOP_S, seconds / MOST_HOPS_PER_WINDOW, 1 / max(timed.values()))
     return WindowSpec("take" if window == "take" else "fixed", seconds, min(seconds, round(hop, 3)))
 
 
 def _suitable_window(
-    recordings: Sequence[Recording], lengths: Sequence[float], rates: Sequence[float]
+    recordings: Sequence[Recording], lengths: Sequence[float], rates: Sequence[float], watches: bool
 ) -> Window:
     """Many short recordings are one gesture each; long ones are cut into windows."""
-    seconds = USUAL_WINDOW_S
-    while seconds * max(rates) > MOST_SAMPLES:
-        seconds /= 2
-    seconds = max(seconds, min(FEWEST_SAMPLES / max(rates), MAX_WINDOW_S))
+    seconds = watcher_seconds(max(rates)) if watches else _usual_seconds(max(rates))
     takes = Counter(one.label for one in recordings)
     if statistics.median(lengths) <= 2 * seconds and min(takes.values()) >= FEWEST_TAKES:
         return "take"

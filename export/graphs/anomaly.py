@@ -7,7 +7,8 @@ import onnx
 from onnx import compose
 from skl2onnx.common.data_types import FloatTensorType
 
-from edge.model.anomaly import LEVELS, NEAREST, OTHER_STATE, Normal
+from edge.model.anomaly import LEVELS, Normal
+from edge.model.references import NEAREST, OTHER_STATE
 from export.graphs.builder import Tensor
 from export.graphs.converter import Convertible
 from export.graphs.features import convert
@@ -23,7 +24,7 @@ class _Score(Convertible):
         return [FloatTensorType([None])]
 
     def _write_outputs(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        each = inputs[0].reshape(0, 1, -1) - self.normal.references
+        each = (inputs[0].reshape(0, 1, -1) - self.normal.references) * self.normal.weights
         squares = (each * each).sum(2)
         last = squares.least(NEAREST).max(1, keepdims=True)
         bound = last.op("Min", squares.min(1, keepdims=True) * OTHER_STATE**2)
@@ -35,6 +36,8 @@ class _Score(Convertible):
 
 def with_anomaly(graph: bytes, normal: Normal) -> bytes:
     """The graph with a third output, ``anomaly``, of one value for each window."""
+    if not normal.can_score:
+        return graph
     model, levels = onnx.load_from_string(graph), onnx.load_from_string(normal.onnx)
     score = convert(_Score(normal), {LEVELS: normal.references.shape[1:]}, [ANOMALY])
     for part, prefix in ((levels, "_levels"), (score, "_score")):
