@@ -12,6 +12,8 @@ from firmware_bridge.errors import UsageError
 
 
 class Config(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """The keys of the file."""
+
     version: int = 1
     sensors: tuple[str, ...] = ()  # as --sensor takes them; none means "find them"
     listen: str | None = None
@@ -26,6 +28,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
 
 
 def read_config(path: Path) -> Config:
+    """Read and check a configuration file."""
     try:
         table = msgspec.toml.decode(path.read_text("utf-8-sig"))
         check_actions(table.get("actions", {}))
@@ -40,9 +43,9 @@ def read_config(path: Path) -> Config:
 
 
 def overridden(config: Config, options: dict[str, object]) -> Config:
-    """The configuration with the options that were given in place of its own keys."""
+    """Give the configuration with the options that were given in place of its own keys."""
     given = {key: value for key, value in options.items() if value is not None}
     config = msgspec.structs.replace(config, **given)
-    if not config.mqtt and (stray := given.keys() & {"name", "group", "fleet_key"}):
+    if not config.mqtt and (stray := given.keys() & {"group", "fleet_key"}):
         raise UsageError(f"--{min(stray).replace('_', '-')} goes with --mqtt.")
     return config

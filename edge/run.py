@@ -7,18 +7,21 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
+import msgspec
 from threadpoolctl import threadpool_limits
 
 from edge.config import Config
 from edge.device.device import Device
-from edge.device.folder import StateBusyError
-from edge.engine.health import Health
+from edge.device.folder import StateBusyError, StoreError
 from edge.engine.results import Notice, Result
 from edge.handlers import add_live_handlers, stored_router
+from edge.inputs.health import Health
 from edge.memory import map_large_blocks
 from edge.model.archive import name_and_date, open_model
 from edge.service import control
 from edge.service.feed import Subscription, supervised
+from edge.service.mail import Mail
+from edge.service.outbox import Outbox
 from edge.service.service import Service
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.sources.settings import SensorSetting
@@ -38,7 +41,7 @@ def running(
     capture_to: Path | None = None,
     config: Config | None = None,
 ) -> Iterator[tuple[Service, Subscription]]:
-    """A started service, and a subscription that has missed none of its results."""
+    """Start a service, and give it with a subscription that has missed none of its results."""
     map_large_blocks()
     config = config or Config()
     seed_id = _id_of(seed) if seed else None
@@ -50,13 +53,22 @@ def running(
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))  # idle BLAS threads spin
         device = stack.enter_context(closing(Device(folder, COMMAND_WAIT_S, is_service=True)))
+        with suppress(StoreError):  # so that a pull can back them up
+            device.set_fact("settings", msgspec.json.encode(config).decode())
         if seed and device.view.model is None:
             stack.enter_context(_seeded(device, seed))
         service = Service(device, stored_router(device), settings, capture_to, config.tuning)
         add_live_handlers(service)
         subscription = stack.enter_context(service.feed.subscribe())
-        _add_parts(stack, service, config)
+        outbox = stack.enter_context(closing(Outbox(folder)))
+        service.reporters["outbox_problem"] = lambda: outbox.problem
+        mail = Mail(outbox, service.clock, config.name)
+        _add_parts(stack, service, mail, config)
+        left_open = mail.left_open()
+        mail.hear([span for span in left_open if span.type != "event"])  # for new receivers
+        stack.enter_context(service.feed.attach("mail", mail))
         stack.callback(service.stop)
+        service.resume(left_open)
         service.pump.start(wait)
         service.feed.publish([Notice(text) for text in _remarks(device, seed_id, config)])
         stack.enter_context(control.serving(folder, service.router))
@@ -67,7 +79,7 @@ def running(
 def follow(
     service: Service, subscription: Subscription, wait: bool, stopped: Callable[[], bool]
 ) -> Iterator[Result]:
-    """The service's results until ``stopped``. Without ``wait``, a wrong stream is an error."""
+    """Give the results until ``stopped``. Without ``wait``, a wrong stream is an error."""
     _tell_systemd("READY=1")
     checked_at, problems = 0.0, set[str]()
     is_patient = wait
@@ -111,7 +123,7 @@ def _tell_systemd(message: str) -> None:
             channel.sendto(message.encode(), "\0" + address[1:] if abstract else address)
 
 
-def _add_parts(stack: ExitStack, service: Service, config: Config) -> None:
+def _add_parts(stack: ExitStack, service: Service, mail: Mail, config: Config) -> None:
     """Each part costs memory, so it is imported only if it is on."""
     if config.history_mb:
         from edge.history.recorder import recording
@@ -125,12 +137,12 @@ def _add_parts(stack: ExitStack, service: Service, config: Config) -> None:
         from edge.fleet.reporter import reporting
 
         stack.enter_context(
-            reporting(service, config.mqtt, config.name, config.group, config.fleet_key)
+            reporting(service, mail, config.mqtt, config.name, config.group, config.fleet_key)
         )
     if config.actions:
         from edge.actions.dispatcher import acting
 
-        stack.enter_context(acting(service, config.actions, config.name))
+        stack.enter_context(acting(service, mail, config.actions))
 
 
 def _id_of(model: Path) -> str:

@@ -1,55 +1,46 @@
-"""The three things that an action can do: run a program, call a webhook and hold a pin."""
+"""What an action can do on the device itself: run a program, or hold a pin."""
 
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import threading
 from collections import deque
-from contextlib import closing, suppress
+from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any
-from urllib.parse import quote, urlsplit
 
 import msgspec
 
 from edge.actions.settings import Action
+from edge.service.mail import Message
 from firmware_bridge.errors import FieldelmError
 
-Message = dict[str, Any]  # a result's line, with the keys that an action adds
-_URL_MARKS = "%/?=&:;@+,!$*()[]~'"  # left as typed; spaces and accents are escaped
+CHIPS = Path("/sys/bus/gpio/devices")
+_HEADER_CHIPS = {b"raspberrypi,rp1-gpio", b"brcm,bcm2711-gpio", b"brcm,bcm2835-gpio"}
 _PRIVATE = {"FIELDELM_MQTT_PASSWORD", "NOTIFY_SOCKET", "WATCHDOG_PID", "WATCHDOG_USEC"}
 
 
 class Effect:
-    """Each method raises a FieldelmError that names the cause if it fails."""
+    """What an action does. Each method raises a FieldelmError that names the cause if it fails."""
 
     def __init__(self, action: Action) -> None:
         self._action = action
-
-    @property
-    def is_held(self) -> bool | None:
-        """None for all but a pin that is in use."""
-        return None
+        self.is_held: bool | None = None  # None for all but a pin that is in use
 
     def prepare(self) -> None:
         """Find out now what would fail later."""
 
     def perform(self, message: Message) -> None:
+        """Act on one message."""
         raise NotImplementedError
 
     def close(self) -> None:
         """Let go of the pin, or end the program. It may be called during ``perform``."""
 
 
-def effect_of(action: Action) -> Effect:
-    if action.pin is not None:
-        return Pin(action)
-    return Program(action) if action.webhook is None else Webhook(action)
-
-
 class Program(Effect):
-    """The message reaches it as JSON on stdin and as variables, never in its arguments."""
+    """Runs a program. It gets the message on stdin and as variables, never in its arguments."""
 
     _process: subprocess.Popen[bytes] | None = None
 
@@ -69,7 +60,7 @@ class Program(Effect):
         try:
             code = process.wait(timeout_s)
         except subprocess.TimeoutExpired:
-            self.close()
+            _kill(process)
             raise FieldelmError(
                 f"{name} still ran after {timeout_s:g} s, and was killed. If it needs longer, "
                 "raise the action's timeout."
@@ -82,9 +73,7 @@ class Program(Effect):
 
     def close(self) -> None:
         if (process := self._process) and process.poll() is None:
-            with suppress(OSError, subprocess.TimeoutExpired):
-                os.killpg(process.pid, signal.SIGKILL)
-                process.wait(1.0)
+            _kill(process)
 
     def _start(self, message: Message) -> subprocess.Popen[bytes]:
         self.prepare()
@@ -110,78 +99,61 @@ class Program(Effect):
                 ) from error
 
 
-class Webhook(Effect):
-    """One POST of the message as JSON. A redirect is a failure, as it would lose the message."""
-
-    def perform(self, message: Message) -> None:
-        from http.client import HTTPConnection, HTTPException, HTTPSConnection
-
-        url, timeout_s = urlsplit(self._action.webhook or ""), self._action.timeout
-        path = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), _URL_MARKS)
-        headers = {"Content-Type": "application/json", "User-Agent": "fieldelm"}
-        headers |= {name.title(): value for name, value in self._action.headers.items()}
-        kind, is_late = HTTPSConnection if url.scheme == "https" else HTTPConnection, []
-
-        def hang_up() -> None:  # the socket's own timeout starts anew with each byte
-            is_late.append(True)
-            with suppress(OSError, AttributeError):
-                connection.sock.shutdown(socket.SHUT_RDWR)
-
-        timer = threading.Timer(timeout_s, hang_up)
-        try:
-            with closing(connection := kind(url.netloc, timeout=timeout_s)):
-                timer.start()
-                connection.request("POST", path, msgspec.json.encode(message), headers)
-                response = connection.getresponse()
-        except (OSError, HTTPException, UnicodeError) as error:
-            if not (is_late or isinstance(error, TimeoutError)):
-                cause = str(getattr(error, "strerror", None) or error)[:200]
-                raise FieldelmError(f"Cannot call {url.netloc}: {cause}.") from error
-            is_late.append(True)
-        finally:
-            timer.cancel()
-        if is_late:
-            raise FieldelmError(f"{url.netloc} did not answer within {timeout_s:g} s.")
-        if not 200 <= response.status < 300:
-            raise FieldelmError(
-                f"{url.netloc} answered {response.status} {response.reason[:100]}. Check the "
-                "webhook's URL and headers."
-            )
-
-
 class Pin(Effect):
-    """Held from a start until an end."""
+    """Holds a pin from a start until an end. At no other time is it active, or left floating."""
 
-    _output: Any = None
-
-    @property
-    def is_held(self) -> bool | None:
-        return None if self._output is None else bool(self._output.value)
+    _lgpio: Any = None
 
     def prepare(self) -> None:
-        if self._output is not None:
+        if self.is_held is not None:
             return
-        # Only lgpio works on every Pi. Left to choose, gpiozero hides why that one failed.
-        os.environ.setdefault("GPIOZERO_PIN_FACTORY", "lgpio")
-        from gpiozero import OutputDevice
-
         try:
-            self._output = OutputDevice(self._action.pin, active_high=not self._action.active_low)
-        except Exception as error:  # gpiozero's and lgpio's errors share no narrower class
+            import lgpio
+
+            self._lgpio, self._chip = lgpio, lgpio.gpiochip_open(_header_chip())
+            try:
+                lgpio.gpio_claim_output(self._chip, self._action.pin, self._level(False))
+            except lgpio.error:
+                lgpio.gpiochip_close(self._chip)
+                raise
+        except Exception as error:  # lgpio's own errors have no narrower base class
             raise FieldelmError(
                 f"Cannot use GPIO {self._action.pin}: {error}. A pin needs a Raspberry Pi, a user "
                 "in the group gpio, a writable working folder, and no other program holding it."
             ) from error
+        self.is_held = False
 
     def perform(self, message: Message) -> None:
         self.prepare()
-        self._output.value = message["phase"] == "start"
+        is_held = message["phase"] != "end"
+        self._lgpio.gpio_write(self._chip, self._action.pin, self._level(is_held))
+        self.is_held = is_held
 
     def close(self) -> None:
-        output, self._output = self._output, None
-        if output is not None:
-            output.off()
-            output.close()
+        if self.is_held is not None:
+            self.perform({"phase": "end"})
+            lgpio, self.is_held = self._lgpio, None
+            # The kernel may stop driving a pin that is given back, but it keeps the pull.
+            pull = lgpio.SET_PULL_UP if self._action.active_low else lgpio.SET_PULL_DOWN
+            lgpio.gpio_claim_input(self._chip, self._action.pin, pull)
+            lgpio.gpiochip_close(self._chip)
+
+    def _level(self, is_held: bool) -> int:
+        return int(is_held != self._action.active_low)
+
+
+def _header_chip() -> int:
+    """Find the chip of the header's pins by its device-tree name, as kernels number it at will."""
+    for names in CHIPS.glob("gpiochip*/of_node/compatible"):
+        if _HEADER_CHIPS.intersection(names.read_bytes().split(b"\0")):
+            return int(names.parents[1].name.removeprefix("gpiochip"))
+    raise FileNotFoundError("no GPIO chip of a Raspberry Pi was found")
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    with suppress(OSError, subprocess.TimeoutExpired):
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait(1.0)
 
 
 def _keep_end(stream: IO[bytes], chunks: deque[bytes]) -> None:

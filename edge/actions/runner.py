@@ -1,64 +1,92 @@
-"""Fires one action, on a thread of its own, so that it can hold up nothing but itself."""
+"""Carries out one action, on a thread of its own, so that it can hold up nothing but itself."""
 
 import logging
 import threading
 import time
-from collections import deque
-from concurrent.futures import Future
-from datetime import UTC, datetime
+from collections.abc import Callable, Sequence
 
-from edge.actions.effects import Message, effect_of
+from edge.actions.effects import Effect, Pin, Program
+from edge.actions.senders import Notification, SendError, Webhook, summary
 from edge.actions.settings import Action
-from edge.engine.results import Alarm, Event, Outage
+from edge.engine.results import Outage
 from edge.protocol.delivery import ActionStatus
 from edge.service.feed import supervised
+from edge.service.mail import MAX_EVENTS, Change, Mail, Mailbox, Message
 from firmware_bridge.errors import FieldelmError
 
-Change = Event | Alarm | Outage  # the start or the end of one of them
-MAX_WAITING = 16
-HANDOVER_S = 0.1  # a pin's end waits for a start, so that it never blinks between two causes
+FIRST_RETRY_S, LONGEST_RETRY_S, REFUSED_RETRY_S = 1.0, 60.0, 900.0
+PROGRAM_EVENTS, PHONE_EVENTS = 16, 1000  # that may wait
+MOST_SUMMED, MOST_PASSED_OVER = 2000, 10
 
 _log = logging.getLogger(__name__)
 
 
 class Runner:
-    """Messages go out one at a time and in order. When too many wait, the oldest is dropped."""
+    """An action at work: it counts its firings, and remembers why the last one failed."""
 
-    def __init__(self, name: str, action: Action, device_name: str) -> None:
-        self.name, self.action, self._device_name = name, action, device_name
-        self._effect = effect_of(action)
-        self._under_way: set[tuple[str, str, bool]] = set()
-        self._waiting: deque[tuple[Message, Future[None]]] = deque()
-        self._changed = threading.Condition()
+    def __init__(self, name: str, action: Action) -> None:
+        self.name, self.action = name, action
+        self.mailbox: Mailbox | None = None
+        self.failing_since: float | None = None
+        self._effect = _effect_of(action)
         self._busy_since: float | None = None
-        self._fired = self._failed = self._dropped = 0
+        self._fired = self._failed = 0
         self._problem: str | None = None
+        self._is_refused = False
         self._stop = threading.Event()
         try:
             self._effect.prepare()
         except FieldelmError as error:
             self._report(error)
-        self._thread = supervised(f"action {name}", self._work, self._stop)
 
-    def offer(self, change: Change, is_trial: bool = False) -> Future[None] | None:
-        """Queue the change if the action is for it. The future tells how the firing went."""
-        # An alarm may get its label on the way, so its end is matched without it.
-        subject = "" if isinstance(change, Alarm) else _subject(change)
-        key = change.type, subject, is_trial
-        with self._changed:
-            if change.phase == "start" and self._is_for(change):
-                self._under_way.add(key)
-            elif change.phase == "end" and key in self._under_way:
-                self._under_way.remove(key)
-            else:
-                return None
-            if self.action.pin is not None:
-                return self._queue({"phase": "start" if self._under_way else "end"})
-            if (self.action.phase or "start") in (change.phase, "both"):
-                return self._queue(self._message(change, is_trial))
+    def is_for(self, line: Change) -> bool:
+        """Say whether the action is for the span that this line starts."""
+        labels = self.action.labels
+        is_named = isinstance(line, Outage) or not labels or line.label in labels
+        return line.type in self.action.causes and is_named
+
+    def serve(self, mail: Mail) -> None:
+        """Act on the mail from now on. A program's is not stored, so it is never stale."""
+        action = self.action
+        limit = PROGRAM_EVENTS if action.run else PHONE_EVENTS if action.notify else MAX_EVENTS
+        self.mailbox = mailbox = mail.mailbox(
+            f"action {self.name}", self.is_for, action.phases, limit, is_stored=not action.run
+        )
+        supervised(mailbox.name, lambda: self._keep_sending(mailbox), self._stop)
+
+    def repeat(self, is_due: Callable[[], bool], every_s: float) -> None:
+        """Fire every so often from now on, as long as ``is_due``."""
+
+        def work() -> None:
+            wait_s = 0.0
+            while not self._stop.wait(wait_s):
+                wait_s = min(every_s, FIRST_RETRY_S)
+                if is_due():
+                    self.fire([{}])
+                    wait_s = every_s
+
+        supervised(f"action {self.name}", work, self._stop)
+
+    def fire(self, messages: Sequence[Message], is_trial: bool = False) -> Exception | None:
+        """Act at once, and return the error if that failed. Only a notification takes several."""
+        messages = [each | {"action": self.name, "trial": is_trial} for each in messages]
+        self._busy_since = time.monotonic()
+        self._fired += self.action.pin is None or messages[0]["phase"] != "end"
+        try:
+            self._effect.perform(summary(messages) if self.action.notify else messages[0])
+        except Exception as error:  # whatever it was, it must show in the status
+            self._failed += 1
+            self._report(error)
+            return error
+        finally:
+            self._busy_since = None
+        self._problem, self._is_refused, self.failing_since = None, False, None
+        if is_trial and self.mailbox:
+            self.mailbox.changed.set()  # it works again, so what waits can go
         return None
 
     def status(self) -> ActionStatus:
+        """Report on the action."""
         since = self._busy_since
         return ActionStatus(
             name=self.name,
@@ -67,102 +95,66 @@ class Runner:
             does=self.action.target,
             fired=self._fired,
             failed=self._failed,
-            dropped=self._dropped,
-            waiting=len(self._waiting),
+            dropped=self.mailbox.dropped if self.mailbox else 0,
+            waiting=self.mailbox.waiting if self.mailbox else 0,
             busy_s=None if since is None else round(time.monotonic() - since, 1),
             held=self._effect.is_held,
             problem=self._problem,
+            refused=self._is_refused,
         )
 
     def close(self, deadline: float) -> None:
         """Finish what waits, until ``deadline``; then end the program or let go of the pin."""
-        with self._changed:
-            self._changed.wait_for(self._is_idle, max(deadline - time.monotonic(), 0))
-            self._stop.set()
-            while self._waiting:
-                self._drop("The service is stopping.")
-            self._changed.notify_all()
+        if self.mailbox:
+            while self.mailbox.waiting and not self._problem and time.monotonic() < deadline:
+                time.sleep(0.02)
+        self._stop.set()
+        if self.mailbox:
+            self.mailbox.changed.set()
         self._effect.close()
 
-    def _is_for(self, change: Change) -> bool:
-        labels = self.action.labels
-        is_named = isinstance(change, Outage) or not labels or change.label in labels
-        return change.type in self.action.causes and is_named
+    def _keep_sending(self, mailbox: Mailbox) -> None:
+        retry_s = FIRST_RETRY_S
+        while not self._stop.is_set():
+            mailbox.changed.clear()
+            if not (
+                waiting := mailbox.peek(MOST_SUMMED if self.action.notify else MOST_PASSED_OVER)
+            ):
+                mailbox.changed.wait(LONGEST_RETRY_S)
+            elif (error := self._send(mailbox, waiting)) is None:
+                retry_s = FIRST_RETRY_S
+            elif isinstance(error, SendError) and error.wait_s:
+                self._stop.wait(max(error.wait_s, FIRST_RETRY_S))
+            else:
+                retry_s = min(retry_s, REFUSED_RETRY_S if self._is_refused else LONGEST_RETRY_S)
+                mailbox.changed.wait(retry_s)  # a new message is worth a try at once
+                retry_s *= 2
 
-    def _is_idle(self) -> bool:
-        return not self._waiting and self._busy_since is None
-
-    def _message(self, change: Change, is_trial: bool) -> Message:
-        trial = " (a trial)" if is_trial else ""
-        return change.as_dict() | {
-            "action": self.name,
-            "device": self._device_name,
-            "at": datetime.now(UTC).isoformat(timespec="milliseconds"),
-            "trial": is_trial,
-            "text": f"{self._device_name}: {_sentence(change)}{trial}",
-        }
-
-    def _queue(self, message: Message) -> Future[None]:
-        if len(self._waiting) == MAX_WAITING:
-            self._drop("It was dropped, as the action is too slow for what is waiting.")
-        self._waiting.append((message, outcome := Future[None]()))
-        self._changed.notify_all()
-        return outcome
-
-    def _drop(self, reason: str) -> None:
-        self._waiting.popleft()[1].set_exception(FieldelmError(reason))
-        self._dropped += 1
-
-    def _work(self) -> None:
-        while True:
-            with self._changed:
-                self._busy_since = None
-                self._changed.notify_all()
-                self._changed.wait_for(lambda: self._waiting or self._stop.is_set())
-                if self._stop.is_set():
-                    return
-                (message, outcome), self._busy_since = self._waiting.popleft(), time.monotonic()
-                if self._is_handed_over(message):
-                    outcome.set_result(None)
-                    continue
-            self._perform(message, outcome)
-
-    def _is_handed_over(self, message: Message) -> bool:
-        """True if a pin's end is overtaken by a later change, or by the service's stop."""
-        if self.action.pin is None or message["phase"] == "start":
-            return False
-        return self._changed.wait_for(
-            lambda: bool(self._waiting) or self._stop.is_set(), HANDOVER_S
-        )
-
-    def _perform(self, message: Message, outcome: Future[None]) -> None:
-        if self.action.pin is None or message["phase"] == "start":
-            self._fired += 1
-        try:
-            self._effect.perform(message)
-        except Exception as error:  # whatever it was, it must show in the status
-            self._failed += 1
-            self._report(error)
-            outcome.set_exception(error)
-        else:
-            self._problem = None
-            outcome.set_result(None)
+    def _send(self, mailbox: Mailbox, waiting: dict[int, Message]) -> Exception | None:
+        """A message is given up only if its receiver finds fault with it, and takes a later one."""
+        if self.action.notify:
+            if (error := self.fire(list(waiting.values()))) is None:
+                mailbox.remove(max(waiting))
+            return error
+        for passed_over, (number, message) in enumerate(waiting.items()):
+            error = self.fire([message])
+            if error is None or self.action.run:
+                mailbox.remove(number)
+                mailbox.dropped += passed_over
+                return None
+            if not (isinstance(error, SendError) and error.blames_message):
+                break
+        return error
 
     def _report(self, error: Exception) -> None:
-        if str(error) != self._problem:
+        if str(error) != self._problem and not self._stop.is_set():
             is_bug = not isinstance(error, FieldelmError)
             _log.warning("The action %s failed. %s", self.name, error, exc_info=is_bug)
-        self._problem = str(error)
+        self._problem, self.failing_since = str(error), self.failing_since or time.monotonic()
+        self._is_refused = not isinstance(error, SendError) or error.is_refused
 
 
-def _subject(change: Event | Outage) -> str:
-    return change.label if isinstance(change, Event) else change.sensor
-
-
-def _sentence(change: Change) -> str:
-    verb = "began" if change.phase == "start" else "ended"
-    if isinstance(change, Outage):
-        return f"an outage of {change.sensor} {verb} ({change.cause})"
-    if isinstance(change, Alarm):
-        return f"an alarm {verb} ({'; '.join(filter(None, (change.label, change.change)))})"
-    return f"{change.label} {verb}"
+def _effect_of(action: Action) -> Effect:
+    if action.url:
+        return Notification(action) if action.notify else Webhook(action)
+    return Program(action) if action.pin is None else Pin(action)

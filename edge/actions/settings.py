@@ -13,44 +13,76 @@ from firmware_bridge.errors import UsageError
 
 Cause = Literal["event", "alarm", "outage"]
 MAX_ACTIONS = 32
+_KEYS = {  # that go with each kind of action
+    "notify": ("on", "label", "phase", "daily"),
+    "webhook": ("on", "label", "phase", "daily", "headers"),
+    "heartbeat": ("every", "headers"),
+    "run": ("on", "label", "phase"),
+    "pin": ("on", "label", "active_low"),
+}
 _SHELL_WORD = re.compile(r"[|&;<>]+|\d?>\S+|\$[{(]?[A-Za-z_]\S*")
 
 
 class Action(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    on: Cause | Annotated[tuple[Cause, ...], Meta(min_length=1)]
+    """One thing to do, and when."""
+
+    on: Cause | Annotated[tuple[Cause, ...], Meta(min_length=1)] | None = None
     label: str | tuple[str, ...] = ()  # none means any
-    phase: Literal["start", "end", "both"] | None = None  # none means start
-    run: str | tuple[str, ...] | None = None
+    phase: Literal["start", "end", "both"] | None = None
+    notify: str | None = None
     webhook: str | None = None
+    heartbeat: str | None = None
+    run: str | tuple[str, ...] | None = None
+    pin: Annotated[int, Meta(ge=0, le=27)] | None = None  # the GPIO number, not the header's
+    daily: str | None = None  # the time of day for a report
+    every: Annotated[float, Meta(ge=0.1, le=86_400)] | None = None  # seconds between heartbeats
     headers: dict[str, str] = {}
     timeout: Annotated[float, Meta(gt=0, le=3600)] = 10.0
-    pin: Annotated[int, Meta(ge=0, le=27)] | None = None  # the GPIO number, not the header's
     active_low: bool = False
 
     def __post_init__(self) -> None:
-        if [self.run, self.webhook, self.pin].count(None) != 2:
-            raise ValueError("An action needs exactly one of run, webhook and pin")
+        kinds = [kind for kind in _KEYS if getattr(self, kind) is not None]
+        if len(kinds) != 1:
+            raise ValueError(f"An action needs exactly one of {', '.join(_KEYS)}")
+        for key in ("on", "label", "phase", "daily", "every", "headers", "active_low"):
+            if getattr(self, key) and key not in _KEYS[kinds[0]]:
+                owners = " or ".join(kind for kind, keys in _KEYS.items() if key in keys)
+                raise ValueError(f"{key} goes with {owners}")
+        if self.on is None and kinds[0] not in ("notify", "heartbeat"):
+            raise ValueError("It lacks the key `on`")
         if self.run is not None and not (any(self.command[:1]) and "\0" not in "".join(self.run)):
             raise ValueError('run needs a program, as in ["/usr/local/bin/notify", "--loud"]')
         if isinstance(self.run, str) and any(map(_SHELL_WORD.fullmatch, self.command)):
             raise ValueError('No shell reads run. For $, > or |, write run = ["sh", "-c", "..."]')
-        if self.webhook is not None:
-            _check_webhook(self.webhook, self.headers)
-        elif self.headers:
-            raise ValueError("headers goes with webhook")
-        if self.pin is None and self.active_low:
-            raise ValueError("active_low goes with pin")
-        if self.pin is not None and self.phase:
-            raise ValueError("A pin is held from a start to its end, so it takes no phase")
+        if kinds[0] in ("webhook", "heartbeat"):
+            _check_http(kinds[0], self.url, self.headers)
+        if self.notify is not None and not re.fullmatch(r"\w{2,32}://.+", self.url):
+            raise ValueError("notify needs one URL, such as ntfys://ntfy.sh/TOPIC")
+        if self.daily is not None and not re.fullmatch(r"([01]?\d|2[0-3]):[0-5]\d", self.daily):
+            raise ValueError('daily is a time of day, as in "08:00"')
         if self.label and self.causes == ("outage",):
             raise ValueError("An outage has no label")
 
     @property
+    def url(self) -> str:
+        """Where it sends to, if it does. This may hold secrets."""
+        return (self.notify or self.webhook or self.heartbeat or "").strip()
+
+    def phases(self, cause: str) -> tuple[str, ...]:
+        """Give the phases of a cause that it acts on. A rise counts as a start."""
+        phase = self.phase or ("both" if self.notify and cause != "event" else "start")
+        return {"start": ("start", "rise"), "end": ("end",)}.get(phase, ("start", "rise", "end"))
+
+    @property
     def causes(self) -> tuple[Cause, ...]:
+        """The types of line that it acts on."""
+        if self.on is None:
+            return ("alarm", "outage") if self.notify else ()
         return (self.on,) if isinstance(self.on, str) else self.on
 
     @property
     def labels(self) -> tuple[str, ...]:
+        """The classes that it is for; none means any."""
         typed = (self.label,) if isinstance(self.label, str) else self.label
         return tuple(unicodedata.normalize("NFC", label).strip() for label in typed)
 
@@ -64,9 +96,9 @@ class Action(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
         """What it does, in words that leave out arguments and paths, which may hold secrets."""
         if self.pin is not None:
             return f"hold GPIO {self.pin} {'low' if self.active_low else 'high'}"
-        if self.webhook is not None:
-            return f"call {urlsplit(self.webhook).netloc}"
-        return f"run {self.command[0]}"
+        if self.notify is not None:
+            return f"notify {self.url.partition(':')[0]}"
+        return f"call {urlsplit(self.url).netloc}" if self.url else f"run {self.command[0]}"
 
 
 _ON_HINT = f"Set on to one or more of: {', '.join(get_args(Cause))} (a sensor that fails)."
@@ -95,6 +127,21 @@ def check_actions(tables: object) -> None:
             )
 
 
+def actions_for(notify: str | None, heartbeat: str | None, daily: str | None) -> dict[str, Action]:
+    """Make the actions that the options of these names stand for, and check their URLs."""
+    from edge.actions.notifier import check_url
+
+    actions = {}
+    if notify is not None:
+        actions["notify"] = _parse("notify", {"notify": notify, "daily": daily})
+        check_url(actions["notify"].url)
+    elif daily is not None:
+        raise UsageError("--daily goes with --notify.")
+    if heartbeat is not None:
+        actions["heartbeat"] = _parse("heartbeat", {"heartbeat": heartbeat})
+    return actions
+
+
 def _parse(name: str, table: object) -> Action:
     try:
         return convert(table, Action)
@@ -104,12 +151,12 @@ def _parse(name: str, table: object) -> Action:
         raise UsageError(f"The action {name} is invalid: {said}.{hint}") from error
 
 
-def _check_webhook(url: str, headers: Mapping[str, str]) -> None:
+def _check_http(key: str, url: str, headers: Mapping[str, str]) -> None:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("webhook needs a URL that starts with http:// or https://")
+        raise ValueError(f"{key} needs a URL that starts with http:// or https://")
     if "@" in parts.netloc:
-        raise ValueError('A webhook\'s login goes in headers = { Authorization = "..." }')
+        raise ValueError('A login goes in headers = { Authorization = "..." }')
     for name, value in headers.items():
         if not (re.fullmatch(r"[A-Za-z0-9_-]+", name) and value.isascii() and value.isprintable()):
             raise ValueError(f"The header {name!r} needs plain ASCII text, on one line")

@@ -32,6 +32,8 @@ _CERTIFICATE_FIXES = {  # by OpenSSL's code
 
 @dataclass(frozen=True)
 class Broker:
+    """A broker's address and login."""
+
     host: str
     port: int
     topics: Topics
@@ -43,7 +45,7 @@ class Broker:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     def client(self, client_id: str, kind: type[Client] = Client) -> Client:
-        """A client with the login and the TLS files loaded, not yet connected."""
+        """Make a client with the login and the TLS files loaded, not yet connected."""
         client = kind(CallbackAPIVersion.VERSION2, client_id)
         client.on_socket_open = _send_at_once
         if self.user:
@@ -53,7 +55,7 @@ class Broker:
         return client
 
     def unreachable(self, cause: OSError | None) -> DeviceUnreachableError:
-        """The error for a connection that failed with ``cause``, or was closed before the login."""
+        """Make the error for a connection that failed, or was closed before the login."""
         if isinstance(cause, ssl.SSLCertVerificationError):
             fix = _CERTIFICATE_FIXES.get(
                 cause.verify_code, "For your own authority, add ?ca=FILE to the URL."
@@ -66,10 +68,11 @@ class Broker:
         return DeviceUnreachableError(message)
 
     def lost(self, how: str = "was lost") -> DeviceUnreachableError:
-        """The error for a connection that had worked."""
+        """Make the error for a connection that had worked."""
         return DeviceUnreachableError(f"The connection to the broker {self} {how}.")
 
     def refused(self, reason: ReasonCode) -> DeviceUnreachableError:
+        """Make the error for a login that the broker refused."""
         return DeviceUnreachableError(
             f"The broker {self} refused the login ({reason}). Check the user and password, as in "
             "mqtt://USER:PASSWORD@HOST."
@@ -92,7 +95,7 @@ class Broker:
 
 
 class BrokerLink:
-    """Dials again whenever it is cut. If the device vanishes, the broker says ``offline``."""
+    """A connection that dials again when it is cut. If it vanishes, the broker says so."""
 
     def __init__(
         self, broker: Broker, client_id: str, availability: str, tell: Callable[[str], None]
@@ -113,6 +116,7 @@ class BrokerLink:
         self._thread = supervised("broker", self._keep_up, self._stop)
 
     def close(self) -> None:
+        """Say ``offline``, and hang up."""
         self._stop.set()
         if self.is_up:  # otherwise the thread may be stuck dialling, and has nothing to send
             self.client.publish(self._availability, OFFLINE, retain=True)
@@ -125,7 +129,7 @@ class BrokerLink:
             problem = str(self._serve())
             if problem != self.problem and not self._stop.is_set():
                 self.problem = problem
-                self._tell(f"{problem} Events wait on disk meanwhile.")
+                self._tell(f"{problem} Messages wait on disk meanwhile.")
             if self._login is not None and not self._login.is_failure:
                 delay_s = 1.0
             self._stop.wait(delay_s)
@@ -158,7 +162,7 @@ class BrokerLink:
 
 
 def parse_broker(url: str) -> Broker:
-    """The broker that a URL names. No message repeats the URL, which may hold a password."""
+    """Read a broker's URL. No message repeats the URL, which may hold a password."""
     try:
         parts = urlsplit(url.strip() if "://" in url else f"mqtt://{url.strip()}")
         port, host = parts.port, (parts.hostname or "").encode("idna").decode()

@@ -3,11 +3,13 @@
 Labels reach it only as values: no template is ever built from one. It shows None as unknown.
 """
 
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any, get_args
 
 import msgspec
 
+from edge.engine.results import AlarmLevel
 from edge.fleet.topics import DeviceLeaf, State, Topics
 from edge.model.learner import Snapshot
 from firmware_bridge.layout import ACCEL_CHANNELS
@@ -16,18 +18,12 @@ from firmware_bridge.units import quantity_of
 PREFIX = "homeassistant"
 BIRTH_TOPIC = f"{PREFIX}/status"
 _UNITS = {"m/s2": "m/s²", "g": "g", "mg": "mg", "degC": "°C", "degF": "°F", "K": "K"}
-_STARTS_ONLY = (
-    "{% if value_json.phase == 'start' %}"
-    "{{ {'event_type': value_json.label, 'confidence': value_json.confidence, "
-    "'at': value_json.at} | to_json }}"
-    "{% endif %}"
-)
 
 Entity = dict[str, Any]
 
 
 def discovery_messages(topics: Topics, name: str, model: Snapshot | None) -> dict[str, bytes]:
-    """Payloads by topic, to be retained. An empty one removes an entity that the model lacks."""
+    """Give payloads to retain, by topic. An empty one removes an entity that the model lacks."""
     node, software = topics.node(name), {"sw_version": version("fieldelm")}
     messages = {}
     for (kind, role), entity in _entities(model).items():
@@ -53,10 +49,21 @@ def _entities(model: Snapshot | None) -> dict[tuple[str, str], Entity | None]:
     anomalies: dict[tuple[str, str], Entity] = {
         ("binary_sensor", "alarm"): _shown(alarm, device_class="problem"),
         ("sensor", "change"): _shown("value_json.alarm.change[:255] if value_json.alarm else None"),
+        ("event", "alarm_event"): _events(
+            "alarm",
+            "'end' if value_json.phase == 'end' else value_json.get('level', 'warning')",
+            [*get_args(AlarmLevel), "end"],
+            "change",
+            "label",
+            "text",
+        ),
         ("sensor", "anomaly"): _reading("anomaly", suggested_display_precision=2),
     }
     has_score = model is not None and model.manifest.anomaly is not None
-    events = {"leaf": "event", "value_template": _STARTS_ONLY}
+    events = _events("event", "value_json.label", model.classes if model else [], "confidence")
+    events["value_template"] = (
+        "{% if value_json.phase == 'start' %}" + events["value_template"] + "{% endif %}"
+    )
     rms, temperature = _levels(model)
     return {
         ("sensor", "label"): _shown("value_json.label", icon="mdi:waveform"),
@@ -67,7 +74,10 @@ def _entities(model: Snapshot | None) -> dict[tuple[str, str], Entity | None]:
         ("sensor", "lessons"): _shown("value_json.lessons", entity_category="diagnostic"),
         ("binary_sensor", "problem"): _switch("value_json.problem"),
         ("binary_sensor", "sensor_fault"): _switch("value_json.state == 'sensor_fault'"),
-        ("event", "event"): events | {"event_types": model.classes} if model else None,
+        ("event", "event"): events if model else None,
+        ("event", "outage_event"): _events(
+            "outage", "value_json.phase", ["start", "end"], "sensor", "cause", "text"
+        ),
         ("sensor", "rms"): rms,
         ("sensor", "max_temperature"): temperature,
         **{key: entity if has_score else None for key, entity in anomalies.items()},
@@ -90,6 +100,11 @@ def _levels(model: Snapshot | None) -> tuple[Entity | None, Entity | None]:
 
 def _shown(expression: str, leaf: DeviceLeaf = "status", **settings: Any) -> Entity:
     return {"leaf": leaf, "value_template": "{{ " + expression + " }}", **settings}
+
+
+def _events(leaf: DeviceLeaf, kind: str, kinds: Sequence[str], *keys: str) -> Entity:
+    attributes = "".join(f", '{key}': value_json.get('{key}')" for key in (*keys, "at", "id"))
+    return _shown(f"{{'event_type': {kind}{attributes}}} | to_json", leaf, event_types=kinds)
 
 
 def _switch(condition: str) -> Entity:

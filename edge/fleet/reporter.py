@@ -1,26 +1,24 @@
 """Joins a service to a broker, and reports there. None of this runs on the classifying thread."""
 
 import secrets
-import socket
-import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import msgspec
 from paho.mqtt.client import MQTTMessage
 
 from edge.engine.alarms import SCORED_FAULTS
-from edge.engine.health import Health
-from edge.engine.results import Alarm, Event, Notice, Outage, Window
-from edge.fleet.broker import FAREWELL_S, BrokerLink, parse_broker
+from edge.engine.results import Alarm, Event, Notice, Output, Window
+from edge.fleet.broker import BrokerLink, parse_broker
 from edge.fleet.discovery import BIRTH_TOPIC, discovery_messages
-from edge.fleet.outbox import EventPublisher
 from edge.fleet.pieces import PIECE_FORMAT
+from edge.fleet.publisher import Publisher
 from edge.fleet.release import parse_key
 from edge.fleet.topics import (
     DEFAULT_GROUP,
+    OFFLINE,
     ONLINE,
     AlarmStatus,
     DeviceStatus,
@@ -31,44 +29,43 @@ from edge.fleet.topics import (
     checked_name,
 )
 from edge.fleet.updater import Fetcher, Updater
+from edge.inputs.health import Health
 from edge.protocol.delivery import FleetStatus
-from edge.service.feed import Feed, Subscription, supervised
+from edge.service.feed import Feed
+from edge.service.mail import Change, Mail
 from edge.service.service import Service
 
-STATUS_S = 0.5  # between looks for a change
+STATUS_S = 0.4  # between looks for a change
 READINGS_S = 5.0
-BUSY_S = 0.01  # between looks at the acknowledgements, while there is a backlog
 FINDING_SENSORS_S = 10.0
 
 
 @contextmanager
 def reporting(
-    service: Service, url: str, name: str | None, group: str | None, key: str | None
+    service: Service, mail: Mail, url: str, name: str | None, group: str | None, key: str | None
 ) -> Iterator[None]:
-    """Enter this before the service starts, and leave it after it stops, to miss nothing."""
-    with (
-        service.feed.subscribe() as results,
-        closing(Reporter(service, results, url, name, group, key)) as reporter,
-    ):
-        service.reporters["fleet"] = reporter.summary
+    """Keep a service joined to a broker, for as long as the block lasts."""
+    reporter = Reporter(service, mail, url, name, group, key)
+    service.reporters["fleet"] = reporter.summary
+    with service.feed.attach("fleet", reporter):
         yield
 
 
 class Reporter:
-    """Publishes the device's status, readings and events, and starts what takes releases."""
+    """The listener that publishes the status and readings. It starts the rest of the fleet."""
 
     def __init__(
         self,
         service: Service,
-        listener: Subscription,
+        mail: Mail,
         url: str,
         name: str | None,
         group: str | None,
         fleet_key: str | None,
     ) -> None:
-        self._service, self._listener, self._began_at = service, listener, time.monotonic()
+        self._service, self._began_at = service, time.monotonic()
         self._broker = broker = parse_broker(url)
-        self._name = name = checked_name(name or _host_name(), "--name")
+        self._name = name = checked_name(name or as_name(mail.device_name), "--name")
         self._group = group = checked_name(group or DEFAULT_GROUP, "--group")
         key = parse_key(fleet_key) if fleet_key else None
         device, topics = service.device, broker.topics
@@ -80,64 +77,45 @@ class Reporter:
         self._client = client = self._connection.client
         self._updater = Updater(device, service.router.call, group, key, self._tell)
         self._fetcher = Fetcher(client, topics, group, self._updater, self._has_found_sensors)
-        self._events = EventPublisher(client, topics, name, device.folder, self._tell)
+        self._mailbox = mail.mailbox("mqtt")
+        self._publisher = Publisher(client, topics, name, self._mailbox)
         self._windows: list[Window] = []  # since the last readings
         self._status_at = self._readings_at = 0.0
         self._announced: DeviceStatus | None = None
         self._is_known = False  # to the broker and Home Assistant, since either last started
-        self._has_twin = False
-        self._stop = threading.Event()
+        self._has_twin = self._is_called = False
         client.message_callback_add(BIRTH_TOPIC, self._hear_birth)
+        client.message_callback_add(topics.roll_call, self._hear_roll_call)
         client.message_callback_add(self._status_topic, self._hear_status)
         self._connection.open(self._greet)
-        self._thread = supervised("fleet", self._run, self._stop)
 
     def summary(self) -> FleetStatus:
-        """The fleet's part of the service's own status."""
+        """Give the fleet's part of the service's own status."""
         return FleetStatus(
             broker=str(self._broker),
             name=self._name,
             group=self._group,
             connected=self._connection.is_up,
             problem=self._connection.problem,
-            release=msgspec.to_builtins(self._updater.outcome),
+            release=self._updater.outcome,
+            waiting=self._mailbox.waiting,
         )
 
-    def close(self) -> None:
-        self._fetcher.close()
-        self._stop.set()
-        self._thread.join(STATUS_S + 5 * FAREWELL_S)
-        self._connection.close()
-        if not self._thread.is_alive():
-            self._events.close()
-
-    def _run(self) -> None:
-        while not self._stop.is_set():
-            had_events, now = self._forward(STATUS_S), time.monotonic()
-            if had_events or now >= self._status_at + STATUS_S:
-                self._status_at = now
-                self._announce()
-            if now >= self._readings_at + READINGS_S:
-                self._readings_at = now
-                self._send_readings()
-        self._forward(0)
-        deadline = time.monotonic() + FAREWELL_S
-        while self._is_delivering() and time.monotonic() < deadline:
-            self._forward(0)
-        self._announce()
-
-    def _is_delivering(self) -> bool:
-        return self._connection.is_up and self._events.is_waiting
-
-    def _forward(self, wait_s: float) -> bool:
-        """Pass on the results that come within ``wait_s``. True if something started or ended."""
-        first = self._listener.get(BUSY_S if self._is_delivering() else wait_s)
-        results = [first, *self._listener.drain()]
+    def hear(self, results: Sequence[Output]) -> None:
         self._windows += [each for each in results if isinstance(each, Window)]
-        if changes := [each for each in results if isinstance(each, Event | Alarm | Outage)]:
-            self._events.accept(changes)
-        self._events.deliver()
-        return bool(changes)
+        now = time.monotonic()
+        if now >= self._status_at + STATUS_S or any(isinstance(x, Change) for x in results):
+            self._status_at = now
+            self._announce()
+        if now >= self._readings_at + READINGS_S:
+            self._readings_at = now
+            self._send_readings()
+
+    def close(self) -> None:
+        self._publisher.close()
+        self._fetcher.close()
+        self._announce()
+        self._connection.close()
 
     def _send_readings(self) -> None:
         """A model with long hops gives none in most periods, and then its latest window stands."""
@@ -155,6 +133,9 @@ class Reporter:
         model, status, messages = self._service.device.view.model, self._status(), {}
         if before is None or (before.model, before.classes) != (status.model, status.classes):
             messages = discovery_messages(self._broker.topics, self._name, model)
+        if self._is_called:
+            self._is_called, before = False, None
+            messages[self._broker.topics.device(self._name, "availability")] = ONLINE
         if before != status:
             messages[self._status_topic] = msgspec.json.encode(status)
         for topic, payload in messages.items():
@@ -164,13 +145,16 @@ class Reporter:
     def _status(self) -> DeviceStatus:
         view, feed = self._service.device.view, self._service.feed
         under_way, sensors = feed.under_way, list(map(_sensor_status, self._service.pump.health()))
-        problems = [f"{sensor.name}: {sensor.problem}" for sensor in sensors if sensor.problem]
+        problems: list[str | None] = [
+            f"{sensor.name}: {sensor.problem}" for sensor in sensors if sensor.problem
+        ]
         actions: Any = self._service.reporters.get("actions", list)()
         problems += [  # not their words, which may repeat what a program printed
             f"The action {each.name} has a problem; see 'fieldelm status' on the device."
             for each in actions
             if each.problem
         ]
+        problems += [self._mailbox.outbox.problem, view.card.warning, view.rolled_back]
         alarm = next((each for each in under_way if isinstance(each, Alarm)), None)
         return DeviceStatus(
             version=1,
@@ -181,13 +165,13 @@ class Reporter:
             lessons=len(view.lessons),
             label=next((each.label for each in under_way if isinstance(each, Event)), None),
             sensors=sensors,
-            problem=next(iter(problems), view.card.warning or view.rolled_back),
-            events_dropped=self._events.dropped,
+            problem=next(filter(None, problems), None),
+            events_dropped=self._mailbox.dropped,
             release=self._updater.outcome,
             newest_signed=self._updater.newest_signed,
             piece_format=PIECE_FORMAT,
             state=_state(feed),
-            alarm=AlarmStatus(alarm.change, alarm.label) if alarm else None,
+            alarm=AlarmStatus(alarm.change, alarm.label, alarm.level) if alarm else None,
         )
 
     def _has_found_sensors(self) -> bool:
@@ -199,12 +183,20 @@ class Reporter:
 
     def _greet(self) -> None:
         self._is_known = False
-        self._client.subscribe([(BIRTH_TOPIC, 0), (self._status_topic, 0)])
+        self._publisher.hear_login()
+        topics = BIRTH_TOPIC, self._status_topic, self._broker.topics.roll_call
+        self._client.subscribe([(topic, 0) for topic in topics])
         self._fetcher.subscribe()
 
     def _hear_birth(self, _: Any, __: Any, message: MQTTMessage) -> None:
-        if message.payload == ONLINE:
+        if message.payload == OFFLINE:
+            self._publisher.hear_home_assistant(is_online=False)
+        elif message.payload == ONLINE and not message.retain:  # a retained one may be old
             self._is_known = False
+            self._publisher.hear_home_assistant(is_online=True)
+
+    def _hear_roll_call(self, _: Any, __: Any, message: MQTTMessage) -> None:
+        self._is_called = True
 
     def _hear_status(self, _: Any, __: Any, message: MQTTMessage) -> None:
         """Every Pi is called raspberrypi until someone names it."""
@@ -216,10 +208,6 @@ class Reporter:
 
     def _tell(self, message: str) -> None:
         self._service.feed.publish([Notice(message, heading="MQTT")])
-
-
-def _host_name() -> str:
-    return as_name(socket.gethostname().partition(".")[0])
 
 
 def _sensor_status(sensor: Health) -> SensorStatus:

@@ -9,6 +9,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from edge.engine.results import AlarmLevel
+from edge.protocol.delivery import Outcome as Outcome
 from firmware_bridge.errors import UsageError
 
 DEFAULT_GROUP = "default"
@@ -21,36 +23,35 @@ State = Literal["normal", "classifying", "alarm", "sensor_fault", "waiting"]
 
 @dataclass(frozen=True)
 class Topics:
+    """The names of the topics under one prefix."""
+
     prefix: str = "fieldelm"
 
     def device(self, name: str, leaf: DeviceLeaf) -> str:
+        """Name a topic on which a device reports."""
         return f"{self.prefix}/devices/{name}/{leaf}"
 
     def group(self, name: str, leaf: Literal["release", "model"]) -> str:
+        """Name a topic that all of a group's devices read."""
         return f"{self.prefix}/groups/{name}/{leaf}"
 
     def piece(self, group: str, slot: int, leaf: int | Literal["index", "uploaded"]) -> str:
+        """Name the topic of a piece of a group's model."""
         return f"{self.prefix}/groups/{group}/pieces/{slot}-{leaf}"
 
+    @property
+    def roll_call(self) -> str:
+        """The topic on which any message makes every device publish its status again."""
+        return f"{self.prefix}/roll-call"
+
     def node(self, name: str) -> str:
-        """A device's id in Home Assistant."""
+        """Give a device's id in Home Assistant."""
         return f"{as_name(self.prefix)}_{name}"
 
 
-class Outcome(Struct, frozen=True):
-    """What became of a message on the group's release topic."""
-
-    digest: str  # of that message
-    state: Literal["pending", "applied", "refused"]
-    counter: int | None = None  # unknown unless it was properly signed
-    model: str | None = None
-    error: str | None = None
-    lessons_carried: int | None = None
-    lessons_unusable: int | None = None
-    fetched_percent: int | None = None  # while it is pending
-
-
 class SensorStatus(Struct, frozen=True):
+    """How one sensor is doing."""
+
     name: str
     state: str
     problem: str | None
@@ -61,9 +62,12 @@ class AlarmStatus(Struct, frozen=True):
 
     change: str
     label: str | None
+    level: AlarmLevel = "warning"
 
 
 class DeviceStatus(Struct, frozen=True):
+    """What a device retains about itself. Brokers still hold those of earlier releases."""
+
     version: int
     instance: str  # tells apart two devices that were given one name
     group: str
@@ -88,10 +92,11 @@ class Readings(Struct, frozen=True):
     anomaly: float | None = None
     rms: float | None = None
     max_temperature: float | None = None
+    velocity: float | None = None
 
 
 def checked_name(text: str, option: str) -> str:
-    """A device's or a group's name. Home Assistant allows no other characters in its ids."""
+    """Check a device's or a group's name. Home Assistant allows no other characters in its ids."""
     if text != as_name(text) or not text:
         raise UsageError(
             f"{option} {text[:80]!r} cannot be part of a topic. Use 1 to {MAX_NAME_LENGTH} of "
@@ -101,4 +106,5 @@ def checked_name(text: str, option: str) -> str:
 
 
 def as_name(text: str) -> str:
+    """Replace what a name may not hold."""
     return re.sub(r"[^A-Za-z0-9_-]", "-", text)[:MAX_NAME_LENGTH]

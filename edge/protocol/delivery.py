@@ -1,6 +1,6 @@
 """The requests and reports about reaching the owner: actions, the broker and the doctor."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -21,6 +21,7 @@ class ActionStatus(Struct, frozen=True, kw_only=True):
     busy_s: float | None
     held: bool | None
     problem: str | None
+    refused: bool  # that problem will not pass by itself
 
 
 class TryAction(LiveRequest[ActionStatus], frozen=True):
@@ -31,6 +32,19 @@ class TryAction(LiveRequest[ActionStatus], frozen=True):
     seconds: Annotated[float, Meta(gt=0, le=600)] = 2.0
 
 
+class Outcome(Struct, frozen=True):
+    """What became of a message on the group's release topic."""
+
+    digest: str  # of that message
+    state: Literal["pending", "applied", "refused"]
+    counter: int | None = None  # unknown unless it was properly signed
+    model: str | None = None
+    error: str | None = None
+    lessons_carried: int | None = None
+    lessons_unusable: int | None = None
+    fetched_percent: int | None = None  # while it is pending
+
+
 class FleetStatus(Struct, frozen=True, kw_only=True):
     """A device's own view of its broker."""
 
@@ -39,7 +53,8 @@ class FleetStatus(Struct, frozen=True, kw_only=True):
     group: str
     connected: bool
     problem: str | None
-    release: dict[str, Any] | None
+    release: Outcome | None
+    waiting: int
 
 
 class Finding(Struct, frozen=True):

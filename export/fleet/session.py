@@ -16,6 +16,7 @@ from edge.fleet.topics import ONLINE, DeviceStatus, Topics
 
 ANSWER_S = 30.0
 QUIET_S = 0.3
+ROLL_CALL_S = 3.0
 
 
 class FleetDevice(NamedTuple):
@@ -26,6 +27,7 @@ class FleetDevice(NamedTuple):
     status: DeviceStatus
 
     def summary(self) -> dict[str, Any]:
+        """Give the keys that ``status --fleet`` prints."""
         status: dict[str, Any] = msgspec.to_builtins(self.status)
         for key in ("version", "instance", "newest_signed", "piece_format"):
             del status[key]
@@ -39,7 +41,7 @@ class _PatientClient(Client):
 
 
 class BrokerSession:
-    """Runs only while it is asked to. Any step raises DeviceUnreachableError once it is cut."""
+    """A connection that runs only while it is asked to. Any step raises once it is cut."""
 
     def __init__(self, broker: Broker, heard: dict[str, bytes]) -> None:
         """``heard`` is given the newest payload of each topic."""
@@ -49,6 +51,7 @@ class BrokerSession:
         self._acknowledged: set[int | None] = set()
         self._retained_at, self._nudged_at = 0.0, time.monotonic()
         self._nudge_id: int | None = None
+        self._has_retained_status = False
         client.on_connect, client.on_message = self._on_connect, self._on_message
         client.on_subscribe = client.on_unsubscribe = client.on_publish = self._on_acknowledgement
         try:
@@ -58,6 +61,7 @@ class BrokerSession:
         self._wait(client.is_connected, ANSWER_S)
 
     def close(self) -> None:
+        """Hang up."""
         with suppress(OSError):
             self._client.disconnect()
 
@@ -71,8 +75,16 @@ class BrokerSession:
         self._retained_at = time.monotonic()
         self._wait(lambda: time.monotonic() - self._retained_at > QUIET_S, ANSWER_S)
 
+    def find_devices(self) -> None:
+        """Listen to every device. AWS IoT sends nothing retained for a wildcard, so also ask."""
+        topics = self.broker.topics
+        self.subscribe([topics.device("+", "availability"), topics.device("+", "status")])
+        if not self._has_retained_status:
+            self._client.publish(topics.roll_call, b"?")
+            self.listen(ROLL_CALL_S)
+
     def read(self, topics: list[str], transfer_s: float = 0.0) -> list[bytes | None]:
-        """What the broker retains on each topic."""
+        """Give what the broker retains on each topic."""
         self.subscribe(topics, transfer_s)
         self._finish(self._client.unsubscribe(topics)[1])
         return [self.heard.pop(topic, None) for topic in topics]
@@ -122,13 +134,14 @@ class BrokerSession:
     def _on_message(self, _: Any, __: Any, message: MQTTMessage) -> None:
         self.heard[message.topic] = bytes(message.payload)
         if message.retain:
+            self._has_retained_status |= message.topic.endswith("/status")
             self._retained_at = time.monotonic()
 
 
 def list_devices(broker: Broker) -> list[FleetDevice]:
-    """Every device that has joined the broker, by name."""
+    """List every device that has joined the broker, by name."""
     with closing(BrokerSession(broker, {})) as session:
-        session.subscribe(device_topics(broker.topics))
+        session.find_devices()
         return devices_in(session.heard, broker.topics)
 
 
@@ -137,7 +150,7 @@ def device_topics(topics: Topics) -> list[str]:
 
 
 def devices_in(heard: Mapping[str, bytes], topics: Topics) -> list[FleetDevice]:
-    """The devices whose status was heard. Whatever else is on those topics is passed over."""
+    """List the devices whose status was heard. Whatever else is on those topics is passed over."""
     devices = []
     for name in sorted({topic.split("/")[-2] for topic in heard if topic.endswith("/status")}):
         try:

@@ -41,9 +41,13 @@ def command(
     else:
         from edge.actions.dispatcher import Actions
         from edge.config import read_config
+        from edge.service.clock import Clock
+        from edge.service.mail import Mail
+        from edge.service.outbox import Outbox
 
         settings = read_config(config)
-        with closing(Actions(settings.actions, settings.name)) as actions:
+        mail = Mail(Outbox(None), Clock(), settings.name)
+        with closing(Actions(settings.actions, mail)) as actions:
             router = Router()
             router.add(TryAction, actions.trial)
             status = router.call(request)
@@ -54,9 +58,9 @@ def command(
 
 
 def describe_actions(actions: list[ActionStatus]) -> None:
-    """The actions' part of ``status``."""
+    """Print the actions' part of ``status``."""
     say()
-    header = ("action", "on", "does", "now", "fired", "failed", "dropped")
+    header = ("action", "on", "does", "now", "waiting", "fired", "failed", "dropped")
     print_table(header, map(_row, actions), left=4)
     for action in actions:
         if action.problem:
@@ -66,10 +70,10 @@ def describe_actions(actions: list[ActionStatus]) -> None:
 def _row(action: ActionStatus) -> list[object]:
     on = ", ".join(action.on) + (f" ({', '.join(action.labels)})" if action.labels else "")
     if action.busy_s is not None:
-        now = f"busy for {action.busy_s:.0f} s, {action.waiting} waiting"
+        now = f"busy for {action.busy_s:.0f} s"
     elif action.held:
         now = "held"
     else:
-        now = "problem" if action.problem else "ready"
-    counts = action.fired, action.failed, action.dropped
-    return [action.name, on, action.does, now, *counts]
+        now = "refused" if action.refused else "problem" if action.problem else "ready"
+    counts = action.waiting, action.fired, action.failed, action.dropped
+    return [action.name, on or "-", action.does, now, *counts]

@@ -24,7 +24,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @state_option
 @click.option("--listen", metavar="HOST:PORT", help="Serve the live page, as on 0.0.0.0:8080.")
 @click.option("--mqtt", metavar="URL", help="Join a broker: mqtt[s]://[USER:PASSWORD@]HOST[:PORT].")
-@click.option("--name", help="The device's name on the broker. Default: its host name.")
+@click.option("--name", help="The device's name in its messages. Default: its host name.")
 @click.option("--group", help="The fleet group whose models it takes. Default: default.")
 @click.option("--fleet-key", metavar="KEY", help="Take models signed with this public key.")
 @click.option("--config", "config_path", type=_FILE, help="A TOML file; options override it.")
@@ -63,9 +63,9 @@ def command(
     logging.basicConfig(format="%(levelname)s: %(message)s")
     settings, folder = parse_sensors(sensors or config.sensors), state_folder(state)
     stop = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
     with running(folder, settings, model, wait, capture, config) as (service, subscription):
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: stop.set())
+        signal.signal(signal.SIGINT, lambda *_: stop.set())  # until now, it aborted the start
         status = service.status()
         if status.model:
             lessons = counted(status.lessons, "lesson")

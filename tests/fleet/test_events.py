@@ -1,27 +1,32 @@
 """What a device publishes, and what it does while the broker is away."""
 
 import json
-from contextlib import closing
+import subprocess
 
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion
 
-from edge.engine.results import Event
-from edge.fleet.outbox import FILE_NAME, IN_FLIGHT, EventPublisher, Outbox
-from edge.fleet.topics import Topics
 from edge.model.lesson import pack_signals
 from edge.protocol.lessons import Given, Teach
 from export.demo.rig import tracks_of
-from tests.support.cli import wait_for
+from tests.support.cli import fieldelm_json, wait_for
 from tests.support.models import saved_model, take
 from tests.support.mosquitto import watching
+from tests.support.released import LATEST, python_in, unpack_released
 from tests.support.service import RunningService, playing
 
 EVENT, STATUS, AVAILABILITY = (
     f"fieldelm/devices/pump/{leaf}" for leaf in ("event", "status", "availability")
 )
 AWKWARD = '{{ 7*7 }} "a/#"'
+FILL_OUTBOX = """
+import os, pathlib, sys, paho.mqtt.client
+from edge.engine.results import Event
+from edge.fleet.outbox import EventPublisher
+client = paho.mqtt.client.Client(paho.mqtt.client.CallbackAPIVersion.VERSION2)
+publisher = EventPublisher(client, None, "pump", pathlib.Path(sys.argv[1]), print)
+publisher.accept([Event("start", n, "knock", 0, None, 1) for n in range(int(sys.argv[2]))])
+os._exit(0)  # as in a power cut, which leaves them in the write-ahead log
+"""
 
 
 def pump(broker, folder, *extra):
@@ -34,7 +39,8 @@ def events_in(lines):
 
 
 def published(watcher):
-    return [json.loads(payload) for payload in watcher.payloads(EVENT)]
+    """Without repeats."""
+    return list({each["id"]: each for each in map(json.loads, watcher.payloads(EVENT))}.values())
 
 
 def rendered(config, payload):
@@ -93,8 +99,9 @@ def test_events_outlast_a_missing_broker_and_a_restart(broker, tmp_path):
             wait_for(lambda: len(published(watcher)) >= len(events_in(first.lines)), "the events")
         wait_for(lambda: watcher.newest(AVAILABILITY) == b"offline", "the farewell")
     assert events_in(published(watcher)) == events_in(first.lines)
-    with closing(Outbox(tmp_path / "state" / FILE_NAME)) as outbox:
-        assert outbox.after(0, 10) == []
+    broker.kill()
+    with pump(broker, tmp_path) as last:
+        assert last.status()["fleet"]["waiting"] == 0
 
 
 def test_two_devices_of_one_name_are_told(broker, watcher, tmp_path):
@@ -104,24 +111,37 @@ def test_two_devices_of_one_name_are_told(broker, watcher, tmp_path):
         wait_for(lambda: "Another device is called pump" in first.stderr, "the warning")
 
 
-def test_a_full_outbox_drops_the_oldest(tmp_path):
-    with closing(Outbox(tmp_path / FILE_NAME, limit=3)) as outbox:
-        outbox.add([b"1", b"2"])
-        outbox.add([b"3", b"4", b"5"])
-        assert outbox.dropped == 2
-    with closing(Outbox(tmp_path / FILE_NAME)) as outbox:
-        assert [payload for _, payload in outbox.after(0, 10)] == [b"3", b"4", b"5"]
+def test_what_home_assistant_missed_is_sent_again_when_it_says_online(broker, tmp_path):
+    broker.kill()
+    with playing(take("bad_bearing", 10)) as (_, sensors), pump(broker, tmp_path, *sensors) as it:
+        wait_for(lambda: "alarm" in [line["type"] for line in it.lines], "an alarm with no broker")
+        broker.start()
+        wait_for(lambda: it.status()["fleet"]["waiting"] == 0, "the backlog to go to nobody")
+        with watching(broker) as home:
+            config = json.loads(home.newest("homeassistant/event/fieldelm_pump/alarm_event/config"))
+            assert not home.payloads(config["state_topic"])
+            home.publish("homeassistant/status", b"online", retain=False)
+            first = wait_for(lambda: home.payloads(config["state_topic"]), "the alarm")[0]
+    fired = json.loads(rendered(config, first))
+    assert fired["event_type"] == json.loads(first)["level"]
+    assert fired["event_type"] in config["event_types"]
 
 
-def test_a_backlog_goes_out_in_order_even_with_a_damaged_outbox(broker, watcher, tmp_path):
-    (tmp_path / FILE_NAME).write_bytes(b"not a database" * 100)
-    warnings, count = [], 5 * IN_FLIGHT
-    client = Client(CallbackAPIVersion.VERSION2)
-    publisher = EventPublisher(client, Topics(), "pump", tmp_path, warnings.append)
-    publisher.accept([Event("start", number, "knock", 0, None, 1) for number in range(count)])
-    client.connect("127.0.0.1", broker.port)
-    client.loop_start()
-    wait_for(lambda: publisher.deliver() or len(published(watcher)) >= count, "the backlog")
-    client.disconnect()
+def test_devices_are_found_on_a_broker_that_retains_nothing_for_a_wildcard(broker, tmp_path):
+    with pump(broker, tmp_path), watching(broker) as watcher:
+        for topic in (STATUS, AVAILABILITY):  # to the host, this is how AWS IoT looks
+            watcher.newest(topic)
+            watcher.publish(topic, b"")
+        [device] = fieldelm_json("status", "--fleet", broker.url)["devices"]
+    assert (device["name"], device["online"]) == ("pump", True)
+
+
+def test_the_released_outbox_is_sent_whole_and_in_order(broker, watcher, tmp_path):
+    state, count = tmp_path / "state", 100
+    state.mkdir()
+    released = python_in(unpack_released(tmp_path / "released", LATEST))
+    subprocess.run([*released, "-c", FILL_OUTBOX, state, str(count)], check=True, timeout=120)
+    with pump(broker, tmp_path) as service:
+        wait_for(lambda: len(published(watcher)) >= count, "the backlog")
+        assert service.status()["outbox_problem"] is None
     assert [event["time"] for event in published(watcher)] == list(range(count))
-    assert "events wait in memory" in warnings[0]
