@@ -154,7 +154,8 @@ def _id_of(model: Path) -> str:
 def _seeded(device: Device, seed: Path) -> Iterator[None]:
     """If the run fails, the seed goes, or it would win over the --model of the next try."""
     with seed.open("rb") as file:
-        view, _ = device.push(file, None, False, *name_and_date(seed))
+        device.push(file, None, False, *name_and_date(seed))
+    view = device.view
     try:
         yield
     except FieldelmError:
