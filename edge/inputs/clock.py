@@ -71,7 +71,7 @@ class SampleClock:
         self._polled_at = math.inf
         self._layout: Layout | None = None  # None until the first samples, and for a break
         self._origin = 0.0  # the board's time at the last break, or else ours at index 0
-        self._index = 0
+        self._index: int | None = 0  # of the next sample; None after one with its own time
         self._last_time = 0.0
 
     @property
@@ -131,8 +131,10 @@ class SampleClock:
 
     def _add_printed(self, layout: Layout, samples: Samples) -> int:
         if self._printed is None:
-            self._printed, self.is_timed, self.is_counted = PrintedClock(), False, True
+            self._printed, self.is_timed = PrintedClock(), False
         parts = self._printed.split(samples)
+        self.is_counted = samples.is_counted or self._printed.rate_hz is not None
+        self.is_timed = self.is_timed and self._printed.rate_hz is not None
         self._weigh_printed_clock()
         rate_hz, lost = self.rate_hz or self._printed.rate_hz or _LAST_RESORT_HZ, 0
         for part in parts:
@@ -152,7 +154,8 @@ class SampleClock:
             is_confirmed = any(hz and abs(printed_hz / hz - 1) < _CLOCK_SLACK for hz in others)
             if not (is_confirmed or (self.is_replay and not self.declared_hz)):
                 return
-            self._layout = None  # what was timed by count so far is on another clock
+            if self.rate_hz and abs(printed_hz / self.rate_hz - 1) > _NEW_PACE:
+                self._layout = None
         self.rate_hz, self.is_timed, self.is_guess = printed_hz, True, False
 
     def _arrive(self, now: float) -> None:
@@ -203,7 +206,7 @@ class SampleClock:
     def _retime(self, rate_hz: float) -> None:
         if self.rate_hz and abs(rate_hz / self.rate_hz - 1) > _NEW_PACE:
             self._layout = None
-        elif rate_hz != self.rate_hz:
+        elif rate_hz != self.rate_hz and self._index is not None:
             self._origin, self._index = self._last_time, 1
         self.rate_hz, self.is_guess = rate_hz, False
 
@@ -237,16 +240,21 @@ class SampleClock:
     def _timed(self, layout: Layout, samples: Samples, rate_hz: float) -> tuple[Signal, bool]:
         after_break = samples.after_break or (layout is not self._layout and layout != self._layout)
         if samples.times is None or not self.is_timed:
+            after_break = after_break or self._index is None
             times = self._by_count(samples, rate_hz, after_break)
         else:
+            if self._index is not None and not after_break:  # the clock takes over from the count
+                self._origin = (
+                    float(samples.times[0]) - self._last_time - (samples.lost + 1) / rate_hz
+                )
             after_break = after_break or samples.times[0] - self._origin <= self._last_time
             self._origin = float(samples.times[0]) if after_break else self._origin
-            times = samples.times - self._origin
+            times, self._index = samples.times - self._origin, None
         self._layout, self._last_time = layout, float(times[-1])
         return Signal(layout, times, samples.values), bool(after_break)
 
     def _by_count(self, samples: Samples, rate_hz: float, after_break: bool) -> Floats:
-        if after_break:
+        if after_break or self._index is None:
             self._origin, self._index = 0.0, -samples.lost
         first = self._index + samples.lost
         self._index = first + len(samples.values)

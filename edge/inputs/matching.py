@@ -1,11 +1,12 @@
 """Pairs the streams that have been heard with sensors' names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, count
 
 from edge.contract import ContractError, SensorSpec
 from edge.inputs.naming import HeardStream, name_numbers
-from firmware_bridge.layout import Layout
+from firmware_bridge.layout import TEMPERATURE, Layout
 from firmware_bridge.sources.settings import SensorSetting
 from firmware_bridge.text.columns import numbered_titles
 
@@ -36,12 +37,19 @@ def match(
     for setting in settings:
         if found := _match_setting(setting, inputs.get(setting.name), streams, matches):
             matches[setting.name] = found
-    taken = [found.heard for found in matches.values()]
-    free = [heard for heard in streams if heard not in taken]
+    if not (settings or specs):
+        return _name_all(streams, earlier)
     named = {setting.name for setting in settings}
-    if settings or specs:
-        return matches | _match_inputs([spec for spec in specs if spec.name not in named], free)
-    return _name_all(free, earlier)
+    unnamed = [spec for spec in specs if spec.name not in named]
+    matches |= _match_inputs(unnamed, _untaken(streams, matches))
+    # A thermometer has its own limits, so it is watched though the model does not read it.
+    thermometers = [heard for heard in _untaken(streams, matches) if heard.is_thermometer]
+    return _name_all(thermometers, earlier, reserved={*named, *inputs}) | matches
+
+
+def _untaken(streams: Sequence[HeardStream], matches: Matches) -> list[HeardStream]:
+    taken = [found.heard for found in matches.values()]
+    return [heard for heard in streams if heard not in taken]
 
 
 def _try(heard: HeardStream, setting: SensorSetting | None, spec: SensorSpec | None) -> Match:
@@ -77,9 +85,11 @@ def _match_setting(
         return _try(own, setting, spec)
     # The board calls its sensors something else, so go by what they send.
     wants_frames = bool(spec.layout.shape if spec else setting.frame or "therm" in setting.name)
-    taken = [found.heard for found in matches.values()]
-    alike = (heard for heard in here if heard.is_frames == wants_frames and heard not in taken)
-    return next((_try(heard, setting, spec) for heard in alike), None)
+    wants_thermometer = spec.layout.is_thermometer if spec else "temp" in setting.name
+    for heard in _untaken(here, matches):
+        if (heard.is_frames, heard.is_thermometer) == (wants_frames, wants_thermometer):
+            return _try(heard, setting, spec)
+    return None
 
 
 def _match_inputs(specs: Sequence[SensorSpec], streams: Sequence[HeardStream]) -> Matches:
@@ -92,8 +102,10 @@ def _match_inputs(specs: Sequence[SensorSpec], streams: Sequence[HeardStream]) -
             matches[name] = fits[0]
         elif fits:
             matches[name] = _ambiguous(name, fits)
-        elif misfits := [found for found in tried[name] if found.heard not in claimed]:
-            matches[name] = misfits[0]
+        else:
+            misfits = (x for x in tried[name] if not (x.heard in claimed or x.heard.is_thermometer))
+            if misfit := next(misfits, None):
+                matches[name] = misfit
     return matches
 
 
@@ -110,24 +122,28 @@ def _ambiguous(name: str, fits: list[Match]) -> Match:
     return Match(fits[0].heard, problem=f"{cause}. Choose with --sensor {name}=PORT.")
 
 
-def _name_all(streams: Sequence[HeardStream], earlier: Mapping[str, Match]) -> Matches:
-    """With no model, a stream keeps the name that it was first given."""
+def _name_all(
+    streams: Sequence[HeardStream], earlier: Mapping[str, Match], reserved: Collection[str] = ()
+) -> Matches:
+    """A stream that no model or user names keeps the name that it was first given."""
     matches = {
         name: _try(found.heard, None, None)
         for name, found in earlier.items()
-        if found.layout and found.heard in streams
+        if found.layout and found.heard in streams and name not in reserved
     }
     named = [found.heard for found in matches.values()]
     for heard in streams:
         if heard not in named:
             found = _try(heard, None, None)
             stem = heard.stream or _usual_name(found)
-            names = (stem, *(f"{stem}{number}" for number in range(2, len(streams) + 1)))
-            matches[next(name for name in names if name not in matches)] = found
+            names = chain([stem], (f"{stem}{number}" for number in count(2)))
+            matches[next(x for x in names if x not in matches and x not in reserved)] = found
     return matches
 
 
 def _usual_name(found: Match) -> str:
     if found.layout and found.layout.shape:
         return "thermal"
+    if found.heard.is_thermometer:
+        return TEMPERATURE
     return "accel" if found.layout and "ax" in found.layout.channels else "sensor"

@@ -45,6 +45,11 @@ class HeardStream:
         """Whether it looks like a camera's."""
         return bool(self.layout.shape) if self.layout else is_frame(self.width)
 
+    @property
+    def is_thermometer(self) -> bool:
+        """Whether it comes from point thermometers."""
+        return self.layout is not None and self.layout.is_thermometer
+
     def describe(self) -> str:
         """What it sends, for a message."""
         numbers = f"{self.width} number{'s' * (self.width != 1)} a sample"
@@ -143,20 +148,27 @@ def _fix(heard: HeardStream, needs: Layout) -> str:
     if needs.shape and heard.is_frames:
         return "Use the kind of sensor that the model was trained on, or train one for this sensor."
     if needs.shape and 0 < (spare := heard.width - len(needs.channels)) <= 12:
-        return _place_pixels(spare)
+        return _place_pixels(spare + (heard.printed or heard).width - heard.width)
     if needs.shape:
         return (
             "Make the sketch print every pixel as a number (Adafruit's MLX90640 sketch does with "
             "PRINT_TEMPERATURES defined)."
         )
-    if (spare := heard.width - len(needs.channels)) < 0:
+    if heard.width < len(needs.channels):
         return "Make the sensor send them all, or train with --channels on those that it has."
-    skipped = [SKIPPED] * min(spare, 12)
-    # One spare number is most often the sketch's clock, which comes first.
-    example = ",".join([*skipped, *needs.channels] if spare == 1 else [*needs.channels, *skipped])
-    return f"Name the numbers in their order, with - for each to skip: channels={example}."
+    spare = (heard.printed or heard).width - len(needs.channels)  # channels= names every number
+    return f"Name the numbers in their order, {_with_skips(','.join(needs.channels), spare)}"
 
 
 def _place_pixels(spare: int) -> str:
-    example = ",".join([SKIPPED] * spare + [PIXELS])
-    return f"Say where the pixels are, with - for each other number: channels={example}."
+    return f"Say where the pixels are, {_with_skips(PIXELS, spare)}"
+
+
+def _with_skips(names: str, spare: int) -> str:
+    if not spare:
+        return f"as in channels={names}."
+    skips = ",".join([SKIPPED] * min(spare, 12))
+    return (
+        f"with - for each other number: channels={skips},{names} if those come first, or "
+        f"channels={names},{skips} if they come last."
+    )

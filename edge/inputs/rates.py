@@ -16,6 +16,8 @@ _SPAN_S, _FEWEST_ARRIVALS = 10.0, 8  # over which the rate is measured
 _LEAST_DOUBT_S = 0.04
 _STEADY_S = 0.15  # how far a steady stream's arrivals stray from an even pace
 _FEWEST_STEPS, _MOST_STEPS = 3, 256  # of a printed clock, from which its rate is taken
+_MOST_REPEATS = 0.02  # of its times, if it is to time each line
+_SHORTEST_PAUSE_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -81,42 +83,54 @@ class PrintedClock:
     """Finds the rate of a clock that a sketch prints, and the lines that went missing by it."""
 
     def __init__(self) -> None:
-        self.rate_hz: float | None = None
-        self._steps: list[float] = []
+        self.rate_hz: float | None = None  # None while it ticks less often than lines come
+        self._steps = np.empty(0)
         self._last = math.nan
         self._longest_step = math.inf  # between two lines with none missing
 
     def split(self, samples: Samples) -> list[Samples]:
-        """Cut samples where their clock skips. Each part counts the skipped ones as lost."""
+        """Cut samples where their clock skips or goes back. Within each part, the times rise."""
         assert samples.times is not None
-        steps = np.diff(samples.times, prepend=math.nan if samples.after_break else self._last)
+        steps = np.diff(samples.times, prepend=self._last)
         self._last = float(samples.times[-1])
-        self._learn(steps[steps > 0])
-        skips = np.flatnonzero(steps > self._longest_step).tolist()
-        return [
-            replace(
-                samples,
-                values=samples.values[first:stop],
-                times=samples.times[first:stop],
-                lost=round(steps[first] * (self.rate_hz or 0)) - 1 if first in skips else 0,
-                after_break=samples.after_break and first == 0,
-                is_counted=True,
-            )
-            for first, stop in pairwise(sorted({0, *skips, len(steps)}))
-        ]
+        self._learn(steps[steps >= 0])
+        if self.rate_hz is None:  # it still shows the pauses
+            cuts = np.flatnonzero(steps > max(self._longest_step, _SHORTEST_PAUSE_S))
+        else:
+            cuts = np.flatnonzero(~((steps > 0) & (steps <= self._longest_step)))
+        parts = []
+        for first, stop in pairwise(sorted({0, *cuts.tolist(), len(steps)})):
+            part = replace(samples, values=samples.values[first:stop], times=None)
+            part = replace(part, lost=0, after_break=False) if first else part
+            if self.rate_hz:
+                parts += self._timed(part, samples.times[first:stop], steps[first], self.rate_hz)
+            else:
+                parts.append(replace(part, after_break=part.after_break or first in cuts))
+        return parts
+
+    def _timed(self, part: Samples, times: Floats, step: float, rate_hz: float) -> list[Samples]:
+        if step == 0 or math.isnan(times[0]):  # a line with no time of its own has no place
+            part, times = replace(part, values=part.values[1:]), times[1:]
+        lost = round(min(step * rate_hz, 1e9)) - 1 if step > self._longest_step else 0
+        after_break = part.after_break or bool(step < 0)
+        return (
+            [replace(part, times=times, lost=lost, after_break=after_break)] if len(times) else []
+        )
 
     def _learn(self, new_steps: Floats) -> None:
-        self._steps += new_steps.tolist()
-        if len(self._steps) < _FEWEST_STEPS:
+        self._steps = np.concatenate([self._steps, new_steps])[-_MOST_STEPS:]
+        steps = self._steps[self._steps > 0]
+        if len(steps) < _FEWEST_STEPS:
+            self.rate_hz = None
             return
-        steps = np.array(self._steps[-_MOST_STEPS:])
-        self._steps = steps.tolist()
+        # Whole seconds or milliseconds make the steps uneven, by one of them.
         usual = _median(steps)
-        # Whole milliseconds make a fast stream's steps uneven, by one of them.
-        is_rounded = np.allclose(steps, steps.round(3), rtol=0, atol=1e-5) and usual > 5e-4
-        self._longest_step = max(1.6 * usual, usual + 0.0015 if is_rounded else 0.0)
+        tick = next((x for x in (1, 1e-3) if abs(steps - x * np.rint(steps / x)).max() < 1e-6), 0)
+        self._longest_step = max(1.6 * usual, usual + 1.5 * tick)
         rate_hz = 1 / steps[steps <= self._longest_step].mean()
-        if self.rate_hz is None or abs(rate_hz / self.rate_hz - 1) > OSCILLATOR_ERROR / 2:
+        if len(steps) < (1 - _MOST_REPEATS) * len(self._steps):
+            self.rate_hz = None
+        elif self.rate_hz is None or abs(rate_hz / self.rate_hz - 1) > OSCILLATOR_ERROR / 2:
             self.rate_hz = rounded(rate_hz)
 
 

@@ -1,1 +1,1 @@
-"""The sensor board's Arduino sketch, and the tools that build and upload it."""
+"""The sensor program, the Arduino sketch, and the tools that put them on a board."""

@@ -2,21 +2,22 @@
 
 import re
 import shutil
-import subprocess
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
+from firmware_bridge.board.install import (
+    MICROPYTHON_BOARDS,
+    Command,
+    Installed,
+    run_tool,
+    write_firmware,
+)
 from firmware_bridge.errors import FieldelmError, UsageError
-from firmware_bridge.sources.port import open_port
 
 SKETCH_NAME = "fieldelm_board"
-_PLAIN_MODE, _VIBRATION_MODE = b"#define VIBRATION 0", b"#define VIBRATION 1"
-
-
 INSTALL_HINT = (
     "Install arduino-cli and run 'arduino-cli core install arduino:avr'. For an Uno, Nano or Mega, "
     "Debian and Raspberry Pi OS also have the tools: "
@@ -25,10 +26,6 @@ INSTALL_HINT = (
 _UPLOAD_HINT = (
     "Check that the board is on that port, and --board: many Nano copies need 'nano-old'."
 )
-_TIMEOUT_S = 600
-_LINES_SHOWN = 12
-
-Command = Sequence[str | Path]
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,7 @@ class Board:
         return (
             f"{self.fqbn} is not supported: the sketch is made for {', '.join(BOARDS)}. Elsewhere "
             "it may not build (ESP8266), lose samples to the core's messages (ESP32), or hang on "
-            "a stuck bus (SAMD). Any sketch that prints one sample a line works in its place."
+            "a stuck bus (SAMD). For a Pico or an ESP32, use --board pico or esp32."
         )
 
 
@@ -65,7 +62,8 @@ def find_board(name: str) -> Board:
             return board
     if re.fullmatch(r"\w[\w.-]*(:[\w.-]+){2}(:[\w.,=-]+)?", name):
         return Board(name)
-    raise UsageError(f"Unknown board {name!r}. Use one of: {', '.join(BOARDS)}.")
+    names = ", ".join([*MICROPYTHON_BOARDS, *BOARDS])
+    raise UsageError(f"Unknown board {name!r}. Use one of: {names}.")
 
 
 class Tools(ABC):
@@ -90,9 +88,11 @@ class Tools(ABC):
         sketch = sketch.absolute()
         with tempfile.TemporaryDirectory() as folder:
             build = Path(folder)
-            _run(self.build_command(sketch, build), "build the sketch", self.build_hint)
+            run_tool(self.build_command(sketch, build), "build the sketch", self.build_hint)
             if port:
-                _run(self.upload_command(sketch, build, port), f"upload to {port}", _UPLOAD_HINT)
+                run_tool(
+                    self.upload_command(sketch, build, port), f"upload to {port}", _UPLOAD_HINT
+                )
             image = _image(sketch, build)
             return Path(shutil.copy(image, sketch)) if image.exists() else None
 
@@ -145,60 +145,16 @@ def _image(sketch: Path, build: Path) -> Path:
     return build / f"{sketch.name}.ino.hex"
 
 
-def _run(command: Command, purpose: str, hint: str) -> None:
-    failed = f"{command[0]} could not {purpose}"
-    try:
-        subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            errors="replace",
-            timeout=_TIMEOUT_S,
-            check=True,
-        )
-    except FileNotFoundError as error:
-        raise FieldelmError(f"{failed}: it is not installed. {INSTALL_HINT}") from error
-    except subprocess.TimeoutExpired as error:
-        raise FieldelmError(f"{failed} within {_TIMEOUT_S} s. {hint}") from error
-    except subprocess.CalledProcessError as error:
-        said = "\n".join(error.stdout.strip().splitlines()[-_LINES_SHOWN:])
-        raise FieldelmError(f"{failed}. {hint} It said:\n{said}") from error
-
-
-@dataclass(frozen=True)
-class Installed:
-    """How far the firmware got. A step that was not taken is None."""
-
-    sketch: str
-    board: str
-    built_with: str | None = None
-    image: str | None = None
-    uploaded_to: str | None = None
-
-
 def write_sketch(parent: Path, vibration: bool = False) -> Path:
     """Write the sketch's folder inside ``parent``, and return it. Edited files are never lost."""
     folder = parent / SKETCH_NAME  # the Arduino tools want the folder named as the sketch is
     sources = (resources.files("firmware_bridge.board") / SKETCH_NAME).iterdir()
-    files = {folder / source.name: source.read_bytes() for source in sources}
-    for path, content in files.items():
-        if path.exists() and path.read_bytes().replace(_VIBRATION_MODE, _PLAIN_MODE) != content:
-            raise FieldelmError(
-                f"{path} was edited, or is from another release, so it was left alone. "
-                "Move its folder away, or name another place with --out."
-            )
-    folder.mkdir(parents=True, exist_ok=True)
-    for path, content in files.items():
-        path.write_bytes(content.replace(_PLAIN_MODE, _VIBRATION_MODE) if vibration else content)
+    write_firmware({folder / source.name: source.read_bytes() for source in sources}, vibration)
     return folder
 
 
-def install_firmware(parent: Path, board: Board, port: str | None, vibration: bool) -> Installed:
+def install_sketch(parent: Path, board: Board, port: str | None, vibration: bool) -> Installed:
     """Take the sketch as far towards the board as the installed tools allow."""
-    if port:
-        # The upload tools ignore our lock on a port, and explain a missing one poorly.
-        open_port(port, 115200).close()
     sketch = write_sketch(parent, vibration)
     tools = find_tools(board)
     if tools is None and port:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from firmware_bridge.sources.capture import CaptureWriter
-from firmware_bridge.sources.listing import system_ports
+from firmware_bridge.sources.listing import system_sources
 from firmware_bridge.sources.port import PortSource
 from firmware_bridge.sources.program import ProgramSource
 from firmware_bridge.sources.settings import SensorSetting
@@ -83,10 +83,10 @@ class Hub:
             self._capture.close()
 
     def _scan(self, may_wake: bool) -> None:
-        ports = system_ports()
+        ports = system_sources()
         for port in ports:
             if port not in self._sources:
-                self._sources[port] = PortSource(SensorSetting(Path(port).name, port), may_wake)
+                self._sources[port] = _source_for(SensorSetting(Path(port).name, port), may_wake)
         for port in self._sources.keys() - {*ports, *self.open_sources()}:
             del self._sources[port]
 
@@ -107,7 +107,8 @@ def _sources_for(settings: Sequence[SensorSetting]) -> dict[str, Source]:
         merged[setting.port] = replace(
             first, baud=first.baud or setting.baud, format=first.format or setting.format
         )
-    return {
-        port: ProgramSource(x) if x.is_program else PortSource(x, may_wake=x.name != "accel")
-        for port, x in merged.items()
-    }
+    return {port: _source_for(x, may_wake=x.name != "accel") for port, x in merged.items()}
+
+
+def _source_for(setting: SensorSetting, may_wake: bool) -> Source:
+    return ProgramSource(setting) if setting.is_program else PortSource(setting, may_wake)

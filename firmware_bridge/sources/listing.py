@@ -1,4 +1,4 @@
-"""The ports that may have a sensor on them."""
+"""The ports and pins that may have a sensor on them."""
 
 import glob
 import os
@@ -6,10 +6,18 @@ from pathlib import Path
 
 from serial.tools.list_ports import comports
 
+PINS_PROGRAM = "exec:fieldelm-sensors"
+# The program writes to the chips that it finds, so it runs unnamed only after ``flash --i2c``.
+PINS_MARKER = Path("/etc/fieldelm/i2c")
 _BY_SOCKET = Path("/dev/serial/by-path")
 _PI_UART = Path("/dev/serial0")
 PI_5_DEBUG_UART, PI_5_PINS_UART = "ttyAMA10", "ttyAMA0"  # serial0 stays the first
 _CONSOLES = Path("/sys/class/tty/console/active")
+
+
+def system_sources() -> list[str]:
+    """Where to look for sensors that were not named: the ports, and the Pi's pins if set up."""
+    return [*system_ports(), PINS_PROGRAM] if PINS_MARKER.exists() else system_ports()
 
 
 def system_ports() -> list[str]:

@@ -4,6 +4,7 @@ import os
 import shlex
 import signal
 import subprocess
+import sysconfig
 import threading
 from collections import deque
 from contextlib import suppress
@@ -88,4 +89,5 @@ class ProgramSource(Source):
 def _environment() -> dict[str, str]:
     """Python would hold its output back in a pipe, and systemd's socket is the service's own."""
     kept = {name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"}
-    return kept | {"PYTHONUNBUFFERED": "1"}
+    path = os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])  # for our own
+    return kept | {"PYTHONUNBUFFERED": "1", "PATH": path}

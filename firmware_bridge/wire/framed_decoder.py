@@ -22,6 +22,8 @@ LONGEST_SILENCE_US = 60_000_000
 # The samples that may wait for their sensor's description
 MAX_WAITING_SAMPLES = 1024
 MAX_WAITING_BYTES = 1 << 18
+_MEASURE_US, _FETCH_DOUBT_US = 1_000_000, 20_000
+_CHIP_SLACK, _CHIP_DRIFT = 0.02, 0.003  # by which a declared, and a measured, rate may be off
 
 _REPLACE_FIRMWARE = "Correct the board's sketch, or upload ours with 'fieldelm firmware'."
 
@@ -42,16 +44,18 @@ class _Run:
     description: Description
     lost: int
     after_break: bool
+    rate_hz: float
     bodies: list[bytes] = field(default_factory=list)
     times_us: list[float] = field(default_factory=list)
 
     def decoded(self) -> Samples:
+        """The samples, in their sensor's units."""
         return Samples(
             values=self.description.values(self.bodies),
             layout=self.description.layout,
             stream=self.description.name,
             times=np.array(self.times_us) / 1e6,
-            rate_hz=self.description.rate_hz,
+            rate_hz=self.rate_hz,
             lost=self.lost,
             after_break=self.after_break,
         )
@@ -65,6 +69,9 @@ class _Sensor:
     last: _Sample | None = None
     next_sequence: int = 0
     next_us: float = 0.0  # when the sample after the last burst was taken
+    chip_hz: float = 0.0  # at which bursts' samples are truly taken
+    since_us: int = 0  # with ``count_since``, the span over which that is measured
+    count_since: int = 0
     run: _Run | None = None
     waiting: list[_Sample] = field(default_factory=list)
     waiting_bytes: int = 0
@@ -90,13 +97,27 @@ class _Sensor:
 
     def time_burst(self, burst: _Sample, count: int, lost: int | None, hz: float) -> list[float]:
         """Space samples by their count. The board's clock tells only when it fetched them."""
-        step_us = 1e6 / hz
         if self.last is None or lost is None:
-            first_us = max(burst.time_us, self.next_us)
+            self.chip_hz, self.next_us = hz, max(burst.time_us, self.next_us)
+        if self.last is None or lost != 0:
+            self.since_us, self.count_since = burst.time_us, 0
         else:
-            first_us = self.next_us + lost * step_us
+            self.count_since += count
+            self._measure_chip(burst.time_us - self.since_us, hz)
+        step_us = 1e6 / self.chip_hz
+        first_us = self.next_us + (lost or 0) * step_us
         self.next_us = first_us + count * step_us
         return [first_us + index * step_us for index in range(count)]
+
+    def _measure_chip(self, span_us: int, declared_hz: float) -> None:
+        """A chip's oscillator may be a tenth off. The board's clock shows by how much."""
+        if span_us < _MEASURE_US:
+            return
+        measured_hz = 1e6 * self.count_since / span_us
+        error = (_FETCH_DOUBT_US + 1e6 / declared_hz) / span_us
+        error += _CHIP_SLACK if self.chip_hz == declared_hz else _CHIP_DRIFT
+        if abs(measured_hz / self.chip_hz - 1) > error and 0.8 < measured_hz / declared_hz < 1.25:
+            self.chip_hz = float(f"{measured_hz:.4g}")
 
 
 class FramedDecoder(Decoder):
@@ -180,11 +201,12 @@ class FramedDecoder(Decoder):
             return
         lost = sensor.lost_before(sample, description.rate_hz)
         if sensor.run is None or lost != 0:
-            sensor.run = _Run(description, lost or 0, after_break=lost is None)
+            sensor.run = _Run(description, lost or 0, lost is None, description.rate_hz)
             self._runs.append(sensor.run)
         sensor.run.bodies.append(sample.body)
         if sample.is_burst:
             sensor.run.times_us += sensor.time_burst(sample, count, lost, description.rate_hz)
+            sensor.run.rate_hz = sensor.chip_hz
         else:
             sensor.run.times_us.append(sample.time_us)
         sensor.last, sensor.next_sequence = sample, sample.sequence + count

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct, field
 
 from firmware_bridge.layout import GYRO_CHANNELS, UNSPECIFIED, Floats, Layout, pixel_names
 from firmware_bridge.units import parse_unit
+from firmware_bridge.wire import mlx90640
 
 MAX_SENSORS = 8
 MAX_VALUES = 32_768
@@ -23,7 +24,7 @@ class Description(Struct, kw_only=True, omit_defaults=True, dict=True):
     """How to read a sensor's samples: named ``channels``, or the pixels of a ``shape``."""
 
     name: Name
-    encoding: Literal["int16", "float32"]
+    encoding: Literal["int16", "float32", "mlx90640"]
     rate_hz: Annotated[float, Meta(ge=0.05, le=100_000)]
     channels: tuple[str, ...] = ()
     shape: tuple[Side, Side] | None = None
@@ -31,6 +32,7 @@ class Description(Struct, kw_only=True, omit_defaults=True, dict=True):
     counts_per_unit: Counts = 1.0
     gyro_unit: str = UNSPECIFIED
     counts_per_gyro_unit: Counts = 1.0
+    calibration: bytes = b""  # an MLX90640's EEPROM, in base64
 
     def __post_init__(self) -> None:
         if bool(self.channels) == bool(self.shape):
@@ -39,6 +41,9 @@ class Description(Struct, kw_only=True, omit_defaults=True, dict=True):
             raise ValueError("Expected each channel to have a name of its own")
         if self.width > MAX_VALUES:
             raise ValueError(f"Expected at most {MAX_VALUES:,} values in a sample")
+        is_mlx90640 = self.shape == (24, 32) and len(self.calibration) == mlx90640.FRAME_BYTES
+        if self.encoding == "mlx90640" and not is_mlx90640:
+            raise ValueError("Expected an MLX90640's `shape` and `calibration`")
         self.unit, self.gyro_unit = parse_unit(self.unit), parse_unit(self.gyro_unit)
 
     @cached_property
@@ -55,6 +60,8 @@ class Description(Struct, kw_only=True, omit_defaults=True, dict=True):
     @cached_property
     def sample_bytes(self) -> int:
         """The size of one sample in a packet."""
+        if self.encoding == "mlx90640":
+            return mlx90640.FRAME_BYTES
         return self.width * np.dtype(_DTYPES[self.encoding]).itemsize
 
     @cached_property
@@ -62,8 +69,16 @@ class Description(Struct, kw_only=True, omit_defaults=True, dict=True):
         is_gyro = np.isin(self.layout.channels, GYRO_CHANNELS)
         return np.where(is_gyro, self.counts_per_gyro_unit, self.counts_per_unit)
 
+    @cached_property
+    def _calibration(self) -> mlx90640.Calibration:
+        return mlx90640.Calibration(self.calibration)
+
     def values(self, bodies: list[bytes]) -> Floats:
         """Samples in this sensor's units, one to a row."""
+        if self.encoding == "mlx90640":
+            data, size = b"".join(bodies), self.sample_bytes
+            frames = (data[at : at + size] for at in range(0, len(data), size))
+            return np.array([self._calibration.temperatures(frame) for frame in frames])
         raw = np.frombuffer(b"".join(bodies), _DTYPES[self.encoding]).reshape(-1, self.width)
         return np.asarray(np.where(np.isfinite(raw), raw, np.nan) / self._counts)
 

@@ -127,6 +127,23 @@ def test_a_shared_port_gives_only_what_is_asked_for(rig):
     assert {(block.sensor, block.layout) for block in rig.blocks} == {("wrist", ACCEL)}
 
 
+@pytest.mark.parametrize("named", [True, False])
+def test_a_thermometer_is_carried_beside_the_models_input_and_never_taken_for_it(rig, named):
+    board, warm = rig.board(), Layout(("temperature",), unit="degC")
+    encoder = FORMATS["framed"].encoder(
+        [EncodedSensor("probe", warm, 1), EncodedSensor("imu", ACCEL, 100)]
+    )
+
+    def send(number):
+        board.send(encoder.encode(0, number / 100, np.ones(1)) if number % 100 == 0 else b"")
+        board.send(encoder.encode(1, number / 100, np.ones(3)) if number >= 100 else b"")
+
+    rig.open(*[f"accel={board}"] * named, wanted=[MOTION])
+    rig.stream(7, (100, send))
+    assert (rig.segments("accel"), rig.segments("probe")) == ([600], [7])
+    assert (rig.health("probe").state, rig.health("probe").unit) == ("streaming", "degC")
+
+
 def test_discovery_finds_each_input_and_lets_other_ports_go(rig):
     camera, printer, imu = (rig.board(f"ttyUSB{number}") for number in range(3))
     rig.open(wanted=[MOTION, THERMAL])

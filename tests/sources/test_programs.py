@@ -1,23 +1,17 @@
 """``exec:`` sources, with real programs."""
 
 import json
-import re
 import shlex
 import sys
-from pathlib import Path
 
-import numpy as np
 import psutil
 import pytest
 
 from edge.protocol.lessons import Between, Push, Teach
-from edge.recordings import read_recordings
-from tests.sources.mock_bus.board import BROKEN_PIXEL, WARM_PIXEL
 from tests.support.cli import fieldelm, wait_for
 from tests.support.models import model_bytes, saved_model, take
 from tests.support.service import RunningService
 
-HERE = Path(__file__).parent
 PRINTS_AND_DIES = """
 import json, sys, time
 print("bus error on channel 7", file=sys.stderr)
@@ -33,33 +27,6 @@ def program(folder, text, *arguments):
     return "exec:" + shlex.join(
         [sys.executable, str(folder / "my sensor.py"), *map(str, arguments)]
     )
-
-
-def recorded_by_the_manuals(name, folder, monkeypatch, seconds):
-    manual = (HERE.parents[1] / "docs/sensors.md").read_text("utf-8")
-    [text] = re.findall(rf"```python\n(# {name}\.py.*?)```", manual, re.DOTALL)
-    monkeypatch.setenv("PYTHONPATH", str(HERE / "mock_bus"))
-    options = "--label=a", f"--seconds={seconds}", f"--out={folder / 'data'}"
-    fieldelm("record", f"--sensor=sensor={program(folder, text)}", *options)
-    [recording] = read_recordings(folder / "data")
-    [signal] = recording.signals.values()
-    return signal
-
-
-def test_the_manuals_mpu6050_program(tmp_path, monkeypatch):
-    signal = recorded_by_the_manuals("mpu6050", tmp_path, monkeypatch, 1)
-    assert signal.layout.channels == ("ax", "ay", "az")
-    assert signal.rate_hz == pytest.approx(100, rel=0.15)
-    assert signal.values.mean(axis=0) == pytest.approx([0, 0, 9.81], abs=0.02)
-
-
-def test_the_manuals_mlx90640_program(tmp_path, monkeypatch):
-    signal = recorded_by_the_manuals("mlx90640", tmp_path, monkeypatch, 2)
-    frame = signal.values[-1]
-    assert signal.layout.shape == (24, 32)
-    assert np.flatnonzero(np.isnan(frame)).tolist() == [BROKEN_PIXEL]
-    assert np.nanargmax(frame) == WARM_PIXEL
-    assert 20 < np.nanmedian(frame) < 45
 
 
 def test_a_program_that_dies_is_started_again_and_its_errors_show(tmp_path):

@@ -101,6 +101,63 @@ def test_a_stream_far_faster_than_its_rate_is_a_replay_only_on_a_virtual_port(ri
     assert clock.rate_hz == pytest.approx(200)
 
 
+def stamped(board, rate_hz=100, is_sent=lambda number: True, ticks_a_second=1000):
+    """Lines with the board's clock, and then their own number."""
+
+    def send(number):
+        line = b"%d,%d,1,1\n" % (5000 + number * ticks_a_second / rate_hz, number * (-1) ** number)
+        board.send(b"\nmillis,ax,ay,az\n" * (number == 0) + line * bool(is_sent(number)))
+
+    return rate_hz, send
+
+
+@pytest.mark.parametrize("given", ["", ",rate=100", ",rate=60"])
+def test_a_printed_clock_times_the_samples_and_counts_the_lost(rig, given):
+    board, is_sent = rig.board(), np.random.default_rng(0).random(1000) > 0.05
+    is_sent[:100] = is_sent[-1] = True
+    rig.open(f"accel={board}{given}")
+    rig.stream(10, stamped(board, is_sent=is_sent.__getitem__))
+    numbers, times = abs(rig.values()[-500:, 0]), rig.times()[-500:]
+    np.testing.assert_allclose(times - times[0], (numbers - numbers[0]) / 100, atol=1e-6)
+    assert (rig.health().rate_hz, rig.health().lost) == (100, np.count_nonzero(~is_sent))
+
+
+def test_a_pause_in_a_printed_clock_is_a_gap_and_no_loss(rig):
+    board = rig.board()
+    rig.open(f"accel={board}", wanted=[MOTION])
+    rig.stream(9, stamped(board, is_sent=lambda number: number % 300 < 250))
+    assert (rig.segments(), rig.health().lost, rig.health().rate_hz) == ([250] * 3, 0, 100)
+
+
+def test_a_clock_in_another_unit_than_it_says_only_counts(rig):
+    board = rig.board()
+    rig.open(f"accel={board}", wanted=[MOTION])
+    rig.stream(6, stamped(board, is_sent=lambda number: number != 400, ticks_a_second=1e6))
+    np.testing.assert_allclose(rig.times(), abs(rig.values()[:, 0]) / 100)
+    assert rig.health().lost == 1
+
+
+def test_a_clock_too_coarse_for_each_line_still_shows_a_pause(rig):
+    board = rig.board()
+    rig.open(f"accel={board},rate=1250")
+    rig.stream(2, stamped(board, 1250, is_sent=lambda number: not 1000 <= number < 1500))
+    assert rig.segments() == [1000, 1000]
+
+
+@pytest.mark.parametrize("stamp", [b"9008", b"999008", b"8", b"nan"])
+def test_one_garbled_time_moves_no_other_sample(rig, stamp):
+    board = rig.board()
+    rig.open(f"accel={board}", wanted=[MOTION])
+    rate_hz, send = stamped(board)
+    rig.stream(8, (rate_hz, lambda n: board.send(stamp + b",0,1,1\n") if n == 500 else send(n)))
+    assert (rig.health().rate_hz, len(rig.times())) == (100, pytest.approx(800, abs=1))
+    assert (rig.segments()[-1], rig.times()[-1]) in [
+        (299, pytest.approx(2.98)),
+        (799, pytest.approx(7.99)),
+    ]
+    assert rig.engine.inputs.stream_time() <= 8 + 2 * 2 * MOTION.gap_s  # two breaks
+
+
 def test_a_change_of_pace_is_followed(rig):
     board = rig.board()
     rig.open(f"accel={board}", wanted=[MOTION])

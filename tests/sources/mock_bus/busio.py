@@ -1,3 +1,0 @@
-"""Stands in for Blinka's ``busio``. The drivers use it only in their annotations."""
-
-I2C = SPI = object

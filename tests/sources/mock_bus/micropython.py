@@ -1,3 +1,0 @@
-"""Stands in for Blinka's ``micropython``."""
-
-const = int
