@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from edge.protocol.delivery import FleetStatus
-from fieldelm.output import print_json, print_table, say, show_progress, warn
+from fieldelm.output import counted, notice, print_json, print_table, say, show_progress, warn
 from firmware_bridge.errors import DeviceUnreachableError, ModelRefusedError, UsageError
 
 fleet_option = click.option("--fleet", metavar="URL", help="An MQTT broker, as in mqtt://HOST.")
@@ -14,6 +14,7 @@ _RESULTS = {"offline": "offline: gets it on return", "silent": "no report yet"}
 
 
 def check_fleet_options(fleet: str | None, group: str | None, single_device: object) -> None:
+    """Refuse options that do not go together."""
     if fleet is None and group is not None:
         raise UsageError("--group goes with --fleet.")
     if fleet is not None and single_device:
@@ -23,21 +24,39 @@ def check_fleet_options(fleet: str | None, group: str | None, single_device: obj
 def push_to_fleet(
     url: str, group: str | None, model: bytes, force: bool, wait_s: float, as_json: bool
 ) -> int:
-    """Returns the exit code."""
+    """Push to a group, and print what came of it. Gives the exit code."""
     from edge.fleet.broker import parse_broker
     from edge.fleet.topics import DEFAULT_GROUP, checked_name
     from export.fleet.rollout import Rollout
 
     broker, group = parse_broker(url), checked_name(group or DEFAULT_GROUP, "--group")
     with show_progress() as progress:
-        result = Rollout(broker, group, model, force, progress).run(wait_s)
+        rollout = Rollout(broker, group, model, force, progress)
+        try:
+            result = rollout.run(wait_s)
+        except KeyboardInterrupt:
+            state = "may be out: see 'status --fleet'" if rollout.is_out else "is not out"
+            notice(f"Interrupted. The release {state}.")
+            raise
     print_json(result) if as_json else _describe_rollout(result)
     if not result["devices"]:
         warn(f"No device has joined the group {group} yet. Check it with 'status --fleet'.")
-    return max((_EXIT_CODES.get(device["state"], 0) for device in result["devices"]), default=0)
+        return DeviceUnreachableError.exit_code
+    return max(_EXIT_CODES.get(device["state"], 0) for device in result["devices"])
+
+
+def names_in_group(url: str, group: str | None) -> list[str]:
+    """Give the names of the devices that have joined a group."""
+    from edge.fleet.broker import parse_broker
+    from edge.fleet.topics import DEFAULT_GROUP, as_name
+    from export.fleet.session import list_devices
+
+    found = list_devices(parse_broker(url))
+    return [as_name(x.name) for x in found if x.status.group == (group or DEFAULT_GROUP)]
 
 
 def show_fleet(url: str, group: str | None, as_json: bool) -> None:
+    """Print the devices that have joined a broker."""
     from edge.fleet.broker import parse_broker
     from export.fleet.keys import public_key
     from export.fleet.session import list_devices
@@ -55,10 +74,11 @@ def show_fleet(url: str, group: str | None, as_json: bool) -> None:
 
 
 def describe_membership(fleet: FleetStatus) -> None:
-    """A device's own view, as a line of its status."""
+    """Print a device's own view of its broker, as a line of its status."""
     state = "connected" if fleet.connected else "not connected"
-    say(f"Broker:   {fleet.broker}, {state}, as {fleet.name} in the group {fleet.group}")
-    for remark in filter(None, (fleet.problem, fleet.release and fleet.release["error"])):
+    waiting = f"; {counted(fleet.waiting, 'message')} to send" if fleet.waiting else ""
+    say(f"Broker:   {fleet.broker}, {state}, as {fleet.name} in the group {fleet.group}{waiting}")
+    for remark in filter(None, (fleet.problem, fleet.release and fleet.release.error)):
         say(f"          {remark}")
 
 
@@ -81,7 +101,7 @@ def _result(device: dict[str, Any]) -> str:
 
 
 def _describe_fleet(devices: list[dict[str, Any]]) -> None:
-    header = ("device", "group", "state", "model", "release", "now", "lessons")
+    header = ("device", "group", "state", "model", "release", "now", "lessons", "knows")
     _table(header, [_fleet_row(device) for device in devices], left=6)
     for device in devices:
         dropped = device["events_dropped"]
@@ -93,6 +113,16 @@ def _describe_fleet(devices: list[dict[str, Any]]) -> None:
         )
         for remark in filter(None, remarks):
             say(f"{device['name']}: {remark}")
+    known: dict[tuple[str, str], set[str]] = {}
+    for device in devices:
+        if device.get("knowledge"):
+            known.setdefault((device["group"], device["model"]), set()).add(device["knowledge"])
+    for (group, model), digests in known.items():
+        if len(digests) > 1:
+            say(
+                f"In the group {group}, the devices with model {model} were taught different "
+                "things. 'fieldelm share' gives each of them all."
+            )
 
 
 def _fleet_row(device: dict[str, Any]) -> tuple[object, ...]:
@@ -105,6 +135,7 @@ def _fleet_row(device: dict[str, Any]) -> tuple[object, ...]:
         release and f"{release['counter'] or ''} {release['state']}".strip(),
         _now(device) if device["online"] else None,
         device["lessons"],
+        device.get("knowledge"),
     )
 
 

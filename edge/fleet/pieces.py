@@ -18,11 +18,11 @@ PIECE_BYTES = 65_000  # a packet stays under 64 KiB, and the largest model's ind
 FILE_NAME = "download.part"
 _HASH_BYTES = 32
 
-Part = int | Literal["index", "whole"]
+Part = int | Literal["index"]
 
 
 def cut(model: bytes, slot: int) -> tuple[Pieces, bytes, list[memoryview]]:
-    """What a release says of the pieces, their index, and the pieces."""
+    """Cut a model. Gives what a release says of the pieces, their index, and the pieces."""
     view = memoryview(model)
     parts = [view[start : start + PIECE_BYTES] for start in range(0, len(model), PIECE_BYTES)]
     index = b"".join(hashlib.sha256(part).digest() for part in parts)
@@ -33,44 +33,43 @@ class Download:
     """Gathers a release's model in a file of the state folder. Any step may raise OSError."""
 
     def __init__(self, folder: Path, release: Release) -> None:
-        self.path, self.release = folder / FILE_NAME, release
-        is_readable = release.pieces and release.pieces.version == PIECE_FORMAT
-        self.pieces = release.pieces if is_readable else None
-        self.wanted: Part | None = "index" if self.pieces else "whole"  # None once it is complete
+        if not (release.pieces and release.pieces.version == PIECE_FORMAT):
+            raise ModelRefusedError(
+                "The release was pushed by another version of fieldelm. Use the same on the host "
+                "and the device, and push again."
+            )
+        self.path, self.release, self.pieces = folder / FILE_NAME, release, release.pieces
+        self.wanted: Part | None = "index"  # None once it is complete
         self._index = b""
 
     @property
     def percent(self) -> int:
         """How much has come, in steps of 10, so that the status seldom changes."""
-        if self.pieces and isinstance(self.wanted, int):
+        if isinstance(self.wanted, int):
             return 10 * self.wanted // self.pieces.count * 10
         return 100 if self.wanted is None else 0
 
     def take(self, part: Part, payload: bytes) -> None:
-        """Store the whole model or the wanted part, if it is what the host signed."""
-        if part == "whole":
-            self._check(digest(payload) == self.release.sha256, "The model")
-            self._write(0, payload)
-            self.wanted = None
-        elif self.pieces is None or part != self.wanted:
+        """Store the wanted part, if it is what the host signed."""
+        if part != self.wanted:
             return
-        elif part == "index":
+        if part == "index":
             self._check(digest(payload) == self.pieces.index_sha256, "The index of the pieces")
             self._index = payload
-            self._go_on_from(self._count_on_disk(self.pieces), self.pieces)
+            self._go_on_from(self._count_on_disk())
         else:
             self._check(self._is_piece(part, payload), f"Piece {part} of the model")
             self._write(part * self.pieces.piece_bytes, payload)
-            self._go_on_from(part + 1, self.pieces)
+            self._go_on_from(part + 1)
 
-    def _go_on_from(self, number: int, pieces: Pieces) -> None:
-        self.wanted = number if number < pieces.count else None
+    def _go_on_from(self, number: int) -> None:
+        self.wanted = number if number < self.pieces.count else None
 
-    def _count_on_disk(self, pieces: Pieces) -> int:
+    def _count_on_disk(self) -> int:
         """The good pieces that an earlier try left. What follows them is cut off."""
         with shared_file(self.path.parent, FILE_NAME).open("r+b") as file:
             count = size = 0
-            while self._is_piece(count, piece := file.read(pieces.piece_bytes)):
+            while self._is_piece(count, piece := file.read(self.pieces.piece_bytes)):
                 count, size = count + 1, size + len(piece)
             file.truncate(size)
         return count

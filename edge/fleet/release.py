@@ -2,7 +2,7 @@
 
 It travels as JSON, ``{"release": TEXT, "signature": HEX}``. The signature covers TEXT byte for
 byte, and nothing in TEXT is read before that is checked. The model travels apart, so that a
-device downloads it only once: in pieces (see ``pieces``), and whole for devices that predate those.
+device downloads it only once: see ``pieces``.
 """
 
 import hashlib
@@ -31,13 +31,15 @@ class Pieces(Struct, frozen=True):
 
 
 class Release(Struct, frozen=True):
+    """What the host signs."""
+
     group: str
     counter: Annotated[int, Meta(gt=0)]  # a Pi has no reliable clock
     model: str
     sha256: str  # of the model file
     force: bool = False
     version: int = VERSION
-    pieces: Pieces | None = None
+    pieces: Pieces | None = None  # the first release of fieldelm signed none
 
 
 class _Signed(Struct):
@@ -46,11 +48,12 @@ class _Signed(Struct):
 
 
 def digest(content: bytes) -> str:
+    """Give the SHA-256 of some bytes, in hexadecimal digits."""
     return hashlib.sha256(content).hexdigest()
 
 
 def parse_key(text: str) -> Ed25519PublicKey:
-    """A public key from its 64 hexadecimal digits."""
+    """Read a public key from its 64 hexadecimal digits."""
     try:
         return Ed25519PublicKey.from_public_bytes(bytes.fromhex(text))
     except ValueError as error:
@@ -61,12 +64,13 @@ def parse_key(text: str) -> Ed25519PublicKey:
 
 
 def sign(release: Release, key: Ed25519PrivateKey) -> bytes:
+    """Make the message that carries a release."""
     text = msgspec.json.encode(release)
     return msgspec.json.encode(_Signed(text.decode(), key.sign(_PURPOSE + text).hex()))
 
 
 def verify(message: bytes, key: Ed25519PublicKey) -> Release:
-    """The release in a message, if ``key`` signed it; otherwise a ModelRefusedError."""
+    """Give the release in a message, and refuse one that ``key`` did not sign."""
     try:
         signed = msgspec.json.decode(message[:MAX_SIGNED_BYTES], type=_Signed)
         key.verify(bytes.fromhex(signed.signature), _PURPOSE + signed.release.encode())

@@ -18,7 +18,8 @@ from edge.device.device import Device
 from edge.device.folder import StoreError
 from edge.fleet.pieces import Download, Part
 from edge.fleet.release import Release, digest, verify
-from edge.fleet.topics import Outcome, Topics
+from edge.fleet.topics import Topics
+from edge.protocol.delivery import Outcome
 from edge.protocol.lessons import Push, Swapped
 from edge.service.feed import supervised
 from firmware_bridge.errors import FieldelmError, ModelRefusedError
@@ -36,7 +37,7 @@ class _Handled(Struct, frozen=True):
 
 
 class Updater:
-    """For one thread. ``outcome`` and ``newest_signed`` may be read from any."""
+    """Checks and applies releases, on one thread. Its attributes may be read from any."""
 
     def __init__(
         self,
@@ -55,9 +56,10 @@ class Updater:
 
     @property
     def newest_signed(self) -> str | None:
+        """The newest genuine release that came here, as it was signed."""
         return self._handled.signed if self._handled else None
 
-    def offer_release(self, message: bytes) -> None:
+    def take_release(self, message: bytes) -> None:
         """Begin to download the release's model, if the release is genuine and new."""
         if self._handled and self._handled.outcome.digest == digest(message):
             self.outcome = self._handled.outcome  # as at every reconnection
@@ -66,13 +68,13 @@ class Updater:
             try:
                 release = self._genuine(message)
                 self._check_order(release)
+                self.download, self._signed = Download(self._device.folder, release), message
             except ModelRefusedError as error:
                 self._report(Outcome(digest(message), "refused", error=str(error)))
                 return
-            self.download, self._signed = Download(self._device.folder, release), message
         self.report_pending(self.download)
 
-    def offer_part(self, part: Part, payload: bytes) -> None:
+    def take_part(self, part: Part, payload: bytes) -> None:
         """Add to the download, and push the model once it is complete."""
         if (download := self.download) is None:
             return
@@ -91,6 +93,7 @@ class Updater:
             self._report(replace(refusal, error=f"{cause} Free some space, and push again."))
 
     def report_pending(self, download: Download, delay: str | None = None) -> None:
+        """Say how far a download has come, and what delays it."""
         percent = download.percent
         self._report(
             self._outcome_of(download, state="pending", error=delay, fetched_percent=percent)
@@ -196,6 +199,7 @@ class Fetcher:
         self._client.subscribe([(topic, 0) for topic in (self._release, *self._wanted)])
 
     def close(self) -> None:
+        """Stop, once a push that is being checked has ended."""
         self._stop.set()
         self._arrived.set()
         self._thread.join(CLOSING_S)
@@ -218,39 +222,34 @@ class Fetcher:
     def _read(self) -> None:
         updater, before = self._updater, self._updater.download
         if release := self._unread.pop(self._release, None):
-            updater.offer_release(release)
+            updater.take_release(release)
         if updater.download is not before:
-            self._want([])  # those were parts of an earlier release
+            self._want(None)  # those were parts of an earlier release
         for topic, part in self._wanted.items():
             if payload := self._unread.pop(topic, None):
-                updater.offer_part(part, payload)
+                updater.take_part(part, payload)
         wanted = updater.download.wanted if updater.download else None
         if wanted not in self._wanted.values():
-            self._want([] if wanted is None else [wanted])
+            self._want(wanted)
 
     def _ask_again(self) -> None:
-        """With no index, also ask for the whole model: this user may not read the pieces."""
         download, outcome = self._updater.download, self._updater.outcome
-        if not (download and download.pieces and self._client.is_connected()):
+        if not (download and self._client.is_connected()):
             return
-        if download.wanted is not None and outcome and outcome.state == "pending":
+        if self._wanted and outcome and outcome.state == "pending":
             delay = (
-                f"The broker does not send {self._topic_of(download.wanted)}. Check that the "
+                f"The broker does not send {next(iter(self._wanted))}. Check that the "
                 "device may read that topic, and push again."
             )
             self._updater.report_pending(download, delay)
-            self._want(["index", "whole"] if download.wanted == "index" else [download.wanted])
+            self._want(download.wanted)
 
-    def _want(self, parts: list[Part]) -> None:
-        before, self._wanted = self._wanted, {self._topic_of(part): part for part in parts}
+    def _want(self, part: Part | None) -> None:
+        before, download, self._wanted = self._wanted, self._updater.download, {}
+        if download and part is not None:
+            self._wanted = {self._topics.piece(self._group, download.pieces.slot, part): part}
         for topic in before:
             self._client.unsubscribe(topic)
             self._unread.pop(topic, None)
         for topic in self._wanted:
             self._client.subscribe(topic)
-
-    def _topic_of(self, part: Part) -> str:
-        download = self._updater.download
-        if part == "whole" or not (download and download.pieces):
-            return self._topics.group(self._group, "model")
-        return self._topics.piece(self._group, download.pieces.slot, part)

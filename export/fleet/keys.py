@@ -17,12 +17,12 @@ KEY_NAME, COUNTER_NAME = "fleet-key.pem", "fleet-counter"
 
 
 def public_key() -> str:
-    """What a device pins: 64 hexadecimal digits."""
+    """Give the key that a device pins, as 64 hexadecimal digits."""
     return private_key().public_key().public_bytes_raw().hex()
 
 
 def private_key() -> Ed25519PrivateKey:
-    """Made on first use."""
+    """Give this computer's key, which is made on first use."""
     with _own_file(KEY_NAME) as path:
         if not path.exists():
             write_atomically(path, _new_key(), mode=0o600)
@@ -36,7 +36,7 @@ def private_key() -> Ed25519PrivateKey:
 
 
 def next_counter(above: int) -> int:
-    """A number that this computer has never given out. It is saved before it is used."""
+    """Give a number that this computer has never given out. It is saved before it is used."""
     with _own_file(COUNTER_NAME) as path:
         try:
             counter = max(above, int(path.read_bytes()) if path.exists() else 0) + 1

@@ -8,11 +8,11 @@ from edge.api.model import Model
 from edge.fleet.broker import Broker
 from edge.fleet.pieces import PIECE_FORMAT
 from edge.fleet.release import Release, digest, sign, verify
-from edge.fleet.topics import Outcome
 from edge.model.archive import unpack_model
 from edge.progress import Progress
+from edge.protocol.delivery import Outcome
 from export.fleet.keys import next_counter, private_key
-from export.fleet.session import BrokerSession, FleetDevice, device_topics, devices_in
+from export.fleet.session import BrokerSession, FleetDevice, devices_in
 from export.fleet.upload import Upload
 from firmware_bridge.errors import DeviceUnreachableError, FieldelmError, ModelRefusedError
 
@@ -36,8 +36,13 @@ class Rollout:
         self._counter, self._signed = 0, b""
         self._published_at: float | None = None
 
+    @property
+    def is_out(self) -> bool:
+        """Whether the release was signed, and so may have reached the devices."""
+        return bool(self._signed)
+
     def run(self, timeout_s: float) -> dict[str, Any]:
-        """``timeout_s`` bounds the wait for the devices, and any pause in the upload."""
+        """Publish, and wait up to ``timeout_s`` for the devices, or in a pause of the upload."""
         while True:
             try:
                 with closing(BrokerSession(self._broker, self._heard)) as session:
@@ -60,7 +65,8 @@ class Rollout:
     def _publish(self, session: BrokerSession) -> None:
         """Upload the model and publish its release, unless the broker still has that."""
         self._heard.pop(self._release_topic, None)
-        session.subscribe([self._release_topic, *device_topics(self._broker.topics)])
+        session.subscribe([self._release_topic])
+        session.find_devices()
         self._awaited |= {device.name for device in self._devices() if device.online}
         current = self._verified(self._heard.get(self._release_topic, b""))
         if self._signed and current and current.counter >= self._counter:
@@ -71,7 +77,7 @@ class Rollout:
             self._upload = Upload(
                 self._model, self._broker.topics, self._group, slot, self._progress
             )
-        self._upload.send(session, any(map(_is_older, self._devices())))
+        self._upload.send(session)
         self._signed = self._signed or self._sign(self._upload)
         session.retain({self._release_topic: self._signed})
         self._heard.pop(self._release_topic, None)
@@ -124,12 +130,8 @@ class Rollout:
         outcome, release = device.status.release, digest(self._signed)
         if outcome is None or outcome.digest != release:
             outcome = Outcome(release, "pending")
-        problem = self._upload.whole_problem if self._upload else None
-        if outcome.state == "pending" and problem and _is_older(device):
-            error = (
-                f"Its older fieldelm takes a model only as one message, and {problem}. Upgrade it "
-                "with 'fieldelm flash', and it takes this release; or mend that and push again."
-            )
+        if outcome.state == "pending" and device.status.piece_format < PIECE_FORMAT:
+            error = "Its fieldelm is too old. Upgrade it with 'fieldelm flash', and it takes this."
             return Outcome(release, "refused", error=error)
         return outcome
 
@@ -156,7 +158,3 @@ class Rollout:
             "error": outcome.error,
             "fetched_percent": outcome.fetched_percent,
         }
-
-
-def _is_older(device: FleetDevice) -> bool:
-    return device.status.piece_format < PIECE_FORMAT

@@ -80,7 +80,8 @@ def test_a_group_takes_a_push_and_keeps_its_lessons(broker, watcher, join, tmp_p
     wait_for(lambda: b"refused" in watcher.newest("fieldelm/devices/other/status"), "the refusal")
     table = fieldelm("status", "--fleet", broker.url).stdout
     rows = [" ".join(line.split()) for line in table.splitlines()]
-    assert f"here default online {new} 1 applied - 1" in rows
+    assert any(row.startswith(f"here default online {new} 1 applied - 1 ") for row in rows)
+    assert f"the devices with model {new} were taught different things" in table
     assert "other: The release was signed for the group default, not lab." in rows
     assert public_key() in table
     assert "junk" not in table
@@ -110,7 +111,7 @@ def test_a_push_outlasts_a_broker_that_forgets_everything(broker, watcher, join,
 
 def test_a_model_that_does_not_fit_is_refused_even_if_it_was_waiting(broker, join, tmp_path):
     thermal = saved_model(tmp_path, sensors=("thermal",))
-    assert "No device" in fieldelm("push", thermal, "--fleet", broker.url).stderr
+    assert "No device" in fieldelm("push", thermal, "--fleet", broker.url, exit_code=3).stderr
     with playing(take("idle", 10), speed=1) as (_, sensors):
         service = join("pump", *sensors)
         wait_for(lambda: "was refused" in service.stderr, "the refusal")
@@ -169,18 +170,17 @@ def test_a_model_passes_a_small_broker_and_a_slow_link_that_is_cut_midway(tmp_pa
     assert 131_072 * 4 < len(model) < link.sent < 3 * len(model)
 
 
-@pytest.mark.parametrize(("limit", "state"), [("", "applied"), (SMALL_PACKETS, "refused")])
-def test_a_released_device_takes_a_push_wherever_it_could(tmp_path, limit, state):
+def test_a_device_on_the_first_release_is_named_with_its_upgrade(tmp_path):
     program = program_in(unpack_released(tmp_path / "released", FIRST))
-    with Mosquitto(tmp_path, limit or "allow_anonymous true") as broker:
+    with Mosquitto(tmp_path) as broker:
         options = ["--mqtt", broker.url, "--name", "old", "--fleet-key", public_key(), "--wait"]
         with RunningService(
             tmp_path / "old", [*options, f"--sensor=accel={tmp_path}/none"], program
         ):
             wait_for(lambda: online(broker), "the device")
             [device] = push(broker, seed=1)["devices"]
-    assert device["state"] == state
-    assert state == "applied" or "Upgrade it" in device["error"]
+    assert device["state"] == "refused"
+    assert "Upgrade it" in device["error"]
 
 
 def test_an_alarm_and_the_readings_reach_the_broker_and_home_assistant(broker, watcher, join):

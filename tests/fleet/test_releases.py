@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge.device.device import Device
+from edge.fleet.pieces import cut
 from edge.fleet.release import Release, digest, sign, verify
 from edge.fleet.updater import Updater
 from edge.handlers import stored_router
@@ -21,7 +22,9 @@ KEY, STRANGER = (Ed25519PrivateKey.from_private_bytes(bytes([n]) * 32) for n in 
 
 
 def release(counter, model, key=KEY, group="line", **fields):
-    return sign(Release(group, counter, "id", digest(model), **fields), key)
+    return sign(
+        Release(group, counter, "id", digest(model), **{"pieces": cut(model, 0)[0]} | fields), key
+    )
 
 
 @pytest.fixture
@@ -35,8 +38,15 @@ def updater_of(device, key=KEY, group="line"):
 
 
 def offer(updater, message, model):
-    updater.offer_release(message)
-    updater.offer_part("whole", model)
+    updater.take_release(message)
+    return deliver(updater, model)
+
+
+def deliver(updater, model):
+    _, index, pieces = cut(model, 0)
+    for part, payload in [("index", index), *enumerate(pieces)]:
+        if updater.download and updater.download.wanted == part:
+            updater.take_part(part, bytes(payload))
     return updater.outcome
 
 
@@ -49,6 +59,7 @@ def offer(updater, message, model):
         (lambda model: release(1, model).replace(b":1,", b":9,"), "does not match the key"),
         (lambda model: release(1, model, group="other"), "for the group other"),
         (lambda model: release(1, model, version=2), "newer fieldelm"),
+        (lambda model: release(1, model, pieces=None), "another version"),
         (lambda model: release(1, model + b"x"), "not the one that was signed"),
     ],
 )
@@ -76,11 +87,11 @@ def test_a_replay_is_refused_even_after_a_restart(device):
 
 def test_a_forgery_cannot_use_up_the_counter_or_cancel_a_download(device):
     updater, model = updater_of(device), model_bytes()
-    updater.offer_release(release(2, model))
-    updater.offer_release(release(99, model, STRANGER))
-    updater.offer_release(release(1, model))
-    updater.offer_part("whole", b"something else")
-    updater.offer_part("whole", model)
+    updater.take_release(release(2, model))
+    updater.take_release(release(99, model, STRANGER))
+    updater.take_release(release(1, model))
+    deliver(updater, b"something else")
+    deliver(updater, model)
     assert (updater.outcome.state, updater.outcome.counter) == ("applied", 2)
 
 
