@@ -15,7 +15,14 @@ from firmware_bridge.errors import FieldelmError
 
 INTERRUPTED = 130
 # Each module of ``commands`` has the ``command`` of its name. These live in another's module.
-LODGERS = {"undo": "lessons", "rollback": "push", "relay": "run", "watch": "status"}
+LODGERS = {
+    "rename": "lessons",
+    "restore": "pull",
+    "undo": "lessons",
+    "rollback": "push",
+    "relay": "run",
+    "watch": "status",
+}
 
 
 class LazyCommands(click.Group):

@@ -1,11 +1,13 @@
 """The model as Python programs use it."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 
 from edge.api.stream import Stream
@@ -39,14 +41,17 @@ class Model:
             screen_graph(graph)
         self.file, self.learner = file, Learner.of(file)
         self.learner.check_known_answers(file)
-        self.lessons = list(file.lessons)
-        if self.lessons:
-            self.learner = Learner(Sums.of(file, self.learner.features, self.lessons))
+        labels = file.records.labels(file.lessons)
+        self.lessons = [replace(x, label=labels[x.id]) for x in file.lessons if x.id in labels]
+        if labels := self.learner.features.labels(file.records, file.lessons):
+            counted = (replace(x, label=labels[x.id]) for x in file.lessons if x.id in labels)
+            self.learner = Learner(Sums.of(file, self.learner.features, counted))
         self._contract = file.manifest.contract
         self._snapshot = self.learner.snapshot()
 
     @property
     def manifest(self) -> Manifest:
+        """All about the model but its arrays, with its classes under today's names."""
         return self.learner.manifest
 
     @property
@@ -56,6 +61,7 @@ class Model:
 
     @property
     def classes(self) -> list[str]:
+        """The trained classes, and then the taught ones."""
         return list(self.learner.classes)
 
     @property
@@ -65,10 +71,11 @@ class Model:
 
     @property
     def window_shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of one window of each sensor."""
         return {spec.name: spec.window_shape for spec in self.manifest.contract.sensors}
 
     def hidden(self, windows: Mapping[str, ArrayLike]) -> Floats32:
-        """The fixed features, (n, hidden)."""
+        """Compute the fixed features, (n, hidden)."""
         inputs = checked_arrays(windows, self._contract)
         for spec in self._contract.sensors:
             if not len(inputs[spec.name]):
@@ -77,14 +84,14 @@ class Model:
         return self.learner.graph.run("hidden", inputs)
 
     def scores(self, windows: Mapping[str, ArrayLike]) -> Floats:
-        """(n, classes), in the order of ``classes``. They are not probabilities."""
+        """Score windows, as (n, classes) in the order of ``classes``: no probabilities."""
         scores: Floats = self.hidden(windows).dot(self.learner.beta)
         if not is_finite(scores):
             raise ContractError("The windows' values are too large for the model. Check the unit.")
         return scores
 
     def predict(self, windows: Mapping[str, ArrayLike]) -> NDArray[np.str_]:
-        """The top class of each window."""
+        """Give the top class of each window."""
         labels: NDArray[np.str_] = _array_of(*self.learner.classes)[self.scores(windows).argmax(1)]
         return labels
 
@@ -125,19 +132,22 @@ class Model:
         lessons = []
         for label in dict.fromkeys(names.tolist()):
             rows = np.flatnonzero(names == label)
-            for part in np.array_split(rows, -(-len(rows) // WINDOWS_PER_LESSON)):
+            for part in np.array_split(rows, math.ceil(len(rows) / WINDOWS_PER_LESSON)):
                 signals = {
                     s.name: as_signal(checked[s.name][part], s, contract) for s in contract.sensors
                 }
                 lessons.append(Lesson.of(label, signals))
-        for rows_of_lesson in [self.learner.rows_of(lesson) for lesson in lessons]:
+        for rows_of_lesson in [self.learner.admit(lesson) for lesson in lessons]:
             self.learner.learn(rows_of_lesson)
-        self.lessons += lessons
+        file, self.lessons = self.file, self.lessons + lessons
+        self.file = file.with_lessons([*file.lessons, *lessons], file.records.giving(lessons))
+        if file.records.retired:  # their class may be wanted again
+            self.learner = Model(self.file).learner
         self._snapshot = self.learner.snapshot()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a ``.felm`` file, with the lessons."""
-        write_model_file(path, self.file.with_lessons(self.lessons))
+        write_model_file(path, self.file)
 
 
 @lru_cache(maxsize=16)

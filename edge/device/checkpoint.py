@@ -6,11 +6,13 @@ They are only ever a short cut: sums that are missing, damaged or out of date ar
 import zlib
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from edge.device.folder import write_shared
 from edge.device.store import Store
 from edge.model.features import Features
 from edge.model.file import ModelFile
-from edge.model.sums import ROWS_PER_PRODUCT, Sums
+from edge.model.sums import ROWS_PER_PRODUCT, Reader, Sums
 from firmware_bridge.errors import FieldelmError
 
 FILE_NAME = "sums"
@@ -18,37 +20,33 @@ LARGEST_CHECKED = 1_000_000  # bytes of a lesson that is cut again at each start
 WORTH_KEEPING = ROWS_PER_PRODUCT  # rows; fewer are counted faster than the file is written
 
 
-def sums_of(store: Store, file: ModelFile, features: Features, without: str | None = None) -> Sums:
-    """The sums of the store's lessons, but for one that is about to be undone."""
-    ids, sums = [entry.id for entry in store.entries()], _kept(store, file, features)
-    if sums and not (list(sums.traces) == ids[: len(sums.traces)] and _bears_out(store, sums)):
-        sums = None
-    if sums and without and without in sums.traces:
-        lesson = next(store.lessons([without]), None)
-        sums = sums if lesson and sums.remove(lesson) else None
-    sums = sums or Sums(features, file.statistics())
-    sums.add(store.lessons([key for key in ids if key != without and key not in sums.traces]))
-    sums.refill(store.lessons)
-    return sums
-
-
-def keep(store: Store, file: ModelFile, sums: Sums) -> None:
+def sums_of(
+    store: Store, file: ModelFile, features: Features, labels: dict[str, str], read: Reader
+) -> Sums:
+    """Count the lessons that have these ids and labels, and keep the sums if that is worth it."""
+    sums = _kept(store, file, features)
+    if not (sums and _bears_out(store, sums) and sums.follow(labels, read)):
+        del sums
+        (sums := Sums.of(file, features)).follow(labels, read)
     if store.is_writable and sums.changed_rows >= WORTH_KEEPING:
         content = sums.pack(sums.features.fingerprint(file))
         with suppress(OSError):
             write_shared(store.folder / FILE_NAME, [content, zlib.crc32(content).to_bytes(4)])
+    return sums
 
 
 def _bears_out(store: Store, sums: Sums) -> bool:
     """Whether the smallest lesson still gives the rows that were counted."""
-    counted = (x for x in store.entries() if x.id in sums.traces and not sums.traces[x.id].unusable)
+    digests = {key: digest for key, digest in sums.digests.items() if not digest.unusable}
+    counted = (entry for entry in store.entries() if entry.id in digests)
     if (entry := min(counted, key=lambda entry: entry.size, default=None)) is None:
         return False
     if entry.size > LARGEST_CHECKED:
         return True
     with suppress(FieldelmError):
-        rows = map(sums.features.rows_of, store.lessons([entry.id]))
-        return [each.trace.checksum for each in rows] == [sums.traces[entry.id].checksum]
+        for lesson in store.lessons([entry.id]):
+            rows = sums.features.rows_of(replace(lesson, label=digests[entry.id].label))
+            return rows.digest.checksum == digests[entry.id].checksum
     return False
 
 

@@ -24,13 +24,14 @@ class StoreError(FieldelmError):
 
 
 def default_state() -> Path:
+    """Give the state folder that is used if none is named."""
     if given := os.environ.get("FIELDELM_STATE"):
         return Path(given)
     return SYSTEM_STATE if SYSTEM_STATE.is_dir() else platformdirs.user_data_path("fieldelm")
 
 
 def shared_mode(folder: Path) -> int:
-    """A folder that its group can write shares its files with that group; no other does."""
+    """Give a new file's mode: only a folder that its group can write shares its files."""
     return 0o660 if folder.stat().st_mode & stat.S_IWGRP else 0o600
 
 
@@ -64,7 +65,7 @@ def write_shared(path: Path, pieces: Iterable[bytes]) -> None:
 
 
 def is_read_only(folder: Path) -> bool:
-    """A failing card turns read-only. Nobody can change such a folder, so it needs no lock."""
+    """Whether a folder is on a card that has turned read-only, where it needs no lock."""
     return os.access(folder, os.R_OK | os.X_OK) and not os.access(folder, os.W_OK)
 
 
@@ -89,6 +90,7 @@ def _lock(folder: Path, timeout_s: float) -> AbstractContextManager[object]:
 
 
 def read_only_error(folder: Path) -> StoreError:
+    """Make the error for a change to a folder that cannot be written."""
     return StoreError(
         f"{folder} is read-only, so nothing can be changed. A failing card turns read-only: pull "
         "the lessons, and replace the card. If it is writable again, restart the service.",
@@ -97,6 +99,7 @@ def read_only_error(folder: Path) -> StoreError:
 
 
 def no_permission(folder: Path) -> FieldelmError:
+    """Make the error for a folder that this user may not enter."""
     return FieldelmError(
         f"You may not use the state folder {folder}. Join the group that owns it "
         "(sudo usermod -aG fieldelm $USER) and log in again, or choose another --state."

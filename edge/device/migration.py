@@ -13,18 +13,22 @@ from typing import TYPE_CHECKING, Any
 
 from edge.device.folder import StoreError, is_read_only, no_permission, write_shared
 from edge.device.mirror import Mirror, number_of
-from edge.device.store import VERSION, Index, Store, StoredModel, check_version
+from edge.device.store import Index, Store, StoredModel, check_version
 from edge.files import sync_folder
 from edge.model.lesson import Lesson, is_whole
+from edge.model.records import Records
 
 if TYPE_CHECKING:
     import sqlite3
 
 DATABASE = "fieldelm.sqlite"
+RETIRED = 2  # the version of the empty database
 _USER_VERSION = slice(60, 64)  # in SQLite's header
+_PASSING = "SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_NOMEM"  # which are no damage
 
 
 def holds_state(folder: Path) -> bool:
+    """Whether a device has used this folder."""
     return (folder / DATABASE).exists() or bool(Mirror(folder).names("index"))
 
 
@@ -42,7 +46,7 @@ def opened(folder: Path) -> Iterator[Store]:
 
 def _up_to_date(folder: Path, stack: ExitStack) -> Store:
     is_writable, path = not is_read_only(folder), folder / DATABASE
-    if _stated_version(path) == VERSION:
+    if _stated_version(path) == RETIRED:
         return Store(folder, is_writable)
     if any(number_of(name) > 1 for name in Mirror(folder).names("index")):  # long since migrated
         store = Store(folder, is_writable)
@@ -72,7 +76,7 @@ def _retire(path: Path, is_kept: bool) -> None:
         with suppress(OSError), path.open("rb") as file:
             write_shared(path.with_suffix(".old"), iter(lambda: file.read(1 << 20), b""))
     with closing(sqlite3.connect(":memory:")) as empty:
-        empty.execute(f"PRAGMA user_version = {VERSION}")
+        empty.execute(f"PRAGMA user_version = {RETIRED}")
         write_shared(path, [empty.serialize()])
     sync_folder(path.parent.parent)  # the state folder itself may be new
 
@@ -117,7 +121,7 @@ class _Migration:
         index = Index(
             models=[StoredModel(key, files[key]) for key in reversed(history) if key in files],
             packs=packs,
-            undone=[key for (key,) in self._rows("SELECT id FROM undone")],
+            records=Records(undone=frozenset(x for (x,) in self._rows("SELECT id FROM undone"))),
             failures=dict(self._rows("SELECT model, reason FROM failures")),
             facts=dict(self._rows("SELECT name, value FROM facts")),
             lost=self._lost,
@@ -153,7 +157,7 @@ class _Migration:
             for row in self._database.execute(query, values):
                 rows.append(row)
         except self._database.Error as error:
-            if any(word in str(error) for word in ("locked", "full", "memory")):
+            if getattr(error, "sqlite_errorname", "").startswith(_PASSING):
                 raise
             self._faults += 1
         return rows

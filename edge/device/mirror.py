@@ -94,6 +94,7 @@ class Mirror:
 
 
 def number_of(name: str) -> int:
+    """Give the number in a file's name."""
     return int(name.split("-")[1])
 
 

@@ -29,12 +29,13 @@ class LessonEntry(Struct, frozen=True, array_like=True, gc=False):
 
     @classmethod
     def of(cls, lesson: Lesson) -> "LessonEntry":
+        """Describe a lesson."""
         size, checksum = len(lesson.samples), zlib.crc32(lesson.samples)
         return cls(lesson.id, lesson.label, lesson.created, lesson.seconds, size, checksum)
 
 
 def in_packs(lessons: Iterable[Lesson]) -> Iterator[tuple[list[LessonEntry], list[bytes]]]:
-    """The entries and the pieces of each pack that these lessons fill."""
+    """Give the entries and the pieces of each pack that these lessons fill."""
     entries, pieces = [], []
     for lesson in lessons:
         entries.append(LessonEntry.of(lesson))
@@ -49,7 +50,7 @@ def in_packs(lessons: Iterable[Lesson]) -> Iterator[tuple[list[LessonEntry], lis
 
 
 def scan(content: bytes) -> dict[LessonEntry, Lesson | None]:
-    """Each entry that can be read, with its lesson if that is whole."""
+    """Give each entry that can be read, with its lesson if that is whole."""
     found: dict[LessonEntry, Lesson | None] = {}
     at = 0
     while seal := _SEAL.search(content, at):
@@ -58,7 +59,9 @@ def scan(content: bytes) -> dict[LessonEntry, Lesson | None]:
         if not packed or zlib.crc32(packed) != int.from_bytes(seal[2]):
             continue
         entry = msgspec.msgpack.decode(packed, type=LessonEntry)
-        for start in () if found.setdefault(entry, None) else (end, seal.start() - entry.size):
+        if found.setdefault(entry, None):
+            continue
+        for start in (end, seal.start() - entry.size):
             if zlib.crc32(samples := content[start : start + entry.size]) == entry.checksum:
                 found[entry] = Lesson(entry.id, entry.label, entry.created, entry.seconds, samples)
                 at = max(at, start + entry.size)

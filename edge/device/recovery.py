@@ -8,6 +8,8 @@ from edge.device.blackbox import LastRun
 from edge.device.folder import StoreError, read_only_error
 from edge.device.store import Store
 from edge.model.file import ModelFile
+from edge.model.learner import Snapshot
+from edge.model.manifest import Manifest
 from edge.protocol.lessons import CardHealth
 from firmware_bridge.errors import ModelRefusedError
 
@@ -17,6 +19,7 @@ LOST_NAMED = 20
 
 
 def card_of(store: Store) -> CardHealth:
+    """Report on the health of the storage."""
     lost, warnings = store.index.lost, []
     if not store.is_writable:
         warnings.append(str(read_only_error(store.folder)))
@@ -27,7 +30,7 @@ def card_of(store: Store) -> CardHealth:
         )
     if lost:
         names = [f"{key[:8]} ({label})" for key, label in lost.items()]
-        more = ", and more: see 'fieldelm status --json'" * (len(lost) > LOST_NAMED)
+        more = ", and more: see 'fieldelm status --json'" if len(lost) > LOST_NAMED else ""
         warnings.append(
             f"These lessons were lost: {', '.join(names[:LOST_NAMED])}{more}. Push an earlier "
             "pull's model.felm to bring them back."
@@ -37,7 +40,7 @@ def card_of(store: Store) -> CardHealth:
 
 
 def judge(store: Store, run: LastRun | None) -> None:
-    """A fatal signal convicts a model. A kill may be chance, so that takes two in a row."""
+    """Ban the model that ran at a fatal signal, or at two kills in a row, as one may be chance."""
     ids = [stored.id for stored in store.index.models]
     if run is None or run.model_id not in ids:
         return
@@ -71,6 +74,20 @@ def pardon(store: Store, model_id: str) -> dict[str, Any]:
         "failures": {key: why for key, why in index.failures.items() if key != model_id},
         "facts": {key: x for key, x in index.facts.items() if key not in (ROLLED_BACK, SUSPECT)},
     }
+
+
+def check_faults_stay(active: Snapshot | None, pushed: Manifest) -> None:
+    """Refuse a model that takes a watcher's fault for normal, unless its trainer said so."""
+    watched = active.manifest.anomaly if active else None
+    if not (active and watched and watched.watches and pushed.anomaly):
+        return
+    allowed = [*watched.normal, *pushed.training.get("declared_normal", ())]
+    for label in active.classes:
+        if label in pushed.anomaly.normal and label not in allowed:
+            raise ModelRefusedError(
+                f"{label!r} is a fault on this device, and the new model takes it for normal. "
+                f"Train again with --fault {label}, or with --normal {label} if it is no fault."
+            )
 
 
 def check_welcome(store: Store, file: ModelFile) -> None:

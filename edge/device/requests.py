@@ -5,45 +5,36 @@ from functools import partial
 
 import msgspec
 
-from edge.device.device import Device, SensorCheck, View
+from edge.device import backup
+from edge.device.device import Device, SensorCheck
+from edge.device.view import View
 from edge.engine.health import Health
 from edge.model.lesson import MAX_TAUGHT_BYTES, Lesson, unpack_signals
+from edge.protocol import lessons
 from edge.protocol.base import Router
-from edge.protocol.lessons import (
-    Given,
-    LessonList,
-    Lessons,
-    ListedLesson,
-    Pull,
-    PulledLesson,
-    PulledModel,
-    PullEnd,
-    PullPart,
-    Push,
-    Rollback,
-    Swapped,
-    Taught,
-    Teach,
-    Undo,
-    Undone,
-)
+from edge.protocol.lessons import Given, Swapped, Taught, Teach
 from edge.protocol.live import Status, StatusReport
 
 
 def add_handlers(router: Router, device: Device) -> None:
     """Have a router send these requests to a device."""
     router.add(Status, lambda _: stored_status(device.view))
-    router.add(Lessons, lambda _: LessonList(_listed(device.view)))
+    router.add(lessons.Lessons, lambda _: _lessons(device.view))
     router.add(Given, partial(_teach, device))
-    router.add(Undo, partial(_undo, device))
-    router.add(Push, partial(push, device))
-    router.add(Rollback, lambda asked: _swapped(device.rollback(asked.active, asked.to)))
-    router.add(Pull, lambda _: _pull(device))
+    router.add(lessons.FromLesson, lambda x: device.relabel(x.source.id, x.label, x.new))
+    router.add(lessons.RenameClass, lambda asked: device.rename(asked.old, asked.new))
+    router.add(lessons.Undo, lambda asked: device.undo(asked.id))
+    router.add(lessons.Push, partial(push, device))
+    router.add(lessons.Merge, lambda asked: device.merge(asked.model))
+    router.add(lessons.Settle, lambda _: device.settle())
+    router.add(lessons.Rollback, lambda asked: device.rollback(asked.active, asked.to))
+    router.add(lessons.Pull, partial(_pull, device))
+    router.add(lessons.Restore, partial(_restore, device))
 
 
-def push(device: Device, request: Push, check: SensorCheck | None = None) -> Swapped:
+def push(device: Device, request: lessons.Push, check: SensorCheck | None = None) -> Swapped:
     """Swap the model, if ``check`` finds that the running sensors fit it."""
-    return _swapped(*device.push(request.model, check, request.force, request.name, request.date))
+    return device.push(request.model, check, request.force, request.name, request.date)
 
 
 def stored_status(view: View) -> StatusReport:
@@ -70,33 +61,30 @@ def stored_status(view: View) -> StatusReport:
 def _teach(device: Device, request: Teach) -> Taught:
     given = request.source
     assert isinstance(given, Given)
-    lesson_id = None if given.lesson_id in device.undone else given.lesson_id
+    view, lesson_id = device.view, given.lesson_id
+    if any(x.id == lesson_id and x.label != request.label for x in view.lessons):
+        return device.relabel(str(lesson_id), request.label, request.new)
+    if lesson_id in view.records.undone or any(x.id == lesson_id for x in view.replaced()):
+        lesson_id = None
     signals = unpack_signals(given.samples, MAX_TAUGHT_BYTES)
     lesson = Lesson.of(request.label, signals, lesson_id, packed=given.samples)
     del signals
     return device.teach(lesson, request.new, request.replaces)
 
 
-def _undo(device: Device, request: Undo) -> Undone:
-    entry, view = device.undo(request.id), device.view
-    return Undone(entry.id, entry.label, _listed(view), view.model_id, view.classes)
+def _lessons(view: View) -> lessons.LessonList:
+    return lessons.LessonList(view.listed(), view.changes(), view.replaced(), view.knowledge)
 
 
-def _listed(view: View) -> list[ListedLesson]:
-    return [
-        ListedLesson(x.id, x.label, x.seconds, x.created, view.unusable.get(x.id))
-        for x in view.lessons
-    ]
+def _pull(device: Device, request: lessons.Pull) -> Iterator[lessons.PullPart]:
+    view, model, stored = device.pull()
+    held = [x.id for x in view.models] + [x.id for x in view.entries]
+    facts = backup.facts_of(device, request.secrets)
+    yield lessons.PulledModel(model, view.records, held, facts, view.card.warning)
+    for lesson in stored:
+        yield lessons.PulledLesson(msgspec.msgpack.encode(lesson))
 
 
-def _swapped(view: View, gained: int = 0) -> Swapped:
-    unusable = [lesson for lesson in _listed(view) if lesson.unusable]
-    return Swapped(view.model_id, view.classes, len(view.lessons) - len(unusable), unusable, gained)
-
-
-def _pull(device: Device) -> Iterator[PullPart]:
-    model, lessons = device.pull()
-    yield PulledModel(model)
-    for lesson in lessons:
-        yield PulledLesson(msgspec.msgpack.encode(lesson))
-    yield PullEnd(list(device.undone), device.view.card.warning)
+def _restore(device: Device, request: lessons.Restore) -> Swapped:
+    backup.restore(device, request.device)
+    return device.settle()

@@ -19,13 +19,16 @@ from edge.device.mirror import Mirror, number_of
 from edge.device.packs import PACK_BYTES, LessonEntry, in_packs, scan
 from edge.model.archive import unpack_model
 from edge.model.lesson import Lesson
+from edge.model.records import NO_RECORDS, Records
 from firmware_bridge.errors import ModelRefusedError
 
-VERSION = 2
+VERSION = 3
 KEPT_MODELS = 10
 
 
 class StoredModel(Struct, frozen=True):
+    """A model that was pushed, and the file that holds it."""
+
     id: str
     file: str
     name: str | None = None  # of the file that was pushed
@@ -33,16 +36,20 @@ class StoredModel(Struct, frozen=True):
 
 
 class Pack(Struct, frozen=True):
+    """A file of lessons."""
+
     file: str
     entries: list[LessonEntry]
 
 
 class Index(Struct, frozen=True):
+    """The whole state, but for the content of its files."""
+
     version: int = VERSION
     generation: int = 0
     models: list[StoredModel] = []  # the active one first
     packs: list[Pack] = []  # oldest first
-    undone: list[str] = []
+    records: Records = NO_RECORDS
     failures: dict[str, str] = {}  # model id -> why it is not tried again
     facts: dict[str, str] = {}
     repairs: int = 0  # how many damaged files have been found
@@ -51,10 +58,11 @@ class Index(Struct, frozen=True):
 
 class _Versioned(Struct):
     version: int
+    undone: frozenset[str] = frozenset()  # the only records of version 2
 
 
 class Store:
-    """For one thread at a time."""
+    """Reads and changes the state on the card. For one thread at a time."""
 
     def __init__(self, folder: Path, is_writable: bool = True) -> None:
         self.folder, self.is_writable = folder, is_writable
@@ -62,10 +70,11 @@ class Store:
         self.index = self._newest_index()
 
     def entries(self) -> list[LessonEntry]:
+        """List the lessons as they were given, oldest first."""
         return [entry for pack in self.index.packs for entry in pack.entries]
 
     def lessons(self, ids: Collection[str] | None = None) -> Iterator[Lesson]:
-        """These lessons, or all, oldest first, with one pack in memory at a time."""
+        """Give these lessons, or all, oldest first, with one pack in memory at a time."""
         wanted = None if ids is None else set(ids)
         for pack in self.index.packs:
             if entries := [x for x in pack.entries if wanted is None or x.id in wanted]:
@@ -73,6 +82,7 @@ class Store:
                 yield from filter(None, (found.pop(entry, None) for entry in entries))
 
     def model(self, stored: StoredModel) -> bytes:
+        """Read a model's file."""
         if (content := self._mirror.read(stored.file)) is None:
             raise ModelRefusedError("Both of its copies on the card are damaged. Push it again.")
         return content
@@ -80,21 +90,21 @@ class Store:
     def change(
         self,
         add: Iterable[Lesson] = (),
-        undo: str | None = None,
         push: tuple[StoredModel, bytes] | None = None,
         **fields: Any,
     ) -> None:
-        """Add lessons, undo one, put a model on top and set the index's fields, all or nothing."""
+        """Add lessons, put a model on top and set the index's fields, all or nothing.
+
+        The lessons that the ``records`` undo are deleted.
+        """
         index = replace(self.index, **fields)
         with self._writing():
-            if undo:
-                packs = [new for old in index.packs for new in self._without(old, undo)]
-                index = replace(index, packs=packs, undone=[*index.undone, undo])
+            packs = [new for old in index.packs for new in self._without(old, index.records.undone)]
             if push:
                 file = self.keep_model(KEPT_MODELS + index.generation, push[1])
                 below = index.models[1:] if self._is_on_top(index, push[0]) else index.models
                 index = replace(index, models=[replace(push[0], file=file), *below][:KEPT_MODELS])
-            self._commit(replace(index, packs=self._extended(index.packs, iter(add))))
+            self._commit(replace(index, packs=self._extended(packs, iter(add))))
 
     def keep_model(self, number: int, content: bytes) -> str:
         """Write a model's file for an index that is yet to come. Numbers rise from push to push."""
@@ -113,6 +123,7 @@ class Store:
         self._mirror.damaged.clear()
 
     def set_fact(self, name: str, value: str | None) -> None:
+        """Keep a small setting, or with None drop it."""
         if self.index.facts.get(name) != value:
             facts = self.index.facts | {name: value}
             self.change(facts={key: kept for key, kept in facts.items() if kept is not None})
@@ -147,17 +158,20 @@ class Store:
 
     @property
     def has_met_damage(self) -> bool:
+        """Whether a read has found something for ``check`` to mend."""
         return bool(self._mirror.damaged)
 
     def _newest_index(self) -> Index:
         names = self._mirror.names("index")
         for name in reversed(names):
             if content := self._mirror.read(name):
-                check_version(self.folder, msgspec.msgpack.decode(content, type=_Versioned).version)
+                stated = msgspec.msgpack.decode(content, type=_Versioned)
+                check_version(self.folder, stated.version)
                 self._mirror.check(name)
                 if len(names) > 1 and name == names[-1]:  # a cut came between its two copies
                     self._mirror.damaged.clear()
-                return msgspec.msgpack.decode(content, type=Index)
+                index = msgspec.msgpack.decode(content, type=Index)
+                return replace(index, version=VERSION, records=index.records.undoing(stated.undone))
         return self._salvaged(max(map(number_of, names), default=0))
 
     def _salvaged(self, generation: int) -> Index:
@@ -184,8 +198,8 @@ class Store:
     def _is_on_top(self, index: Index, model: StoredModel) -> bool:
         return any(stored.id == model.id for stored in index.models[:1])
 
-    def _without(self, pack: Pack, lesson_id: str) -> list[Pack]:
-        kept = [entry for entry in pack.entries if entry.id != lesson_id]
+    def _without(self, pack: Pack, undone: Collection[str]) -> list[Pack]:
+        kept = [entry for entry in pack.entries if entry.id not in undone]
         return [pack] if kept == pack.entries else self._repacked(replace(pack, entries=kept))
 
     def _repacked(self, pack: Pack) -> list[Pack]:
@@ -214,7 +228,7 @@ class Store:
         ]
 
     def _commit(self, index: Index) -> None:
-        settled = {*index.undone, *(x.id for pack in index.packs for x in pack.entries)}
+        settled = {*index.records.undone, *(x.id for pack in index.packs for x in pack.entries)}
         lost = {key: label for key, label in index.lost.items() if key not in settled}
         index = replace(index, generation=index.generation + 1, lost=lost)
         name = self._mirror.write("index", index.generation, [msgspec.msgpack.encode(index)])
@@ -240,6 +254,7 @@ class Store:
 
 
 def check_version(folder: Path, version: int) -> None:
+    """Refuse a state that a later release wrote."""
     if version > VERSION:
         raise StoreError(
             f"{folder} was written by a newer fieldelm (store version {version}, and this reads "

@@ -1,6 +1,9 @@
-"""What is checked before a lesson is accepted, and what is reported after."""
+"""What a lesson changed for its teacher.
 
-import difflib
+Any lesson fits its own samples, even a wrong one. So it is judged by what the model made of them
+before, and by what it did to windows that were known already.
+"""
+
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -8,96 +11,105 @@ from contextlib import suppress
 import numpy as np
 
 from edge.arrays import Floats32
-from edge.device.packs import LessonEntry
-from edge.model.features import Features, Rows, refuse_faults
+from edge.device.view import StandingLesson, check_class
+from edge.engine.verdict import Verdict, judge
+from edge.model.features import Features, Rows, some_windows
 from edge.model.learner import Snapshot
 from edge.model.lesson import Lesson
 from edge.protocol.lessons import Recall, Tally, Taught
 from firmware_bridge.errors import FieldelmError
 
-# The share of a lesson's windows that may show each fault
-TOLERATED = {"frozen": 0.0, "chessboard": 0.25, "clipping": 0.5}
 PROBED_PER_CLASS, MOST_PROBED, PROBED_ROWS, LARGEST_PROBED = 3, 16, 50, 500_000
+TOLERATED = {"frozen": 0.0, "chessboard": 0.25, "clipping": 0.5}
+JUDGED_WINDOWS = 32
+ALARMING_SHARE = 0.1  # of the windows: a knock that repeats is over the limit in few of them
+NOTABLE_DROP = 0.02
 
 
 def check_label(label: str, classes: Sequence[str], new: bool) -> None:
-    if new or label in classes:
-        return
-    folded = {name.casefold(): name for name in classes}
-    close = difflib.get_close_matches(label.casefold(), folded, n=1)
-    guess = f" Did you mean {folded[close[0]]!r}?" if close else ""
-    raise FieldelmError(
-        f"{label!r} is not one of the classes ({', '.join(classes)}).{guess} "
-        "To add it as a new class, give --new.",
-        "no_class",
+    """Refuse a label that is no class, unless a new one was asked for."""
+    if not new:
+        check_class(label, classes, "To add it as a new class, give --new.")
+
+
+def outcome(
+    lesson: Lesson,
+    rows: Rows,
+    before: Snapshot,
+    after: Snapshot,
+    known: dict[str, Floats32],
+    alarm_sensitivity: float,
+) -> Taught:
+    """Say what a lesson changed. ``known`` is as ``known_windows`` gives it."""
+    label, cut = (
+        lesson.label,
+        some_windows(lesson.signals, after.manifest, JUDGED_WINDOWS, lesson.label),
     )
-
-
-def check_sensors(rows: Rows) -> None:
-    refuse_faults(rows.faults, TOLERATED)
-
-
-def outcome(lesson: Lesson, rows: Rows, before: Snapshot, after: Snapshot) -> Taught:
-    """Say whether the answers for the lesson's own windows changed."""
-    old, new = _answers(rows, before), _answers(rows, after)
+    hidden = after.graph.hidden(cut.inputs)
+    levels = after.normal.levels(cut.inputs) if after.normal else None
+    then = judge(before, hidden, levels, alarm_sensitivity) if before.classes else []
+    recognised = Counter(x.label for x in then if not (x.is_unknown or x.is_over))
+    recognised_as_own = recognised.pop(label, 0)
+    old, new = (_answers(model, (x for x, _ in rows.parts())) for model in (before, after))
+    recalls = {name: _recall(name, own, before, after) for name, own in known.items()}
     return Taught(
         id=lesson.id,
-        label=lesson.label,
+        label=label,
         seconds=lesson.seconds,
-        windows=len(old),
-        new_class=lesson.label not in before.classes,
+        windows=len(new),
+        new_class=label not in before.classes,
         changed=old != new,
-        before=_tally(old, lesson.label),
-        after=_tally(new, lesson.label),
+        before=_tally(old, label),
+        after=_tally(new, label),
+        was_unknown=sum(x.is_unknown for x in then) >= len(then) / 2,
+        alarmed=_alarms(then),
+        alarms=_alarms(judge(after, hidden, levels, alarm_sensitivity)),
+        resembled=list(recognised) if recognised.total() > len(hidden) / 2 else [],
+        new_conditions=label in before.classes and recognised_as_own <= len(hidden) / 2,
         classes=list(after.classes),
-        others=[],
-        replaced=None,
+        own=recalls.pop(label, None),
+        others=list(recalls.values()),
     )
 
 
-def lessons_to_probe(lessons: Sequence[LessonEntry], label: str) -> list[str]:
-    """The newest short lessons of the other classes: they show this device's own conditions."""
+def lessons_to_probe(lessons: Sequence[StandingLesson]) -> list[str]:
+    """Choose the newest short lessons of each class: they show this device's own conditions."""
     counts, ids = Counter[str](), []
-    for entry in reversed(lessons):
-        if (
-            entry.label != label
-            and entry.size < LARGEST_PROBED
-            and counts[entry.label] < PROBED_PER_CLASS
-        ):
-            counts[entry.label] += 1
-            ids.append(entry.id)
+    for lesson in reversed(lessons):
+        if lesson.size < LARGEST_PROBED and counts[lesson.label] < PROBED_PER_CLASS:
+            counts[lesson.label] += 1
+            ids.append(lesson.id)
     return ids[:MOST_PROBED]
 
 
-def effect_on_others(
-    label: str, features: Features, lessons: Iterable[Lesson], before: Snapshot, after: Snapshot
-) -> list[Recall]:
-    """For each other class, the share of its training windows and lessons that still read as it."""
+def known_windows(features: Features, lessons: Iterable[Lesson]) -> dict[str, Floats32]:
+    """Give the hidden rows of some training windows and of these lessons, by class."""
     rows: dict[str, list[Floats32]] = defaultdict(list)
     if features.probes:
         hidden, labels = features.probes
-        for index, name in enumerate(features.manifest.classes):
+        for index, name in enumerate(features.names.values()):
             rows[name].append(hidden[labels == index].astype(np.float32))
     for lesson in lessons:
         with suppress(FieldelmError):
-            rows[lesson.label].append(next(features.rows_of(lesson).parts())[0][:PROBED_ROWS])
-    probes = {name: np.concatenate(own) for name, own in rows.items() if name != label}
-    return [
-        Recall(name, len(own), _recall(own, name, before), _recall(own, name, after))
-        for name, own in probes.items()
-        if len(own)
-    ]
+            hidden_rows, _ = next(features.rows_of(lesson).parts())
+            rows[lesson.label].append(hidden_rows[:PROBED_ROWS])
+    return {name: np.concatenate(own) for name, own in rows.items() if any(map(len, own))}
 
 
-def _recall(hidden: Floats32, label: str, model: Snapshot) -> float:
-    tops = np.argmax(hidden @ model.beta, axis=1)
-    return round(float(np.mean([model.classes[top] == label for top in tops])), 4)
+def _recall(label: str, hidden: Floats32, before: Snapshot, after: Snapshot) -> Recall:
+    old, new = (round(_answers(x, [hidden]).count(label) / len(hidden), 4) for x in (before, after))
+    return Recall(label, len(hidden), old, new, harmed=old - new >= NOTABLE_DROP)
 
 
-def _answers(rows: Rows, model: Snapshot) -> list[str]:
-    tops = (np.argmax(hidden @ model.beta, axis=1) for hidden, _ in rows.parts())
-    return [model.classes[top] for part in tops for top in part]
+def _alarms(verdicts: list[Verdict]) -> bool:
+    return sum(x.is_over for x in verdicts) > ALARMING_SHARE * len(verdicts)
+
+
+def _answers(model: Snapshot, parts: Iterable[Floats32]) -> list[str]:
+    if not model.classes:
+        return []
+    return [model.classes[top] for rows in parts for top in (rows @ model.beta).argmax(axis=1)]
 
 
 def _tally(answers: list[str], label: str) -> Tally:
-    return Tally(max(dict.fromkeys(answers), key=answers.count), answers.count(label))
+    return Tally(max(dict.fromkeys(answers), key=answers.count, default=""), answers.count(label))

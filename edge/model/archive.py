@@ -20,9 +20,11 @@ from edge.files import replacing
 from edge.model.file import LESSONS, MAX_KNOWN_INPUTS, ModelFile, damaged, digest
 from edge.model.lesson import MAX_LESSONS, Lesson, check_room, checked_label
 from edge.model.manifest import FORMAT_VERSION, PREPROCESSING_VERSION, Manifest
+from edge.model.records import MAX_RENAMES, NO_RECORDS, Records
+from edge.model.records import VERSION as RECORDS_VERSION
 from firmware_bridge.errors import FieldelmError, ModelRefusedError
 
-MANIFEST = "manifest.json"
+MANIFEST, RECORDS = "manifest.json", f"{LESSONS}records.json"
 MAX_FILE_BYTES = 256_000_000  # packed or unpacked
 MAX_MANIFEST_BYTES = 16_000_000
 MAX_INFLATION = 100  # for a member over a megabyte
@@ -35,6 +37,7 @@ class NewerModelError(ModelRefusedError):
 
 
 def read_model_bytes(path: str | os.PathLike[str]) -> bytes:
+    """Read a model file as it is, unless it is too large."""
     with Path(path).open("rb") as stream:
         check_size(os.fstat(stream.fileno()).st_size)
         return stream.read(os.fstat(stream.fileno()).st_size)
@@ -47,15 +50,18 @@ def name_and_date(path: Path) -> tuple[str, str]:
 
 
 def read_model_file(path: str | os.PathLike[str]) -> ModelFile:
+    """Read and check a model file."""
     return unpack_model(read_model_bytes(path))
 
 
 def write_model_file(path: str | os.PathLike[str], file: ModelFile) -> None:
+    """Write a model file, whole or not at all."""
     with replacing(Path(path)) as stream:
         write_model(stream, file, file.lessons)
 
 
 def pack_model(file: ModelFile) -> bytes:
+    """Give the bytes of a model file."""
     stream = io.BytesIO()
     write_model(stream, file, file.lessons)
     return stream.getvalue()
@@ -75,6 +81,8 @@ def write_model(stream: IO[bytes], file: ModelFile, lessons: Iterable[Lesson]) -
         for lesson in lessons:
             check_room(count := count + 1, size := size + len(lesson.samples))
             write(f"{LESSONS}{lesson.id}.msgpack", msgspec.msgpack.encode(lesson))
+        if file.records != NO_RECORDS:
+            write(RECORDS, msgspec.json.encode(file.records, order="deterministic"))
         manifest = msgspec.json.encode({**file.document, "hashes": hashes})
         write(MANIFEST, msgspec.json.format(manifest))
     check_size(stream.tell())
@@ -87,7 +95,7 @@ def unpack_model(data: bytes) -> ModelFile:
 
 
 def open_model(source: bytes | IO[bytes]) -> tuple[ModelFile, Callable[[], Iterator[Lesson]]]:
-    """A model without its lessons, and a function that reads and checks those one by one."""
+    """Give a model without its lessons, and a function that reads and checks those one by one."""
     archive = _opened(io.BytesIO(source) if isinstance(source, bytes) else source)
     members = {each.filename: each for each in archive.infolist() if not each.is_dir()}
     if MANIFEST not in members:
@@ -105,11 +113,16 @@ def open_model(source: bytes | IO[bytes]) -> tuple[ModelFile, Callable[[], Itera
 
     own = {name: h for name, h in manifest.hashes.items() if not name.startswith(LESSONS)}
     contents = {name: read(name) for name in own}
-    file = ModelFile(replace(manifest, hashes=own), {**document, "hashes": own}, contents)
-    return file, lambda: (_parse_lesson(x, read(x)) for x in manifest.hashes if x not in own)
+    records = _parse_records(read(RECORDS)) if RECORDS in members else NO_RECORDS
+    file = ModelFile(
+        replace(manifest, hashes=own), {**document, "hashes": own}, contents, (), records
+    )
+    lessons = [name for name in manifest.hashes if name not in own and name != RECORDS]
+    return file, lambda: (_parse_lesson(name, read(name)) for name in lessons)
 
 
 def check_size(size: int) -> None:
+    """Refuse a model of more bytes than a device takes."""
     if size > MAX_FILE_BYTES:
         raise ModelRefusedError(
             f"The model is too large: {size / 1e6:,.0f} MB unpacked, and the limit is "
@@ -151,8 +164,8 @@ def _check_members(members: list[zipfile.ZipInfo]) -> None:
             raise damaged(f"{name} uses an unsupported compression")
         if member.file_size > max(1e6, MAX_INFLATION * member.compress_size):
             raise damaged(f"{name} is too large for its compressed size, like a zip bomb")
-        if name == MANIFEST and member.file_size > MAX_MANIFEST_BYTES:
-            raise damaged("its manifest is too large")
+        if name in (MANIFEST, RECORDS) and member.file_size > MAX_MANIFEST_BYTES:
+            raise damaged(f"its {name} is too large")
     if len({member.filename for member in members}) < len(members):
         raise damaged("it names a member twice")
     check_size(sum(member.file_size for member in members))
@@ -204,6 +217,20 @@ def _contradiction(manifest: Manifest) -> str | None:
     ):
         return "view weights that do not fit its hidden layer"
     return None
+
+
+def _parse_records(content: bytes) -> Records:
+    try:
+        document = msgspec.json.decode(content, type=dict[str, Any])
+        _check_version("records", document.get("version"), RECORDS_VERSION)
+        records = msgspec.convert(document, Records)
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+        raise damaged(f"{RECORDS} is invalid ({error})") from error
+    labels = [x.new for x in records.renames.values()]
+    labels += [x.label for x in records.relabels.values()]
+    if len(records.renames) > MAX_RENAMES or any(checked_label(x) != x for x in labels):
+        raise damaged(f"{RECORDS} has over {MAX_RENAMES:,} renames, or a wrong label")
+    return NO_RECORDS.merged(records)
 
 
 def _parse_lesson(name: str, content: bytes) -> Lesson:

@@ -1,6 +1,8 @@
 """A model's fixed part, which turns a lesson into rows for the readout and into references."""
 
+import dataclasses
 import hashlib
+import math
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -14,17 +16,23 @@ from edge.contract import ContractError
 from edge.model.file import ModelFile
 from edge.model.graph import RUNTIME_VERSION, Graph
 from edge.model.lesson import Lesson
-from edge.model.manifest import Manifest
+from edge.model.manifest import NORMAL, Manifest
+from edge.model.readout import Statistics
+from edge.model.records import Labelled, Records
 from edge.model.references import covering
 from edge.signals.faults import Fault, profile_of
 from edge.signals.grid import Place
 from edge.signals.long_takes import lesson_places
-from edge.signals.windows import Cutter
+from edge.signals.signal import Signals
+from edge.signals.windows import Cut, Cutter
 
 MOST_WINDOWS = 20_000  # of one lesson; a longer one is cut with a longer hop
 ROWS_AT_A_TIME = 2048
+NO_CLASS = ""  # the label of a lesson that only shows what is normal, and gives no rows
 NOVELTY_REFERENCES, NORMAL_REFERENCES = 32, 128  # of one lesson
-UNLEARNABLE = {"missing": 0.0, "unit": 0.5, "gravity": 0.5}  # past this share of the windows
+# The share of a lesson's windows that may show each fault: of any lesson, and of a new one
+UNLEARNABLE = {"missing": 0.0, "unit": 0.5, "gravity": 0.5}
+TOLERATED = UNLEARNABLE | {"frozen": 0.0, "chessboard": 0.25, "clipping": 0.5}
 
 
 class LessonDigest(Struct, array_like=True, gc=False):
@@ -42,62 +50,96 @@ class Rows(NamedTuple):
     """A lesson as one model sees it."""
 
     id: str
-    trace: LessonDigest
+    digest: LessonDigest
     weights: Floats
     faults: list[list[Fault]]
     parts: Callable[[], Iterator[tuple[Floats32, Floats]]]  # hidden rows, with their weights
 
 
 class Features:
-    """It does not hold on to its file, most of which is needed only to start again."""
+    """A model's graphs and references, with its classes under today's names.
+
+    It does not hold on to its file, most of which is needed only to start again.
+    """
 
     def __init__(self, file: ModelFile) -> None:
-        self.manifest = _with_gravity_known(file)
+        self.manifest = _renamed(_with_gravity_known(file), file.records)
+        self.names = {name: file.records.renamed(name) for name in file.manifest.classes}
         self.graph = Graph(file.graph)
         self.novelty, self.normal = file.novelty, file.normal()
+        if self.normal and self.manifest.anomaly:
+            self.normal = dataclasses.replace(self.normal, spec=self.manifest.anomaly)
         self.probes = file.probes
 
+    def merged(self, columns: Floats) -> Floats:
+        """Turn a column for each class as it was trained into one for each of today's."""
+        classes = self.manifest.classes
+        return columns @ np.eye(len(classes))[[classes.index(x) for x in self.names.values()]]
+
+    def statistics(self, file: ModelFile) -> Statistics:
+        """Give a fresh copy of the host's A and B."""
+        statistics = file.statistics()
+        statistics.b = self.merged(statistics.b)
+        return statistics
+
+    def labels(self, records: Records, lessons: Sequence[Labelled]) -> dict[str, str]:
+        """Give the label under which this model learns each lesson that counts, by its id.
+
+        A baseline joins the model's normal class. If it has several, none can be told.
+        """
+        classes, anomaly = self.manifest.classes, self.manifest.anomaly
+        labels, baseline = records.labels(lessons), NORMAL
+        if classes and NORMAL not in classes:
+            baseline = anomaly.normal[0] if anomaly and len(anomaly.normal) == 1 else NO_CLASS
+        waiting = records.waiting(labels, classes)
+        for key, label in labels.items():
+            if label == NORMAL and records.set_of(key):
+                labels[key] = baseline
+        return {key: label for key, label in labels.items() if key not in waiting}
+
     def fingerprint(self, file: ModelFile) -> str:
-        """Changes if this machine or its libraries may turn a lesson into other rows."""
-        facts = f"{file.id} {RUNTIME_VERSION} {np.__version__}"
+        """Give a digest of all that decides which rows a lesson gives, libraries included."""
+        facts = f"{file.id} {self.names} {RUNTIME_VERSION} {np.__version__}"
         rows = self.graph.hidden(file.known_inputs).tobytes()
         return hashlib.sha256(facts.encode() + rows).hexdigest()
 
     def rows_of(self, lesson: Lesson) -> Rows:
-        """Raises FieldelmError, with the reason, if this model cannot learn the lesson."""
+        """Cut a lesson into rows; raises FieldelmError, with the reason, if it cannot be."""
         cutter, normal = Cutter.of(lesson.signals, self.manifest.contract), self.normal
-        places, weights = self._places(cutter, lesson.label)
-        is_normal = normal is not None and lesson.label in normal.spec.normal
-        is_short, stride = len(places) <= ROWS_AT_A_TIME, -(-len(places) // NOVELTY_REFERENCES)
+        places, weights = self._places(cutter, lesson.label or NORMAL)
+        is_normal = normal is not None and normal.spec.includes(lesson.label or NORMAL)
+        is_short, stride = (
+            len(places) <= ROWS_AT_A_TIME,
+            math.ceil(len(places) / NOVELTY_REFERENCES),
+        )
         kept, sampled, levels, checksum = [], [], [], zlib.crc32(weights.tobytes())
         faults: list[list[Fault]] = []
         for cut in cutter.batches(places):
             hidden = self.graph.hidden(cut.inputs)
-            levels += [normal.levels(cut.inputs)] if normal and is_normal else []
+            if normal and is_normal:
+                levels.append(normal.levels(cut.inputs))
             if not all(np.isfinite(rows).all() for rows in [hidden, *levels[-1:]]):
                 raise ContractError("The lesson's values are too large. Check their unit.")
-            kept += [hidden] * is_short
+            if is_short:
+                kept.append(hidden)
             sampled.append(hidden[-len(faults) % stride :: stride].copy())
             faults += cut.faults
             checksum = zlib.crc32(hidden.tobytes(), checksum)
-        refuse_faults(faults, UNLEARNABLE)
-        trace = self._trace(lesson.label, checksum, np.concatenate(sampled), levels)
+        _refuse_faults(faults, UNLEARNABLE)
+        digest = self._digest(lesson.label, checksum, np.concatenate(sampled), levels)
+        if lesson.label == NO_CLASS:
+            return Rows(lesson.id, digest, weights, faults, lambda: iter([]))
         if is_short:
             whole = np.concatenate(kept), weights
-            return Rows(lesson.id, trace, weights, faults, lambda: iter([whole]))
-        return Rows(lesson.id, trace, weights, faults, lambda: self._parts(cutter, places, weights))
+            return Rows(lesson.id, digest, weights, faults, lambda: iter([whole]))
+        return Rows(
+            lesson.id, digest, weights, faults, lambda: self._parts(cutter, places, weights)
+        )
 
     def _places(self, cutter: Cutter, label: str) -> tuple[list[Place], Floats]:
-        manifest, teaching = self.manifest, self.manifest.teaching
-        places = lesson_places(cutter, teaching.hop_s, label in manifest.states)
-        if not places:
-            raise ContractError(
-                "The lesson is shorter than the model's window. Teach at least "
-                f"{manifest.contract.window.seconds:g} s without a gap.",
-                "too_short",
-            )
-        weights = lesson_weights(places, label, manifest)
-        stride = -(-len(places) // MOST_WINDOWS)
+        places = _places_of(cutter, self.manifest, label)
+        weights = lesson_weights(places, label, self.manifest)
+        stride = math.ceil(len(places) / MOST_WINDOWS)
         return places[::stride], np.add.reduceat(weights, range(0, len(places), stride))
 
     def _parts(
@@ -109,7 +151,7 @@ class Features:
             cuts = cutter.batches(places[rows], check=False)
             yield np.concatenate([self.graph.hidden(cut.inputs) for cut in cuts]), weights[rows]
 
-    def _trace(
+    def _digest(
         self, label: str, checksum: int, hidden: Floats32, levels: list[Floats32]
     ) -> LessonDigest:
         points = normal = hidden[:0]
@@ -123,13 +165,59 @@ class Features:
         return LessonDigest(label, None, checksum, counts, points.tobytes(), normal.tobytes())
 
 
-def refuse_faults(faults: list[list[Fault]], tolerated_shares: dict[str, float]) -> None:
+def check_faults(faults: list[list[Fault]], manifest: Manifest, label: str | None) -> None:
+    """Refuse a new lesson whose sensor was faulty. With no ``label``, if it can have none.
+
+    A machine's fault may well be violent enough to clip the sensor, and can be taught as one.
+    """
+    is_fault = manifest.anomaly and not manifest.anomaly.includes(label or "")
+    _refuse_faults(faults, TOLERATED | {"clipping": 1.0} if is_fault else TOLERATED)
+
+
+def some_windows(signals: Signals, manifest: Manifest, most: int, label: str | None = None) -> Cut:
+    """Cut a few of the windows that a lesson of these signals would have, evenly spread."""
+    cutter = Cutter.of(signals, manifest.contract)
+    places = _places_of(cutter, manifest, label)
+    chosen = np.linspace(0, len(places) - 1, min(len(places), most))
+    return cutter.cut([places[round(index)] for index in chosen])
+
+
+def _places_of(cutter: Cutter, manifest: Manifest, label: str | None) -> list[Place]:
+    if places := lesson_places(cutter, manifest.teaching.hop_s, label in manifest.states):
+        return places
+    raise ContractError(
+        "The lesson is shorter than the model's window. Teach at least "
+        f"{manifest.contract.window.seconds:g} s without a gap.",
+        "too_short",
+    )
+
+
+def _refuse_faults(faults: list[list[Fault]], tolerated_shares: dict[str, float]) -> None:
     """Refuse a lesson in which a kind of fault touches more than its share of the windows."""
     for kind, share in tolerated_shares.items():
         found = [next((f for f in window if f.kind == kind), None) for window in faults]
         touched = [fault for fault in found if fault]
         if len(touched) > share * len(faults):
             raise ContractError(f"Cannot learn from {touched[0].sensor}. {touched[0].message}")
+
+
+refuse_faults = _refuse_faults
+
+
+def _renamed(manifest: Manifest, records: Records) -> Manifest:
+    """Of two classes that were merged, the one that kept its name keeps its event rule."""
+
+    def names(trained: Sequence[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(map(records.renamed, trained)))
+
+    anomaly, events = manifest.anomaly, manifest.events
+    if anomaly:
+        anomaly = replace(anomaly, normal=names(anomaly.normal))
+    if events:
+        kept = {name: x for name, x in events.classes.items() if records.renamed(name) == name}
+        rules = {records.renamed(name): x for name, x in events.classes.items()} | kept
+        events = replace(events, background=names(events.background), classes=rules)
+    return replace(manifest, classes=names(manifest.classes), anomaly=anomaly, events=events)
 
 
 def _with_gravity_known(file: ModelFile) -> Manifest:
@@ -145,7 +233,7 @@ def _with_gravity_known(file: ModelFile) -> Manifest:
 
 
 def lesson_weights(places: Sequence[Place], label: str, manifest: Manifest) -> Floats:
-    """A weight for each window.
+    """Give each window of a lesson its weight.
 
     Overlapping windows repeat each other, so an unbroken stretch weighs as many windows as would
     cover it end to end, up to a limit, and its windows share that.

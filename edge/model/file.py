@@ -16,6 +16,7 @@ from edge.model.lesson import Lesson
 from edge.model.manifest import Manifest
 from edge.model.novelty import Embedding, Novelty
 from edge.model.readout import Statistics
+from edge.model.records import NO_RECORDS, Records
 from firmware_bridge.errors import ModelRefusedError
 
 if TYPE_CHECKING:
@@ -33,12 +34,13 @@ MAX_KNOWN_INPUTS = 16
 
 @dataclass(frozen=True, eq=False)
 class ModelFile:
-    """Lessons ride along, and are never counted in A and B."""
+    """A model as it was trained. Lessons and their records ride along, outside A and B."""
 
     manifest: Manifest
     document: Mapping[str, Any]  # the manifest as written, so that saving keeps the id
     members: Mapping[str, bytes]  # all but the manifest and the lessons
-    lessons: tuple[Lesson, ...] = ()
+    lessons: tuple[Lesson, ...] = ()  # as they were given
+    records: Records = NO_RECORDS
 
     @classmethod
     def build(
@@ -52,7 +54,7 @@ class ModelFile:
         normal: "Normal | None" = None,
         probes: tuple[Floats32, Ints] | None = None,
     ) -> "ModelFile":
-        """Fills in the manifest's hashes and id. ``known_inputs`` go with its ``known_scores``."""
+        """Make a file, with its hashes and id. ``known_inputs`` go with the ``known_scores``."""
         arrays: dict[str, NDArray[Any]] = {TRIANGLE: statistics.triangle(), TARGETS: statistics.b}
         arrays |= {_known(name): array.astype("<f4") for name, array in known_inputs.items()}
         if novelty:
@@ -75,10 +77,12 @@ class ModelFile:
 
     @property
     def id(self) -> str:
+        """Names the trained model; lessons do not change it."""
         return self.manifest.id
 
     @property
     def graph(self) -> bytes:
+        """The ONNX graph from windows to ``hidden`` and ``scores``."""
         return self._member(GRAPH)
 
     @property
@@ -88,6 +92,7 @@ class ModelFile:
 
     @property
     def known_inputs(self) -> Windows:
+        """The windows whose untaught scores are in the manifest."""
         count = len(self.manifest.known_scores)
         return {
             spec.name: self._array(_known(spec.name), "<f4", (count, *spec.input_shape))
@@ -96,6 +101,7 @@ class ModelFile:
 
     @property
     def novelty(self) -> Novelty | None:
+        """The training windows that ``unknown`` is measured from."""
         if PROJECTION not in self.members:
             return None
         limits = np.array(self.manifest.calibration.unknown_distances)
@@ -117,7 +123,7 @@ class ModelFile:
 
     def normal(self) -> "Normal | None":
         """Load what the host's data showed to be normal, if the model has an anomaly score."""
-        from edge.model.anomaly import NEAREST, Normal  # it imports onnxruntime
+        from edge.model.anomaly import Normal  # it imports onnxruntime
         from edge.model.graph import Graph
 
         if not (spec := self.manifest.anomaly):
@@ -126,7 +132,7 @@ class ModelFile:
         onnx, inputs = self._member(LEVELS_GRAPH), self.known_inputs
         normal = Normal(spec, onnx, Graph(onnx), references)
         levels, shape = normal.levels(inputs), (len(self.manifest.known_scores), len(spec.levels))
-        if len(references) < NEAREST or levels.shape != shape or not np.isfinite(levels).all():
+        if levels.shape != shape or not np.isfinite(levels).all():
             raise damaged("its anomaly graph does not fit its references")
         return normal
 
@@ -137,10 +143,14 @@ class ModelFile:
         targets = self._array(TARGETS, "<f8", (hidden, classes))
         return Statistics.unpack(triangle, targets, self.manifest.mixing)
 
-    def with_lessons(self, lessons: Sequence[Lesson]) -> "ModelFile":
-        return replace(self, lessons=tuple(lessons))
+    def with_lessons(
+        self, lessons: Sequence[Lesson], records: Records | None = None
+    ) -> "ModelFile":
+        """Give the same model with these lessons, and with other records if they are given."""
+        return replace(self, lessons=tuple(lessons), records=records or self.records)
 
     def check_id(self) -> None:
+        """Refuse a file whose id is not the digest of its content."""
         if model_id(self.document) != self.id:
             raise damaged("its manifest was changed after training")
 
@@ -162,7 +172,8 @@ class ModelFile:
             raise damaged(f"{name} is not a {np.dtype(dtype).name} array") from error
         sizes = zip(shape, found, strict=False)
         fits = len(found) == len(shape) and all(size in (None, got) for size, got in sizes)
-        if by_columns or found_type != dtype or not fits or not array.size:
+        is_empty = not array.size and self.manifest.classes and name != NORMAL_LEVELS
+        if by_columns or found_type != dtype or not fits or is_empty:
             raise damaged(f"{name} is {found_type} {found}, which does not fit the manifest")
         if not np.isfinite(array).all():
             raise damaged(f"{name} holds NaN or infinity")
@@ -170,18 +181,20 @@ class ModelFile:
 
 
 def damaged(cause: str) -> ModelRefusedError:
+    """Make the error for a model file that cannot be used."""
     return ModelRefusedError(f"The model file is damaged: {cause}. Copy it again, or retrain.")
 
 
 def digest(content: bytes) -> str:
+    """Give the SHA-256 of some bytes, in hexadecimal digits."""
     return hashlib.sha256(content).hexdigest()
 
 
 def model_id(document: Mapping[str, Any]) -> str:
+    """Give the digest of a manifest, without its lessons."""
     hashes = {name: h for name, h in document["hashes"].items() if not name.startswith(LESSONS)}
-    return digest(json.dumps({**document, "id": "", "hashes": hashes}, sort_keys=True).encode())[
-        :12
-    ]
+    text = json.dumps({**document, "id": "", "hashes": hashes}, sort_keys=True)
+    return digest(text.encode())[:12]
 
 
 def _known(sensor: str) -> str:

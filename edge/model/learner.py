@@ -8,7 +8,7 @@ import numpy as np
 
 from edge.arrays import Floats
 from edge.model.anomaly import Normal
-from edge.model.features import Features, Rows
+from edge.model.features import Features, Rows, check_faults
 from edge.model.file import ModelFile, damaged
 from edge.model.graph import Graph
 from edge.model.lesson import Lesson
@@ -34,11 +34,11 @@ class Snapshot:
 
 
 class Learner:
-    """Beta always equals a batch fit on the host's data plus the lessons given."""
+    """Keeps beta equal to a batch fit on the host's data plus the lessons given."""
 
     def __init__(self, sums: Sums) -> None:
         """Takes over the sums' memory, so they cannot be used afterwards."""
-        self.features, self.classes, self._traces = sums.features, sums.classes, sums.traces
+        self.features, self.classes, self._digests = sums.features, sums.classes, sums.digests
         self.manifest, self.graph = self.features.manifest, self.features.graph
         try:
             self._readout = Readout(sums.statistics)
@@ -47,48 +47,64 @@ class Learner:
 
     @classmethod
     def of(cls, file: ModelFile, lessons: Iterable[Lesson] = ()) -> Self:
+        """Load a model, and learn these lessons as they are labelled."""
         return cls(Sums.of(file, Features(file), lessons))
 
     @property
     def beta(self) -> Floats:
+        """The readout, (hidden, classes)."""
         return self._readout.beta
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The label of each lesson that it was given, by id."""
+        return {key: digest.label for key, digest in self._digests.items()}
 
     @property
     def unusable(self) -> dict[str, str]:
         """By lesson id, why this model cannot learn it."""
-        return {key: trace.unusable for key, trace in self._traces.items() if trace.unusable}
+        return {key: digest.unusable for key, digest in self._digests.items() if digest.unusable}
 
     def snapshot(self) -> Snapshot:
+        """Give the model as it stands now."""
         novelty, normal = self.features.novelty, self.features.normal
-        trim(self._traces, self.features)
-        if traces := self._traces.values():
-            novelty = novelty and novelty.including(b"".join(each.points for each in traces))
-            normal = normal and normal.including(b"".join(each.levels for each in traces))
+        trim(self._digests, self.features)
+        if digests := self._digests.values():
+            novelty = novelty and novelty.including(b"".join(each.points for each in digests))
+            normal = normal and normal.including([each.levels for each in digests])
         return Snapshot(self.manifest, self.graph, tuple(self.classes), self.beta, novelty, normal)
 
-    def rows_of(self, lesson: Lesson) -> Rows:
-        """Raises FieldelmError, with the reason, if this model cannot learn the lesson."""
+    def admit(self, lesson: Lesson) -> Rows:
+        """Give a new lesson's rows, or raise the reason why it may not become a lesson.
+
+        Every new lesson comes through here. A stored one does not, so it outlasts stricter checks.
+        """
         check_room_for(lesson.label, self.classes)
-        return self.features.rows_of(lesson)
+        rows = self.features.rows_of(lesson)
+        check_faults(rows.faults, self.manifest, lesson.label)
+        return rows
 
     def learn(self, rows: Rows) -> None:
-        """One OS-ELM update."""
-        if rows.trace.label not in self.classes:
-            self.classes.append(rows.trace.label)
+        """Learn a lesson's rows by OS-ELM."""
+        if rows.digest.label not in self.classes:
+            self.classes.append(rows.digest.label)
             self._readout.add_class()
         for hidden, weights in rows.parts():
-            labels = np.full(len(hidden), self.classes.index(rows.trace.label))
+            labels = np.full(len(hidden), self.classes.index(rows.digest.label))
             self._readout.update(hidden, labels, weights)
-        self._traces[rows.id] = rows.trace
+        self._digests[rows.id] = rows.digest
 
     def check_known_answers(self, file: ModelFile) -> None:
-        """The graph, and an untaught readout, must both answer as they did on the host."""
+        """Refuse a model whose graph or untaught readout does not answer as on the host."""
         inputs, known = file.known_inputs, np.array(self.manifest.known_scores)
         hidden = self.graph.hidden(inputs)
         if hidden.shape != (len(known), self.manifest.hidden) or hidden.dtype != np.float32:
             raise damaged("its graph does not fit its readout")
-        for scores in (self.graph.run("scores", inputs), hidden @ self.beta):
-            tolerance = KNOWN_ANSWER_TOLERANCE * max(1.0, np.abs(known).max())
+        pairs = [(hidden @ self.beta, self.features.merged(known))]
+        if self.manifest.classes:  # or else the graph has no scores
+            pairs.append((self.graph.run("scores", inputs).astype(float), known))
+        for scores, known in pairs:
+            tolerance = KNOWN_ANSWER_TOLERANCE * np.abs(known).max(initial=1.0)
             if scores.shape != known.shape or not (np.abs(scores - known) <= tolerance).all():
                 raise ModelRefusedError(
                     "The model does not give its known answers on this machine. Copy it again "

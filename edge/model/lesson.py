@@ -6,13 +6,13 @@ import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Annotated
 
 import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
+from edge.model.records import new_id, now
 from edge.signals.signal import Signal, Signals
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import Layout
@@ -32,6 +32,7 @@ class _Packed(Struct):
     layout: Layout
     times: memoryview  # little-endian float64
     values: memoryview
+    room: bytes | None = None
 
 
 class _Samples(Struct):
@@ -40,6 +41,8 @@ class _Samples(Struct):
 
 
 class Lesson(Struct, frozen=True):
+    """Some samples and the label that they were given; ``Records`` say what came of it."""
+
     id: LessonId
     label: str
     created: Annotated[str, Meta(max_length=64)]  # by the device's clock, which may be wrong
@@ -55,22 +58,23 @@ class Lesson(Struct, frozen=True):
         created: str | None = None,
         packed: bytes | None = None,
     ) -> "Lesson":
-        """``packed`` is the same signals, if they are packed already."""
+        """Make a lesson. ``packed`` is the same signals, if they are packed already."""
         return cls(
-            id=_checked_id(lesson_id) if lesson_id else str(uuid.uuid4()),
+            id=_checked_id(lesson_id) if lesson_id else new_id(),
             label=checked_label(label),
-            created=created or datetime.now(UTC).isoformat(timespec="seconds"),
+            created=created or now(),
             seconds=round(max(map(_recorded_seconds, signals.values())), 3),
             samples=packed or pack_signals(signals),
         )
 
     @property
     def signals(self) -> Signals:
+        """Its samples, unpacked."""
         return unpack_signals(self.samples)
 
 
 def checked_label(label: str) -> str:
-    """The label in one spelling: macOS file names decompose accents, keyboards do not."""
+    """Give a label in one spelling: macOS file names decompose accents, keyboards do not."""
     label = unicodedata.normalize("NFC", label).strip()
     if not label:
         raise FieldelmError("A label cannot be empty, or only spaces. Give it a name.")
@@ -94,7 +98,7 @@ def check_room(count: int, size: int, most: int = MAX_LESSONS) -> None:
 
 
 def pack_signals(signals: Signals, limit: int = MAX_SAMPLE_BYTES) -> bytes:
-    """Versioned MessagePack, deflated. Nothing is rounded."""
+    """Write signals as versioned MessagePack, deflated. Nothing is rounded."""
     if sum(s.values.nbytes + s.times.nbytes for s in signals.values()) > limit * 0.99:
         raise FieldelmError(
             f"That is over {limit // 10**6} MB of samples. Give it in shorter parts.", "too_long"
@@ -111,14 +115,19 @@ def _pieces(signals: Signals) -> Iterator[bytes]:
     yield b"\x82" + encode("version") + encode(SAMPLES_VERSION) + encode("signals")
     yield b"\xde" + len(signals).to_bytes(2)
     for name, signal in signals.items():
-        yield encode(name) + b"\x83" + encode("layout") + encode(signal.layout)
-        for key, array in (("times", signal.times), ("values", signal.values)):
+        arrays = {"times": signal.times, "values": signal.values}
+        if signal.room is not None:
+            arrays["room"] = signal.room
+        yield encode(name) + b"\xde" + (1 + len(arrays)).to_bytes(2)
+        yield encode("layout") + encode(signal.layout)
+        for key, array in arrays.items():
             yield encode(key) + b"\xc6" + (8 * array.size).to_bytes(4)
             for piece in np.array_split(array, 1 + array.nbytes // _PIECE):
                 yield piece.astype("<f8").tobytes()
 
 
 def unpack_signals(data: bytes, limit: int = MAX_SAMPLE_BYTES) -> Signals:
+    """Read what ``pack_signals`` wrote, and check it."""
     try:
         inflater, content, step = zlib.decompressobj(), bytearray(), _PIECE // 64
         for start in range(0, len(data), step):
@@ -152,7 +161,10 @@ def _signal(packed: _Packed) -> Signal:
         raise ValueError("their times do not rise")
     if layout.shape and layout.shape[0] * layout.shape[1] != len(layout.channels):
         raise ValueError("their frame shape is wrong")
-    return Signal(layout, times, values)
+    room = None if packed.room is None else np.frombuffer(packed.room, "<f8")
+    if room is not None and not (len(room) == values.shape[1] and np.isfinite(room).all()):
+        raise ValueError("their picture of the room is wrong")
+    return Signal(layout, times, values, room)
 
 
 def _recorded_seconds(signal: Signal) -> float:

@@ -30,12 +30,14 @@ class Statistics:
     def empty(
         cls, hidden: int, classes: int, ridge: float, mixing: ViewMixing | None = None
     ) -> "Statistics":
+        """Make the statistics of no rows at all."""
         a = np.zeros((hidden, hidden))
         np.fill_diagonal(a, ridge)
         return cls(a, np.zeros((hidden, classes)), mixing)
 
     @classmethod
     def unpack(cls, triangle: Floats, b: Floats, mixing: ViewMixing | None = None) -> "Statistics":
+        """Make statistics from what ``triangle`` gave, and B."""
         size = len(b)
         a, start = np.zeros((size, size)), 0
         for row in range(size):
@@ -48,6 +50,7 @@ class Statistics:
         return np.concatenate([self.a[row, row:] for row in range(len(self.a))])
 
     def add_class(self) -> None:
+        """Add a column to B."""
         self.b = np.pad(self.b, [(0, 0), (0, 1)])
 
     def add(
@@ -79,6 +82,7 @@ class Readout:
         self.beta = cholesky.solve(self._matrix, statistics.b)  # replaced, never written to
 
     def add_class(self) -> None:
+        """Add a column to beta."""
         self.beta = np.pad(self.beta, [(0, 0), (0, 1)])
 
     def update(self, hidden: ArrayLike, labels: ArrayLike, weights: ArrayLike = 1.0) -> None:

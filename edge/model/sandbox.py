@@ -18,6 +18,7 @@ _NOT_RUN = ("readout/", "novelty/", "probes/")
 
 
 def try_out(file: ModelFile) -> None:
+    """Refuse a model whose graphs are unsafe, crash, hang or take too much memory."""
     needed = {k: v for k, v in file.members.items() if not k.startswith(_NOT_RUN)}
     data = pack_model(replace(file, members=needed, lessons=()))
     command = [sys.executable, "-P", "-m", __name__]

@@ -22,6 +22,7 @@ _TENSOR_EXTERNAL_DATA, _TENSOR_LOCATION = 13, 14
 
 
 def screen_graph(graph: bytes) -> None:
+    """Refuse a graph that is not plain, self-contained ONNX."""
     try:
         model = _fields(graph)
         if not model[_MODEL_GRAPH]:

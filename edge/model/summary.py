@@ -12,7 +12,7 @@ from edge.model.file import GRAPH
 
 
 def is_model_file(path: Path) -> bool:
-    """By its ending, so that a damaged one is refused as a model; or else by its graph."""
+    """Tell a model by its ending, so that a damaged one is refused as one, or by its graph."""
     if path.suffix.lower() == ".felm":
         return path.is_file()
     try:
@@ -23,21 +23,25 @@ def is_model_file(path: Path) -> bool:
 
 
 def summarise_model(path: Path) -> dict[str, Any]:
+    """Give what ``inspect`` says of a model file."""
     file = read_model_file(path)
-    manifest = file.manifest
-    taught = dict.fromkeys(lesson.label for lesson in file.lessons)
+    manifest, labels = file.manifest, file.records.labels(file.lessons)
+    trained = list(map(file.records.renamed, manifest.classes))
+    waiting = file.records.waiting(labels, trained)
+    taught = [label for key, label in labels.items() if key not in waiting]
     return {
         "type": "model",
         "model": file.id,
         "format_version": manifest.format_version,
         "method": manifest.method,
-        "classes": [*manifest.classes, *(name for name in taught if name not in manifest.classes)],
+        "classes": list(dict.fromkeys(trained + taught)),
         "hidden": manifest.hidden,
         "window": msgspec.to_builtins(manifest.contract.window),
         "sensors": [_sensor(spec) for spec in manifest.contract.sensors],
         "lessons": [
-            {"id": lesson.id, "label": lesson.label, "seconds": lesson.seconds}
+            {"id": lesson.id, "label": labels[lesson.id], "seconds": lesson.seconds}
             for lesson in file.lessons
+            if lesson.id in labels
         ],
         "bytes": path.stat().st_size,
         "graph_bytes": len(file.graph),

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -13,7 +14,7 @@ from edge.client import LocalDevice
 from edge.engine.results import Result
 from edge.protocol.base import R, Request, Target, Working
 from edge.protocol.history import History, Review
-from edge.protocol.lessons import Lessons, Teach, Undo, source_of
+from edge.protocol.lessons import Lessons, Push, RenameClass, Teach, Undo, source_of
 from edge.protocol.live import Status, Watch
 from export.remote.ssh import RemoteDevice
 from firmware_bridge.errors import DeviceUnreachableError, UsageError
@@ -46,17 +47,37 @@ class Connection:
         next: float | None = None,
         span: tuple[float, float] | None = None,
         clip: str | None = None,
+        lesson: str | None = None,
     ) -> Json:
-        """Label the ``last`` or ``next`` seconds, a ``span`` of the stream, or a ``clip``."""
-        return self._call(Teach(label, source_of(last, next, span, clip), new))
+        """Label the ``last`` or ``next`` seconds, a ``span``, a ``clip``, or a ``lesson`` anew."""
+        return self._call(Teach(label, source_of(last, next, span, clip, lesson), new))
 
     def lessons(self) -> list[Json]:
         """What the device was taught, oldest first."""
         return list(self._call(Lessons())["lessons"])
 
     def undo(self, lesson_id: str) -> Json:
-        """Remove a lesson, as if it had never been given. The start of its id is enough."""
+        """Take back a lesson, a rename or a relabel. The start of its id is enough."""
         return self._call(Undo(lesson_id))
+
+    def rename(self, old: str, new: str) -> Json:
+        """Give a class a new name, or merge it into the class that has that name."""
+        return self._call(RenameClass(old, new))
+
+    def pull(
+        self, out: str | os.PathLike[str], *, clips: bool = False, secrets: bool = False
+    ) -> Json:
+        """Back the device up in a folder."""
+        from export.remote.backup import pull
+
+        return _as_json(pull(self._target, Path(out), clips, secrets))
+
+    def push(self, model: str | os.PathLike[str], *, force: bool = False) -> Json:
+        """Make a model file the active model. The device keeps its lessons."""
+        from edge.model.archive import name_and_date
+
+        with Path(model).open("rb") as file:
+            return _as_json(self._target.call(Push(file, force, *name_and_date(Path(model)))))
 
     def history(
         self,
@@ -79,7 +100,7 @@ class Connection:
         return self._call(Review())
 
     def _call(self, request: Request[Any]) -> Json:
-        return dict(msgspec.json.decode(msgspec.json.encode(self._target.call(_checked(request)))))
+        return _as_json(self._target.call(_checked(request)))
 
 
 def connect(state: str | os.PathLike[str] | None = None, device: str | None = None) -> Connection:
@@ -90,6 +111,10 @@ def connect(state: str | os.PathLike[str] | None = None, device: str | None = No
 def find_target(state: str | None, device: str | None) -> Target:
     """Give the device that --state and --device name."""
     return LocalDevice.at(state) if device is None else RemoteDevice(device, state)
+
+
+def _as_json(reply: object) -> Json:
+    return dict(msgspec.json.decode(msgspec.json.encode(reply)))
 
 
 def _checked(request: Request[R]) -> Request[R]:

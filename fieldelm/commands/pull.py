@@ -3,25 +3,50 @@ from pathlib import Path
 import click
 
 from edge.protocol.base import Target
-from edge.protocol.lessons import Pull
+from fieldelm.commands.push import describe_swap
 from fieldelm.device_options import device_options
 from fieldelm.output import counted, json_option, print_json, say, warn
 
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+
 
 @click.command("pull")
-@click.option(
-    "--out", required=True, type=click.Path(file_okay=False, path_type=Path), metavar="DIR"
-)
+@click.option("--out", required=True, type=_FOLDER, metavar="DIR")
+@click.option("--clips", is_flag=True, help="Also fetch the clips that wait for review.")
+@click.option("--secrets", is_flag=True, help="Also fetch the settings that may hold passwords.")
 @json_option
 @device_options
-def command(out: Path, target: Target, as_json: bool) -> None:
-    """Fetch DIR/model.felm as it stands now, and its lessons as recordings in DIR/lessons."""
-    from export.remote.pull import save_pull
+def command(out: Path, clips: bool, secrets: bool, target: Target, as_json: bool) -> None:
+    """Back a device up in DIR: its model, lessons, history and settings."""
+    from export.remote.backup import pull
 
-    saved = save_pull(target.replies(Pull()), out)
-    if saved.warning:
-        warn(saved.warning)
+    saved = pull(target, out, clips, secrets)
+    for warning in saved.warnings:
+        warn(warning)
     if as_json:
-        print_json({"model": saved.model, "lessons": saved.lessons, "out": str(out)})
-    else:
-        say(f"Saved model {saved.model} and {counted(saved.lessons, 'lesson')} in {out}.")
+        print_json(saved)
+        return
+    model = f"model {saved.model} and {counted(saved.lessons, 'lesson')}"
+    say(f"Saved {model if saved.model else 'no model'} in {out}, with the history and settings.")
+    if saved.left_out:
+        say(
+            f"Left out, as they may be secret: {', '.join(saved.left_out)}. --secrets fetches them."
+        )
+
+
+@click.command("restore")
+@click.argument("folder", type=_FOLDER, metavar="DIR")
+@click.option("--force", is_flag=True, help="Even if the model does not fit, as in a push.")
+@json_option
+@device_options
+def restore(folder: Path, force: bool, target: Target, as_json: bool) -> None:
+    """Give a device the model, lessons and history that were pulled into DIR."""
+    from export.remote import backup
+
+    reply = backup.restore(target, folder, force)
+    if as_json:
+        print_json(reply)
+        return
+    describe_swap(reply)
+    if (config := folder / backup.CONFIG).exists():
+        say(f"Its settings are not changed. The backup's are in {config}, for --config.")

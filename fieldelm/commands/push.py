@@ -1,15 +1,17 @@
+import time
 from pathlib import Path
 
 import click
 from msgspec.structs import asdict
 
 from edge.protocol.base import Target
-from edge.protocol.lessons import Push, Rollback
+from edge.protocol.lessons import Push, Rollback, Settle, Swapped
 from fieldelm.device_options import SECONDS, device_options, find_target, state_option
-from fieldelm.device_output import describe_swap
 from fieldelm.fleet_output import check_fleet_options, fleet_option, push_to_fleet
-from fieldelm.output import json_option, notice, print_json
+from fieldelm.output import counted, json_option, notice, print_json, say
 from firmware_bridge.errors import FieldelmError
+
+IN_FLIGHT_S = 1.0  # for a file that has been sent to reach the device's queue
 
 
 @click.command("push")
@@ -55,8 +57,28 @@ def command(
         return
     if devices:
         notice(f"Sending {facts.st_size / 1e6:.1f} MB to {devices[0]}...")
-    reply = find_target(state, devices[0] if devices else None).call(request)
+    reply = _push(find_target(state, devices[0] if devices else None), request)
     print_json(reply) if as_json else describe_swap(reply)
+
+
+def _push(target: Target, request: Push) -> Swapped:
+    """A device that has the whole file goes on by itself, so after Ctrl-C it is asked."""
+    try:
+        return target.call(request)
+    except KeyboardInterrupt:
+        from edge.model.archive import open_model
+
+        notice("Interrupted. The device may go on with the push, so it is being asked...")
+        time.sleep(IN_FLIGHT_S)
+        try:
+            active = target.call(Settle()).model
+            if active == open_model(request.model)[0].id:
+                notice(f"The pushed model {active} is active. 'fieldelm rollback' goes back.")
+            else:
+                notice(f"The push was stopped in time: {active or 'no model'} is still active.")
+        except FieldelmError as error:
+            notice(f"{error} See 'fieldelm status'.")
+        raise
 
 
 def _push_to_each(
@@ -66,7 +88,7 @@ def _push_to_each(
     results, exit_code = [], 0
     for device in dict.fromkeys(devices):
         try:
-            reply = find_target(state, device).call(request)
+            reply = _push(find_target(state, device), request)
             results.append({"device": device, "error": None} | asdict(reply))
             if not as_json:
                 describe_swap(reply, f"{device}: ")
@@ -84,6 +106,24 @@ def _push_to_each(
 @device_options
 def rollback(target: Target, as_json: bool) -> None:
     """Return to the previous model, with today's lessons."""
-
     reply = target.call(Rollback())
     print_json(reply) if as_json else describe_swap(reply)
+
+
+def describe_swap(reply: Swapped, where: str = "") -> None:
+    """Print the outcome of a push, a restore or a rollback."""
+    gained = reply.lessons_gained
+    from_file = f", {gained} of them from the file" if gained else ""
+    carried = counted(reply.lessons_carried, "lesson")
+    if reply.model:
+        say(f"{where}Model {reply.model} is active. It carried {carried}{from_file}.")
+    if reply.lessons_removed:
+        removed = counted(reply.lessons_removed, "lesson")
+        say(f"{where}It dropped {removed} that had been undone or replaced elsewhere.")
+    for trained, name in reply.renamed.items():
+        say(f"{where}Its class {trained} is called {name} here: see 'fieldelm lessons'.")
+    for lesson in reply.lessons_unusable:
+        say(
+            f"{where}Lesson {lesson.id[:8]} ({lesson.label}) is kept, but this model "
+            f"cannot use it: {lesson.unusable}"
+        )

@@ -10,12 +10,11 @@ from edge.protocol.base import Target
 from edge.protocol.lessons import Given, Source, Taught, Teach, source_of
 from edge.recordings import ReadOptions, read_recording
 from fieldelm.device_options import SECONDS, device_options
-from fieldelm.output import counted, json_option, print_json, say, show_progress, warn
+from fieldelm.output import json_option, print_json, say, show_progress, warn
 from fieldelm.reading_options import reading_options
 from firmware_bridge.errors import UsageError
 
 _OFFSET = click.FloatRange(0, 1e9)
-NOTABLE_DROP, POOR_RECALL = 0.02, 0.85
 
 
 @click.command("teach")
@@ -24,6 +23,7 @@ NOTABLE_DROP, POOR_RECALL = 0.02, 0.85
 @click.option("--next", "next_s", type=SECONDS, help="Label the next seconds.")
 @click.option("--recording", type=click.Path(path_type=Path), help="Label a recording.")
 @click.option("--clip", metavar="ID", help="Label a clip that 'fieldelm review' lists.")
+@click.option("--lesson", metavar="ID", help="Correct the label of an earlier lesson.")
 @click.option("--from", "from_s", type=_OFFSET, help="Start so far into the recording or clip.")
 @click.option("--to", "to_s", type=_OFFSET, help="End so far into the recording or clip.")
 @click.option("--new", is_flag=True, help="Allow LABEL to be a new class.")
@@ -36,6 +36,7 @@ def command(
     next_s: float | None,
     recording: Path | None,
     clip: str | None,
+    lesson: str | None,
     from_s: float | None,
     to_s: float | None,
     new: bool,
@@ -46,16 +47,16 @@ def command(
     """Teach the device that some samples are LABEL."""
     from edge.model.lesson import checked_label
 
-    if sum(given is not None for given in (last, next_s, recording, clip)) > 1:
-        raise UsageError("Give only one of --last, --next, --recording and --clip.")
+    if sum(given is not None for given in (last, next_s, recording, clip, lesson)) > 1:
+        raise UsageError("Give only one of --last, --next, --recording, --clip and --lesson.")
     span = None if from_s is to_s is None else (from_s or 0.0, math.inf if to_s is None else to_s)
     if span and not (recording or clip):
         raise UsageError("--from and --to go with --recording or --clip.")
     label = checked_label(label)
     if recording:
-        source: Source = _from_recording(label, recording, span, reading)
+        source: Source = _from_recording(recording, span, reading)
     else:
-        source = source_of(last, next_s, span, clip)
+        source = source_of(last, next_s, span, clip, lesson)
     with show_progress() if next_s else nullcontext(silent) as progress:
         for reply in target.ask(Teach(label, source, new)):
             progress(f"Show it {label} now", int(10 * reply.seconds), int(10 * (next_s or 0)))
@@ -63,53 +64,64 @@ def command(
     print_json(reply) if as_json else _describe(reply)
 
 
-def _from_recording(
-    label: str, path: Path, span: tuple[float, float] | None, reading: ReadOptions
-) -> Given:
+def _from_recording(path: Path, span: tuple[float, float] | None, reading: ReadOptions) -> Given:
     from edge.history.listing import part_of
     from edge.model.lesson import MAX_TAUGHT_BYTES, pack_signals
 
     recording = read_recording(path, replace(reading, keep_all=True))  # for any later model
     for note in recording.notes:
         warn(note)
-    lesson_id = recording.lesson_id if recording.label == label and not span else None
+    lesson_id = None if span else recording.lesson_id
     signals = part_of(recording.signals, *span) if span else recording.signals
     samples = pack_signals(signals, MAX_TAUGHT_BYTES)
     return Given(samples, lesson_id)
 
 
 def _describe(reply: Taught) -> None:
-    _describe_own(reply)
-    if replaced := reply.replaced:
-        say(f"It replaces lesson {replaced[:8]}, which was given for the same moment.")
-    others = reply.others
-    hurt = [x for x in others if x.before - x.after >= NOTABLE_DROP or x.after < POOR_RECALL]
-    for other in hurt:
-        say(
-            f"{other.label} is now recognised in {other.after:.0%} of its known windows, and "
-            f"was in {other.before:.0%}. Teach a few seconds of it too."
+    name = f"the new class {reply.label}" if reply.new_class else reply.label
+    if reply.relabelled:
+        say(f"Lesson {reply.relabelled[:8]} is now {name}.")
+    else:
+        say(f"Taught {name} from {reply.seconds:.1f} s. Lesson id: {reply.id[:8]}")
+    if reply.replaced:
+        say(f"It replaces lesson {reply.replaced[:8]}, which was given for the same moment.")
+    say(_change(reply))
+    if reply.resembled and not reply.relabelled:
+        warn(
+            f"Most of these seconds were recognised as {' and '.join(reply.resembled)}. If that "
+            "was right, undo this lesson."
         )
-    if others and not hurt:
-        say("The other classes' known windows are recognised as before.")
+    harmed = [x for x in (reply.own, *reply.others) if x and x.harmed]
+    for other in harmed:
+        say(
+            f"{other.label} is now recognised in {other.after:.0%} of its earlier windows, down "
+            f"from {other.before:.0%}. Teach a few seconds of it too."
+        )
+    if reply.new_conditions and len(reply.classes) > 1:
+        say(
+            f"This was unlike {reply.label} as it was known. If the conditions have changed, the "
+            "other classes may now be misread: show each of them, and teach those that are."
+        )
+    elif reply.others and not harmed:
+        say("The other classes' earlier windows are recognised as before.")
     say(f"To take it back: fieldelm undo {reply.id[:8]}")
 
 
-def _describe_own(reply: Taught) -> None:
-    label, windows, before, after = (
-        reply.label,
-        reply.windows,
-        reply.before,
-        reply.after,
-    )
-    kind = "the new class " if reply.new_class else ""
-    say(f"Taught {kind}{label} from {reply.seconds:.1f} s. Lesson id: {reply.id[:8]}")
-    if before.right == after.right == windows:
-        say(f"The answer did not change: it was already {label}, in {counted(windows, 'window')}.")
-        return
-    change = "changed" if reply.changed else "did not change"
-    say(
-        f"The answer {change}: {after.right} of {counted(windows, 'window')} now read {label}; "
-        f"{before.right} did before, when most read {before.label}."
-    )
-    if after.right < windows / 2:
-        say("That was too little to settle it. Teach it again, or for longer.")
+def _change(reply: Taught) -> str:
+    label = reply.label
+    if reply.alarmed and not reply.alarms:
+        return "These seconds raised an alarm. They are normal now, and no longer alarm."
+    if reply.after.right < reply.windows / 2:
+        return f"These seconds still read as {reply.after.label}. Teach it again, or for longer."
+    if reply.alarms:
+        before = "still alarm" if reply.alarmed else "alarm now"
+        return f"These seconds {before}, and are recognised as {label}."
+    if reply.was_unknown:
+        return f"The answer changed: these seconds were unknown, and now read as {label}."
+    if reply.before.label != label:
+        return (
+            f"The answer changed: these seconds read as {reply.before.label}, and now as {label}."
+        )
+    if reply.changed:
+        return f"Most of these seconds read as {label} already, and the rest were corrected."
+    return f"The answer did not change: it was already {label}."

@@ -233,4 +233,4 @@ def test_a_read_only_store_of_version_1_is_read_as_it_is(disk):
     shutil.copy(STORED / "fieldelm.sqlite", disk)
     subprocess.run(["mount", "-o", "remount,ro", disk], check=True, timeout=120)
     with closing(Device(disk)) as device:
-        assert [lesson.label for lesson in device.pull()[1]] == ["rattle"]
+        assert [lesson.label for lesson in device.pull()[2]] == ["rattle"]

@@ -126,7 +126,8 @@ def test_without_any_model_the_lessons_can_be_pulled(state, tmp_path):
     assert "(44)" in fieldelm("pull", "--out", tmp_path, "--state", state, exit_code=1).stderr
     assert len(list(tmp_path.glob("lessons/*/*.csv"))) == 44
     with closing(Device(state)) as device:
-        assert_holds(device.push(model_bytes())[0], lessons()[1:])
+        device.push(model_bytes())
+        assert_holds(device.view, lessons()[1:])
 
 
 def test_a_damaged_lesson_of_version_1_is_named_and_the_rest_migrates(tmp_path):
@@ -197,7 +198,8 @@ def test_only_two_kills_in_a_row_ban_a_model_and_force_lifts_the_ban(state):
         assert "killed twice" in device.view.rolled_back
         with pytest.raises(ModelRefusedError, match="--force"):
             device.push(model_bytes())
-        assert_holds(device.push(model_bytes(), force=True)[0], lessons()[1:])
+        device.push(model_bytes(), force=True)
+        assert_holds(device.view, lessons()[1:])
         device.rollback()
         device.push(model_bytes())
 
@@ -230,7 +232,7 @@ def test_a_long_lesson_is_learned_in_parts_as_it_is_whole(state, monkeypatch):
 
 
 def test_the_references_are_bounded_and_depend_on_what_remains_alone(state, monkeypatch):
-    monkeypatch.setattr(sums, "WHOLE_TRACES", 8)
+    monkeypatch.setattr(sums, "WHOLE_DIGESTS", 8)
     monkeypatch.setattr("edge.model.references.MOST_TAUGHT", MOST_TAUGHT // 4)
     (state / "sums").unlink()
     with closing(Device(state)) as device:

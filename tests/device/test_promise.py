@@ -16,10 +16,9 @@ from edge.handlers import stored_router
 from edge.model.archive import pack_model, unpack_model
 from edge.model.learner import Learner
 from edge.model.lesson import Lesson
-from edge.protocol.lessons import Pull
 from export.datasets import Dataset, load_dataset
 from export.fitting.settings import Settings
-from export.remote.pull import save_pull
+from export.remote.backup import pull
 from export.training.trainer import train_model
 from firmware_bridge.errors import FieldelmError
 from tests.support.damage import DAMAGES, files_in
@@ -82,7 +81,7 @@ class Promise(RuleBasedStateMachine):
     @rule()
     def pull_retrain_and_push(self):
         pulled = self.folder / "pulled"
-        save_pull(stored_router(self.device).replies(Pull()), pulled)
+        pull(stored_router(self.device), pulled)
         self.pulls += [(pulled / "model.felm").read_bytes(), retrained(pulled)]
         assert {each.id for each in unpack_model(self.pulls[-1]).lessons} == set(self.lessons)
         self._push(self.pulls[-1])
@@ -122,7 +121,7 @@ class Promise(RuleBasedStateMachine):
 
     @invariant()
     def the_other_scores_are_those_of_a_fresh_build(self):
-        lessons, model = list(self.device.pull()[1]), self.device.view.model
+        lessons, model = list(self.device.pull()[2]), self.device.view.model
         fresh = Learner.of(unpack_model(self.models[-1]), lessons).snapshot()
         assert np.array_equal(model.normal.references, fresh.normal.references)
         assert np.array_equal(model.novelty.references, fresh.novelty.references)
@@ -142,14 +141,15 @@ def test_another_device_gains_a_pulled_lesson_once_and_can_undo_it(tmp_path):
     with closing(Device(tmp_path / "first")) as first:
         first.push(model_bytes())
         lesson_id = first.teach(Lesson.of("rattle", signals), new=True).id
-        save_pull(stored_router(first).replies(Pull()), tmp_path)
+        pull(stored_router(first), tmp_path)
     data = retrained(tmp_path)
     with closing(Device(tmp_path / "second")) as second:
-        assert [second.push(data)[1] for _ in range(2)] == [1, 0]
+        assert [second.push(data).lessons_gained for _ in range(2)] == [1, 0]
         model = second.view.model
         assert_exact(model.classes, model.beta, data, [("rattle", signals["accel"].values)])
         second.undo(lesson_id)
-        model = second.push(data)[0].model
+        second.push(data)
+        model = second.view.model
         assert_exact(model.classes, model.beta, data, [])
 
 
@@ -158,10 +158,12 @@ def test_a_lesson_that_a_model_cannot_use_waits_for_one_that_can(tmp_path):
     with closing(Device(tmp_path)) as device:
         device.push(model_bytes())
         lesson_id = device.teach(Lesson.of("rattle", signals), new=True).id
-        view, _ = device.push(model_bytes(**MODELS[2]))
+        device.push(model_bytes(**MODELS[2]))
+        view = device.view
         assert "shorter than the model's window" in view.unusable[lesson_id]
         assert_exact(view.model.classes, view.model.beta, model_bytes(**MODELS[2]), [])
-        model = device.rollback().model
+        device.rollback()
+        model = device.view.model
         assert_exact(
             model.classes, model.beta, model_bytes(), [("rattle", signals["accel"].values)]
         )

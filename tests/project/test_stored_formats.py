@@ -29,8 +29,8 @@ def assert_the_stored_state(folder):
         assert device.view.card.warning is None
         assert [(entry.id, entry.label) for entry in device.view.lessons] == [(LESSON, "rattle")]
         assert device.view.model.beta.sum(axis=0) == BETA_SUMS
-        assert UNDONE in device.undone
-        assert device.rollback().model.manifest.id == "27569246d976"
+        assert UNDONE in device.view.records.undone
+        assert device.rollback().model == "27569246d976"
 
 
 def test_a_pull():
