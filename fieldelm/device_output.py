@@ -4,8 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from edge.engine.results import Alarm, Event, Outage, Result, Window
-from edge.protocol.lessons import Swapped
-from fieldelm.output import counted, notice, print_json, say
+from fieldelm.output import notice, print_json, say
 
 _ENDINGS = {"gap": ", at a gap", "fault": ", as a sensor failed", "stop": ", as the stream stopped"}
 
@@ -50,19 +49,6 @@ def describe_window(line: Window) -> str:
     if line.unknown:
         return f"unknown (nearest: {line.label}){anomaly}"
     return f"{line.label}  {line.confidence:.0%}{anomaly}"
-
-
-def describe_swap(reply: Swapped, where: str = "") -> None:
-    """Print the outcome of a push or a rollback."""
-    gained = reply.lessons_gained
-    from_file = f", {gained} of them from the file" if gained else ""
-    carried = counted(reply.lessons_carried, "lesson")
-    say(f"{where}Model {reply.model} is active. It carried {carried}{from_file}.")
-    for lesson in reply.lessons_unusable:
-        say(
-            f"{where}Lesson {lesson.id[:8]} ({lesson.label}) is kept, but this model "
-            f"cannot use it: {lesson.unusable}"
-        )
 
 
 def print_links(links: Sequence[str]) -> None:

@@ -5,16 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from edge.arrays import Floats, Floats32
-from edge.device.teaching import TOLERATED
 from edge.engine.verdict import judge
 from edge.history.moments import doubt
 from edge.model.anomaly import NearestReferences
-from edge.model.features import UNLEARNABLE, refuse_faults
+from edge.model.features import check_faults, some_windows
 from edge.model.learner import Snapshot
 from edge.protocol.history import Reason
-from edge.signals.long_takes import lesson_places
 from edge.signals.signal import Signals
-from edge.signals.windows import Cutter
 from firmware_bridge.errors import FieldelmError
 
 WINDOWS_PER_CLIP = 5
@@ -49,13 +46,8 @@ class Appraisal(NamedTuple):
 def features_of(signals: Signals, model: Snapshot) -> ClipWindows | None:
     """Cut a few windows of a clip; None if the model could not learn from it."""
     try:
-        cutter = Cutter.of(signals, model.manifest.contract)
-        places = lesson_places(cutter, model.manifest.teaching.hop_s, is_state=False)
-        if not places:
-            return None
-        chosen = np.linspace(0, len(places) - 1, min(len(places), WINDOWS_PER_CLIP))
-        cut = cutter.cut([places[round(index)] for index in chosen])
-        refuse_faults(cut.faults, UNLEARNABLE | TOLERATED)
+        cut = some_windows(signals, model.manifest, WINDOWS_PER_CLIP)
+        check_faults(cut.faults, model.manifest, label=None)
         hidden = model.graph.hidden(cut.inputs)
         levels = model.normal.levels(cut.inputs) if model.normal else hidden[:, :0]
     except FieldelmError:

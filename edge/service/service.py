@@ -61,6 +61,7 @@ class Service:
     ) -> None:
         self.device, self.router, self.feed = device, router, Feed()
         self._model, self.tuning = device.view.model, tuning
+        device.alarm_sensitivity = tuning.alarm_sensitivity
         self._engine = Engine(self._model, tuning, settings)
         self.pump = Pump(self._engine, capture, self._feed_engine)
         self.reporters: dict[str, Callable[[], object]] = {}
