@@ -1,8 +1,8 @@
 """Edits to a Pi's cmdline.txt and config.txt. Making one twice changes nothing more."""
 
 import re
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 UART_PORT = "/dev/ttyAMA0"
 
@@ -12,6 +12,9 @@ _SERIAL_CONSOLE = re.compile(r"console=(serial0|ttyAMA0|ttyS0)\b")
 _I2C_SPEED = re.compile(r"(?m)^dtparam=.*\bi2c(_arm|1)?_baudrate=")
 _I2C_MARK = "# fieldelm: I2C on GPIO 2 and 3"
 _UART_MARK = "# fieldelm: the full UART on GPIO 14 and 15"
+# The thermometers' own buses, each with the GPIO pins that it takes. The MLX90614 cannot share the
+# other chips', as it is limited to 100 kHz.
+THERMOMETER_BUSES = {"dtoverlay=w1-gpio": (4,), "dtoverlay=i2c-gpio,bus=8": (23, 24)}
 # Before the Pi 5, Bluetooth holds that UART.
 _UART_SECTIONS = """\
 [pi3]
@@ -34,6 +37,12 @@ class Buses(NamedTuple):
 
     uart: bool = False
     i2c: bool = False
+    taken_pins: tuple[int, ...] = ()  # by actions, so no thermometer's bus may have them
+
+
+def pins_of_actions(settings: Mapping[str, Any]) -> tuple[int, ...]:
+    """The GPIO pins that a configuration's actions hold."""
+    return tuple(x["pin"] for x in settings.get("actions", {}).values() if "pin" in x)
 
 
 def boot_edits(read: Callable[[str], str], buses: Buses) -> dict[str, str]:
@@ -51,6 +60,10 @@ def _config(text: str, buses: Buses) -> str:
         text += f"\n[all]\n{_I2C_MARK}\ndtparam=i2c_arm=on\n"
         if not _I2C_SPEED.search(text):  # the usual 100 kHz is too slow for thermal frames
             text += "dtparam=i2c_arm_baudrate=400000\n"
+    for line, pins in THERMOMETER_BUSES.items():
+        is_set_up = re.search(f"(?m)^{line}", text)
+        if buses.i2c and not is_set_up and set(pins).isdisjoint(buses.taken_pins):
+            text += f"\n[all]\n{line}\n"
     return text
 
 

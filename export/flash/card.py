@@ -1,7 +1,10 @@
 """Prepares a card or an image so that its first boot installs the runtime."""
 
 import re
+import secrets
+from dataclasses import replace
 
+from edge.page.address import EVERYWHERE, parse_listen
 from edge.progress import Progress
 from export.flash import hooks
 from export.flash.boot_settings import Buses, boot_edits
@@ -19,6 +22,10 @@ _KERNELS_32 = {"kernel.img", "kernel7.img", "kernel7l.img"}  # their images have
 _FRESH_BOOKWORM = "init=/usr/lib/raspberrypi-sys-mods/firstboot"
 _FRESH_TRIXIE = "resize"
 _FIRST_BOOKWORM, _FIRST_TRIXIE = "2023-10-10", "2025-10-01"
+# As Imager sets it: for cloud-init, or in either branch of its script
+_HOST_NAME = re.compile(
+    r"""(?m)(?:^hostname: *|set_hostname |echo (?=\S+ >/etc/hostname))["']?([\w-]+)"""
+)
 _NEXT_STEP = {
     "card": "Eject the card, put it in the Pi, and power on.",
     "image": "Write the image to cards with no further customisation, and power on.",
@@ -79,6 +86,14 @@ class Card:
         }
         return [platform for platform, seen in signs.items() if seen] or list(signs)
 
+    def page_link(self, listen: str, token: str) -> str:
+        """Where the page will be. The Pi has no address yet, but it answers to its host name."""
+        host, port = parse_listen(listen)
+        if host in (EVERYWHERE, "::"):
+            named = _HOST_NAME.search(f"{self.text('user-data')}\n{self.text('firstrun.sh')}")
+            host = f"{named[1] if named else 'raspberrypi'}.local"
+        return f"http://{f'[{host}]' if ':' in host else host}:{port}/?token={token}"
+
     def edits(self, buses: Buses) -> dict[str, str]:
         """The files that must change, with their new text. A script precedes what calls it."""
         edits = boot_edits(self.text, buses)
@@ -117,6 +132,11 @@ def flash_card(
     if not unbooted:
         card.check_unbooted()
     platforms, edits = card.platforms(), card.edits(contents.buses)
+    links = []
+    if (listen := contents.settings.get("listen")) and not dry_run:
+        settings = {"page_token": secrets.token_hex(16)} | contents.settings
+        contents = replace(contents, settings=settings)
+        links = [card.page_link(listen, settings["page_token"])]
     size = payload_size(contents, platforms)
     check_room(str(volume.path), size, volume.room(replacing=PAYLOAD_FOLDER))
     if not dry_run:
@@ -128,4 +148,5 @@ def flash_card(
         size_bytes=size,
         changes=[f"{PAYLOAD_FOLDER}/", *edits],
         notes=[] if dry_run else [_NEXT_STEP[volume.kind], _FIRST_BOOT],
+        links=links,
     )

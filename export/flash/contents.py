@@ -7,6 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
+import msgspec
+
+from edge.actions.notifier import check_url
+from edge.actions.settings import actions_for
 from edge.api.model import Model
 from edge.config import read_config
 from edge.fleet.broker import parse_broker
@@ -15,10 +19,11 @@ from edge.model.archive import read_model_bytes, unpack_model
 from edge.model.manifest import Manifest
 from edge.page.address import EVERYWHERE, parse_listen
 from edge.tuning import AS_TRAINED, ByLabel
-from export.flash.boot_settings import UART_PORT, Buses
+from export.flash.boot_settings import THERMOMETER_BUSES, UART_PORT, Buses, pins_of_actions
 from export.flash.installer.layout import CONFIG
 from export.flash.settings import Settings
 from firmware_bridge.errors import FieldelmError, UsageError
+from firmware_bridge.sources.listing import PINS_MARKER
 from firmware_bridge.sources.settings import SensorSetting, parse_sensors
 
 _LAPTOP_PORT = re.compile(r"(?i)COM\d+|/dev/(cu|tty)\..*")
@@ -35,6 +40,7 @@ class Contents:
     settings: Settings = field(default_factory=dict)
     tuned: dict[str, ByLabel] = field(default_factory=dict)  # changes to the Pi's own tuning
     config_files: dict[str, bytes] = field(default_factory=dict)  # that the settings name
+    adds_actions: bool = False  # the settings' actions join those that the Pi has
     buses: Buses = field(default_factory=Buses)
     model_id: str | None = None  # of the one that ends up active
     warnings: list[str] = field(default_factory=list)
@@ -45,17 +51,25 @@ def checked_contents(
     restore: Path | None,
     config: Path | None,
     options: Settings,
+    actions: dict[str, Settings],
     tuned: dict[str, ByLabel],
     buses: Buses,
 ) -> Contents:
-    """Read and check what was given. ``options`` override the keys of the ``config`` file."""
+    """Read and check what was given. ``options`` and ``actions`` override the ``config`` file."""
     settings = (_settings_in(config) if config else {}) | options
+    adds_actions = bool(actions) and "actions" not in settings
+    if actions:
+        merged = settings.get("actions", {}) | actions
+        settings["actions"] = {name: x for name, x in merged.items() if x or adds_actions}
+    buses = buses._replace(taken_pins=pins_of_actions(settings))
     sensors = parse_sensors(settings.get("sensors", ()))
     _check_ports(sensors)
     _check_network(settings)
     config_files: dict[str, bytes] = {}
     if settings.get("mqtt"):
         settings["mqtt"], config_files = _broker_for_the_pi(settings["mqtt"])
+    if buses.i2c:
+        config_files[PINS_MARKER.name] = b"While this file exists, the pins are searched too.\n"
     paths = {"restore.felm": restore and _pulled_model(restore), "model.felm": model}
     models = {name: read_model_bytes(path) for name, path in paths.items() if path}
     warnings = [*_port_warnings(sensors, buses), *_reach_warnings(sensors, settings)]
@@ -67,12 +81,23 @@ def checked_contents(
         tuning = AS_TRAINED.updated(settings.get("tuning", {})).updated(tuned)
         if mismatch := tuning.mismatch(classes):  # no error, as the Pi may have been taught it
             warnings.append(mismatch)
-    return Contents(models, settings, tuned, config_files, buses, model_id, warnings)
+    return Contents(models, settings, tuned, config_files, adds_actions, buses, model_id, warnings)
+
+
+def action_tables(
+    notify: str | None, heartbeat: str | None, daily: str | None
+) -> dict[str, Settings]:
+    """The actions that these options stand for. An empty URL gives an empty one, to remove it."""
+    removed = [name for name, url in (("notify", notify), ("heartbeat", heartbeat)) if url == ""]
+    tables = msgspec.to_builtins(actions_for(notify or None, heartbeat or None, daily))
+    return {**tables, **{name: {} for name in removed}}
 
 
 def _settings_in(config: Path) -> Settings:
     """The keys that a configuration file sets, also those that it sets to their defaults."""
-    read_config(config)
+    for action in read_config(config).actions.values():
+        if action.notify:
+            check_url(action.url)
     return tomllib.loads(config.read_text("utf-8-sig"))
 
 
@@ -131,6 +156,9 @@ def _broker_for_the_pi(url: str) -> tuple[str, dict[str, bytes]]:
 
 
 def _port_warnings(sensors: Sequence[SensorSetting], buses: Buses) -> Iterator[str]:
+    thermometer_pins = {pin for pins in THERMOMETER_BUSES.values() for pin in pins}
+    if buses.i2c and (taken := thermometer_pins.intersection(buses.taken_pins)):
+        yield f"An action holds GPIO {min(taken)}, so no thermometer can be read on that pin."
     for port in sorted({sensor.port for sensor in sensors} & _GPIO_PORTS):
         if not buses.uart:
             yield f"{port} is the GPIO UART, which is off until you add --uart or set it up."
@@ -144,8 +172,6 @@ def _reach_warnings(sensors: Sequence[SensorSetting], settings: Settings) -> Ite
     commands += [str(action.get("run", "")) for action in settings.get("actions", {}).values()]
     for path in dict.fromkeys(_IN_A_HOME.findall(" ".join(commands))):
         yield f"The service has its own user, and cannot enter a home folder. Move {path} to /opt."
-    if (
-        settings.get("listen")
-        and (host := parse_listen(settings["listen"])[0]) not in _OWN_ADDRESSES
-    ):
+    host, _ = parse_listen(settings.get("listen") or ":0")
+    if host not in _OWN_ADDRESSES:
         yield f"The install fails unless the Pi has the address {host}. {EVERYWHERE} is safe."

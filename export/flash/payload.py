@@ -29,6 +29,7 @@ class Flashed:
     size_bytes: int
     changes: list[str]
     notes: list[str]
+    links: Sequence[str] = ()  # to the page, with its token
 
 
 def payload_size(contents: Contents, platforms: Sequence[Platform]) -> int:
@@ -50,7 +51,8 @@ def gather_payload(
         files |= found
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
     models, config_files = list(contents.models), list(contents.config_files)
-    plan = Plan(wheels, models, config_files, hashes, contents.tuned, *contents.buses)
+    choices = contents.tuned, contents.adds_actions, contents.buses.uart, contents.buses.i2c
+    plan = Plan(wheels, models, config_files, hashes, *choices)
     settings = contents.settings
     # Only with a broker: a plain upgrade from another computer must not change whom it trusts.
     if settings.get("mqtt") and "fleet_key" not in settings:

@@ -1,6 +1,7 @@
 """Installs, upgrades or removes the runtime on a running Pi, through the user's own OpenSSH."""
 
 import io
+import json
 import re
 import subprocess
 import tarfile
@@ -9,7 +10,7 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from edge.progress import Progress, silent
 from export.flash.contents import Contents
@@ -24,7 +25,6 @@ _LOGIN = re.compile(r"[^@/\\\s]+@[^@/\\\s]+")
 _SUDO_REFUSED = 77
 _READY = "fieldelm is listening"
 _CHUNK_BYTES = 1 << 18
-_STAGE = re.compile(r"\[(\d+)/(\d+)\] (.*)")
 _RUNTIME_PATHS = layout.RUNTIMES, layout.COMMAND, layout.UNITS / layout.UNIT
 
 # One connection does it all. Its input is a line with the password for sudo, then the payload.
@@ -59,14 +59,15 @@ def flash_remote(host: str, contents: Contents, dialogue: Dialogue, *, dry_run: 
     found = examine(host)
     size = payload_size(contents, [found.platform])
     check_room(host, size, found.free_bytes)
-    notes = []
+    outcome: dict[str, Any] = {"notes": [], "links": []}
     if not dry_run:
         password = dialogue.ask_password() if found.asks_password else ""
         with dialogue.show_progress() as progress:
             payload = gather_payload(contents, [found.platform], progress)
-        notes = _run_installer(host, "install", payload, password, dialogue)
+        outcome = _run_installer(host, "install", payload, password, dialogue)
+    links = outcome["links"] if contents.settings.get("listen") else []
     changes = [path.as_posix() for path in (*_RUNTIME_PATHS, layout.CONFIG, layout.STATE)]
-    return Flashed("ssh", [found.platform.python_version], size, changes, notes)
+    return Flashed("ssh", [found.platform.python_version], size, changes, outcome["notes"], links)
 
 
 def uninstall_remote(host: str, dialogue: Dialogue, *, dry_run: bool) -> Flashed:
@@ -78,15 +79,15 @@ def uninstall_remote(host: str, dialogue: Dialogue, *, dry_run: bool) -> Flashed
     if not dry_run:
         password = dialogue.ask_password() if found.asks_password else ""
         payload = gather_payload(Contents(), [], silent)
-        notes = _run_installer(host, "uninstall", payload, password, dialogue)
+        notes = _run_installer(host, "uninstall", payload, password, dialogue)["notes"]
     return Flashed("ssh", [], 0, [path.as_posix() for path in _RUNTIME_PATHS], notes)
 
 
 def _run_installer(
     host: str, action: str, payload: dict[str, bytes], password: str, dialogue: Dialogue
-) -> list[str]:
+) -> dict[str, Any]:
     command = script_command(host, f"action={action}{_UNPACK_AND_RUN}")
-    said: list[str] = []
+    outcome = {}
     with tempfile.TemporaryFile() as errors:
         pipe = subprocess.PIPE
         with (
@@ -100,10 +101,11 @@ def _run_installer(
             if any(line.endswith(_READY) for line in lines):
                 with dialogue.show_progress() as progress:
                     _send(payload, ssh.stdin, progress)
-                    said = _follow(lines, progress)
+                    outcome = _follow(lines, progress)
         errors.seek(0)
-        _check_outcome(host, ssh.wait(), said, errors.read().decode(errors="replace"))
-    return "\n".join(said).removeprefix(layout.SUCCESS).splitlines()
+        said = errors.read().decode(errors="replace")
+    _check_outcome(host, ssh.wait(), outcome.get("error", ""), said)
+    return outcome
 
 
 def _send(payload: dict[str, bytes], pipe: IO[bytes], progress: Progress) -> None:
@@ -120,18 +122,16 @@ def _send(payload: dict[str, bytes], pipe: IO[bytes], progress: Progress) -> Non
             pipe.write(whole[start : start + _CHUNK_BYTES])
 
 
-def _follow(lines: Iterable[str], progress: Progress) -> list[str]:
-    """Show the installer's stages, and return whatever else it says."""
-    said = []
-    for line in lines:
-        if stage := _STAGE.fullmatch(line):
-            progress(stage[3], int(stage[1]) - 1, int(stage[2]))
-        else:
-            said.append(line)
-    return said
+def _follow(lines: Iterable[str], progress: Progress) -> dict[str, Any]:
+    """Show the installer's stages, and return its outcome."""
+    for report in (json.loads(line) for line in lines if line.startswith("{")):
+        if "stage" not in report:
+            return dict(report)
+        progress(report["stage"], report["done"], report["total"])
+    return {}
 
 
-def _check_outcome(host: str, exit_code: int, said: list[str], errors: str) -> None:
+def _check_outcome(host: str, exit_code: int, cause: str, errors: str) -> None:
     if exit_code == SSH_FAILED:
         raise unreachable(host, errors)
     if exit_code == _SUDO_REFUSED:
@@ -141,5 +141,4 @@ def _check_outcome(host: str, exit_code: int, said: list[str], errors: str) -> N
         )
     if exit_code:
         kind = ModelRefusedError if exit_code == ModelRefusedError.exit_code else FieldelmError
-        cause = "\n".join(said).removeprefix(layout.FAILURE) or errors.strip()
-        raise kind(f"On {host}: {cause}")
+        raise kind(f"On {host}: {cause or errors.strip()}")

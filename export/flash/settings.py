@@ -22,15 +22,19 @@ _HEADER = """\
 def updated_config(installed: Path, payload: Path) -> str:
     """The installed file, comments and all, with the payload's settings on top.
 
-    A key or table that is given replaces the old one, and an empty one removes it. The tuning
-    options change only the labels that they name.
+    A key or table that is given replaces the old one, and an empty one removes it. The options
+    for tuning and actions change only the labels and actions that they name.
     """
     given = tomlkit.loads((payload / CONFIG.name).read_text("utf-8")).unwrap()
     try:
         config = tomlkit.loads(installed.read_text("utf-8-sig") if installed.exists() else _HEADER)
-        if tuned := read_plan(payload).tuned:
+        plan = read_plan(payload)
+        if plan.adds_actions:
+            actions = config.unwrap().get("actions", {}) | given["actions"]
+            given["actions"] = {name: action for name, action in actions.items() if action}
+        if plan.tuned:
             tuning = msgspec.convert((config.unwrap() | given).get("tuning", {}), Tuning)
-            given["tuning"] = msgspec.to_builtins(tuning.updated(tuned))
+            given["tuning"] = msgspec.to_builtins(tuning.updated(plan.tuned))
     except ValueError as error:
         raise FieldelmError(f"{installed} is invalid: {error}. Mend or delete it.") from error
     for key, value in given.items():

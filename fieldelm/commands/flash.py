@@ -19,10 +19,20 @@ if TYPE_CHECKING:
 @sensor_option
 @click.option("--restore", type=click.Path(path_type=Path), metavar="DIR", help="A pull to put on.")
 @click.option("--uart", is_flag=True, help="Set up GPIO 14 and 15 as /dev/ttyAMA0.")
-@click.option("--i2c", is_flag=True, help="Set up GPIO 2 and 3 as /dev/i2c-1, at 400 kHz.")
-@click.option("--listen", metavar="HOST:PORT", help="Serve the live page there.")
+@click.option("--i2c", is_flag=True, help="Read the chips that are wired to the Pi's own pins.")
+@click.option(
+    "--listen", metavar="HOST:PORT", help="Serve the live page there, and print its link."
+)
+@click.option(
+    "--notify",
+    metavar="URL",
+    envvar="FIELDELM_NOTIFY",
+    help="Send alarms and outages to a phone, as in ntfys://ntfy.sh/TOPIC.",
+)
+@click.option("--daily", metavar="HH:MM", help="With --notify: also send a report at this time.")
+@click.option("--heartbeat", metavar="URL", help="Call this for as long as the Pi is watching.")
 @click.option("--mqtt", metavar="URL", help="Join this broker, and trust this computer's models.")
-@click.option("--name", help="The device's name on the broker. Default: its host name.")
+@click.option("--name", help="The device's name in messages. Default: its host name.")
 @click.option("--group", help="The fleet group whose models it takes.")
 @tuning_options
 @click.option(
@@ -41,6 +51,9 @@ def command(
     restore: Path | None,
     uart: bool,
     i2c: bool,
+    notify: str | None,
+    daily: str | None,
+    heartbeat: str | None,
     tuned: dict[str, Any],
     config: Path | None,
     unbooted: bool,
@@ -56,14 +69,15 @@ def command(
     """
     from export.flash.boot_settings import Buses
     from export.flash.card import flash_card
-    from export.flash.contents import Contents, checked_contents
+    from export.flash.contents import Contents, action_tables, checked_contents
     from export.flash.remote import Dialogue, flash_remote, is_login, uninstall_remote
     from export.flash.volumes import open_volume
 
     options: dict[str, Any] = {key: value for key, value in network.items() if value is not None}
     if sensors:
         options["sensors"] = [sensor for sensor in sensors if sensor]
-    contents = checked_contents(model, restore, config, options, tuned, Buses(uart, i2c))
+    actions = {} if uninstall else action_tables(notify, heartbeat, daily)
+    contents = checked_contents(model, restore, config, options, actions, tuned, Buses(uart, i2c))
     for warning in contents.warnings:
         warn(warning)
     dialogue = Dialogue(show_progress, lambda: _ask_password(target))
@@ -83,6 +97,9 @@ def command(
         )
     else:
         _describe(target, flashed, contents.model_id, dry_run)
+        if actions.get("notify") and not dry_run:
+            device = target if is_login(target) else "USER@HOST"
+            say(f"To try the message: fieldelm action notify --device {device}")
 
 
 def _ask_password(target: str) -> str:
@@ -100,3 +117,8 @@ def _describe(target: str, flashed: "Flashed", model_id: str | None, dry_run: bo
         say(f"{'Would change' if dry_run else 'Changed'}: {', '.join(flashed.changes)}")
     for note in flashed.notes:
         say(note)
+    if flashed.links:
+        from fieldelm.device_output import print_qr_code
+
+        say(f"Its page, for anyone who has the link: {' or '.join(flashed.links)}")
+        print_qr_code(flashed.links[0])

@@ -61,10 +61,8 @@ def install_program(parent: Path, board: str, port: str | None, vibration: bool)
         )
     if port:
         main, *modules = (path.absolute() for path in files)
-        steps: Command = [
-            *("connect", port, "exec", _PREPARE),
-            *("+", "cp", *modules, f":{_PACKAGE}/", "+", "cp", main, ":main.py", "+", "reset"),
-        ]
+        steps: list[str | Path] = ["connect", port, "exec", _PREPARE]
+        steps += ["+", "cp", *modules, f":{_PACKAGE}/", "+", "cp", main, ":main.py", "+", "reset"]
         run_tool([sys.executable, "-m", "mpremote", *steps], f"upload to {port}", _NO_MICROPYTHON)
     return Installed(str(folder), board, uploaded_to=port)
 

@@ -167,14 +167,10 @@ def sample_numbers(run, counts_per_g):
 def test_vibration_mode_loses_no_sample_beside_frames(listen, chip, rate_hz, counts_per_g, seconds):
     heard = listen(f"0:{chip} 0:amg8833:69 {seconds}:stop", mode="vibration")
     [run], [frames] = heard.accel, heard.thermal
-    assert run.layout == Layout(MOTION_CHANNELS[:3], None, "g")
-    true_hz = (
-        1.025 * rate_hz if seconds > 10 else rate_hz
-    )  # the mock runs fast, which takes time to see
-    assert run.rate_hz == pytest.approx(true_hz, rel=0.006)
+    assert (run.layout, run.rate_hz) == (Layout(MOTION_CHANNELS[:3], None, "g"), rate_hz)
     assert len(run.times) > 1.02 * rate_hz * (seconds - 0.35)
     np.testing.assert_array_equal(sample_numbers(run, counts_per_g), np.arange(len(run.times)) % 27)
-    np.testing.assert_allclose(np.diff(run.times[-500:]), 1 / run.rate_hz)
+    np.testing.assert_allclose(np.diff(run.times), 1 / rate_hz)
     assert len(frames.times) >= 10 * (seconds - 0.5)
     assert len(heard.wire) / seconds < 11_520  # what 115200 baud carries
 

@@ -16,9 +16,12 @@ from edge.progress import silent
 from export.flash.card import Card, flash_card
 from export.flash.contents import Contents
 from export.flash.hooks import BOOT_COMMAND
+from export.flash.installer.layout import CONFIG, read_plan
+from export.flash.settings import updated_config
 from export.flash.volumes import Folder, open_volume
 from export.fleet.keys import public_key
 from firmware_bridge.errors import FieldelmError
+from firmware_bridge.sources.listing import PINS_MARKER
 from tests.flash import cards
 from tests.support.cli import fieldelm, fieldelm_json
 from tests.support.needs import need_program
@@ -104,6 +107,48 @@ def test_a_broker_brings_this_computers_key_password_and_certificate(tmp_path, m
     assert (card / "fieldelm-setup/mqtt-ca.pem").read_bytes() == authority
 
 
+@pytest.mark.parametrize(
+    ("files", "host"),
+    [
+        (cards.imager_card("bookworm"), "shed"),
+        (cards.imager_card("trixie"), "shed"),
+        (cards.stock_card("trixie"), "raspberrypi"),
+    ],
+    ids=["script", "cloud-init", "unnamed"],
+)
+def test_the_printed_link_is_the_one_that_the_pi_will_serve(tmp_path, files, host):
+    done = fieldelm("flash", cards.write_folder(tmp_path, files), "--listen", "0.0.0.0:8080")
+    token = read_config(tmp_path / "fieldelm-setup/config.toml").page_token
+    assert f"http://{host}.local:8080/?token={token}\n" in done.stdout
+    assert (len(token), "\N{FULL BLOCK}" in done.stderr) == (32, True)
+
+
+def test_a_notification_joins_the_pis_actions_and_stays_secret(tmp_path):
+    card, url = cards.write_folder(tmp_path, cards.stock_card("trixie")), "ntfys://ntfy.sh/s3cret"
+    payload, installed = card / "fieldelm-setup", tmp_path / "installed.toml"
+    installed.write_text('[actions.siren]\non = "alarm"\npin = 17\n')
+    done = fieldelm("flash", card, "--notify", url, "--daily", "08:00")
+    assert "s3cret" not in done.stdout + done.stderr + (payload / "plan.json").read_text()
+    installed.write_text(updated_config(installed, payload))
+    siren, notify = read_config(installed).actions.values()
+    assert (siren.pin, notify.url, notify.daily) == (17, url, "08:00")
+
+    fieldelm("flash", card, "--notify", "")
+    installed.write_text(updated_config(installed, payload))
+    assert list(read_config(installed).actions) == ["siren"]
+
+
+def test_i2c_alone_sets_up_the_sensor_program_but_takes_no_actions_pin(tmp_path):
+    card = cards.write_folder(tmp_path / "boot", cards.stock_card("trixie"))
+    (tmp_path / "siren.toml").write_text('[actions.siren]\non = "alarm"\npin = 24\n')
+    assert "GPIO 24" in fieldelm("flash", card, "--i2c", "--config", tmp_path / "siren.toml").stderr
+    lines = (card / "config.txt").read_text().splitlines()
+    assert {"dtparam=i2c_arm=on", "dtoverlay=w1-gpio"} <= set(lines)
+    assert not [line for line in lines if "i2c-gpio" in line]
+    assert read_plan(card / "fieldelm-setup").config_files == [PINS_MARKER.name]
+    assert CONFIG.with_name(PINS_MARKER.name) == PINS_MARKER
+
+
 def test_a_dry_run_changes_and_downloads_nothing(tmp_path):
     card = cards.write_folder(tmp_path / "boot", cards.imager_card("bookworm"))
     before, cache = cards.read_folder(card), tmp_path / "cache"
@@ -173,6 +218,8 @@ def test_a_booted_card_is_taken_after_a_failed_setup_or_on_the_users_word(tmp_pa
         (["--mqtt", "http://broker"], 2, "mqtt://"),
         (["--mqtt", "mqtts://broker?ca=broken.felm"], 2, "PEM"),
         (["--name", "pump/1"], 2, "--name"),
+        (["--notify", "nosuch://a/s3cret"], 2, "Apprise"),
+        (["--daily", "08:00"], 2, "--notify"),
         (["--uninstall"], 2, "USER@HOST"),
     ],
 )

@@ -89,7 +89,8 @@ def nothing_changes_on_a_dry_run_or_a_wrong_password(pi):
 
 
 def an_install_restores_the_pull(pi, arguments):
-    done = flash(pi, *arguments, "--uart", "--i2c")
+    done = flash(pi, *arguments, "--uart", "--i2c", "--listen", "127.0.0.1:0")
+    assert on_pi(pi, "open --link")["url"] in done.stdout
     assert "Installing the libraries" in done.stderr
     assert "installed and running" in done.stdout
     assert "Reboot the Pi to turn on the UART and I2C" in done.stdout

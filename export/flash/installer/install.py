@@ -6,8 +6,10 @@ with the old store, which it has just been seen to migrate; the old runtime neve
 """
 
 import fcntl
+import json
 import os
 import shutil
+import tomllib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -15,7 +17,7 @@ from pathlib import Path
 from edge.doctor.udev import UDEV_RULE_PATH, udev_rule
 from edge.files import write_atomically
 from edge.progress import Progress
-from export.flash.boot_settings import Buses, boot_edits
+from export.flash.boot_settings import Buses, boot_edits, pins_of_actions
 from export.flash.installer import layout, runtime, store
 from export.flash.installer.layout import COMMAND, CONFIG, CURRENT, PLAN_NAME, STATE, UNIT, UNITS
 from export.flash.installer.system import (
@@ -49,8 +51,15 @@ def install(payload: Path, people: list[str], progress: Progress) -> list[str]:
         store.discard_spare_state()
         _reload_udev()
         status = attempt(COMMAND, "status", "--state", STATE).rstrip()
-        reboot = _edit_boot_settings(Buses(plan.uart, plan.i2c))
+        taken_pins = pins_of_actions(tomllib.loads(config[CONFIG.name].decode()))
+        reboot = _edit_boot_settings(Buses(plan.uart, plan.i2c, taken_pins))
         return ["fieldelm is installed and running.", status, *reboot]
+
+
+def page_links() -> list[str]:
+    """The links to the page that the running service gives, if it has one."""
+    reply = attempt(COMMAND, "open", "--link", "--json", "--state", STATE)
+    return list(json.loads(reply)["urls"]) if reply else []
 
 
 def uninstall() -> list[str]:
@@ -147,7 +156,7 @@ def _reload_udev() -> None:
 
 def _edit_boot_settings(buses: Buses) -> list[str]:
     boot = Path(layout.BOOT)
-    asked = " and ".join(name for name, on in zip(("the UART", "I2C"), buses, strict=True) if on)
+    asked = " and ".join(name for name, on in (("the UART", buses.uart), ("I2C", buses.i2c)) if on)
     if not (boot / "cmdline.txt").exists():
         return [f"Could not turn on {asked}: there is no {boot}/cmdline.txt."] if asked else []
 

@@ -23,7 +23,7 @@ PAYLOAD_FOLDER = "fieldelm-setup"
 PLAN_NAME = "plan.json"
 RESULT_NAME = "fieldelm-result.txt"
 
-# How the installer's last message begins.
+# How the last message in the result file begins.
 SUCCESS = "OK: "
 FAILURE = "FAILED: "
 
@@ -37,6 +37,7 @@ class Plan:
     config_files: list[str]
     hashes: dict[str, str]
     tuned: dict[str, Any]
+    adds_actions: bool  # to those that the Pi has, where a file's would replace them
     uart: bool
     i2c: bool
 
