@@ -3,6 +3,7 @@
 import re
 import secrets
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 from edge.page.address import EVERYWHERE, parse_listen
 from edge.progress import Progress
@@ -108,9 +109,9 @@ class Card:
         """Replace the payload, then make the edits that call it."""
         if PAYLOAD_FOLDER in self._names:
             self._volume.remove_folder(PAYLOAD_FOLDER)
-        self._volume.make_folder(PAYLOAD_FOLDER)
-        self._volume.make_folder(f"{PAYLOAD_FOLDER}/wheels")
         files = {f"{PAYLOAD_FOLDER}/{name}": data for name, data in payload.items()}
+        for folder in sorted({x for name in files for x in PurePosixPath(name).parents[:-1]}):
+            self._volume.make_folder(str(folder))
         files |= {name: text.encode(errors="surrogateescape") for name, text in edits.items()}
         written, total = 0, sum(map(len, files.values()))
         for name, data in files.items():

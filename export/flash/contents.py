@@ -20,10 +20,11 @@ from edge.model.manifest import Manifest
 from edge.page.address import EVERYWHERE, parse_listen
 from edge.tuning import AS_TRAINED, ByLabel
 from export.flash.boot_settings import THERMOMETER_BUSES, UART_PORT, Buses, pins_of_actions
-from export.flash.installer.layout import CONFIG
+from export.flash.installer.layout import BACKUP_FOLDER, CONFIG, MODEL_NAME
 from export.flash.settings import Settings
-from firmware_bridge.errors import FieldelmError, UsageError
-from firmware_bridge.sources.listing import PINS_MARKER
+from export.remote import backup
+from firmware_bridge.errors import UsageError
+from firmware_bridge.sources.listing import PINS_MARKER, PINS_PROGRAM
 from firmware_bridge.sources.settings import SensorSetting, parse_sensors
 
 _LAPTOP_PORT = re.compile(r"(?i)COM\d+|/dev/(cu|tty)\..*")
@@ -36,7 +37,7 @@ _OWN_ADDRESSES = {EVERYWHERE, "::", "127.0.0.1", "::1", "localhost"}
 class Contents:
     """Everything but the runtime."""
 
-    models: dict[str, bytes] = field(default_factory=dict)  # by file name, pushed in this order
+    files: dict[str, bytes] = field(default_factory=dict)  # a backup and a model, by their paths
     settings: Settings = field(default_factory=dict)
     tuned: dict[str, ByLabel] = field(default_factory=dict)  # changes to the Pi's own tuning
     config_files: dict[str, bytes] = field(default_factory=dict)  # that the settings name
@@ -55,12 +56,14 @@ def checked_contents(
     tuned: dict[str, ByLabel],
     buses: Buses,
 ) -> Contents:
-    """Read and check what was given. ``options`` and ``actions`` override the ``config`` file."""
-    settings = (_settings_in(config) if config else {}) | options
-    adds_actions = bool(actions) and "actions" not in settings
+    """Read and check what was given. The options override the file, and that the backup."""
+    restored, lacking = _backup_settings(restore) if restore else ({}, [])
+    given = (_settings_in(config) if config else {}) | options
+    settings = restored | given
+    actions = settings.get("actions", {}) | actions
+    adds_actions = bool(actions) and "actions" not in given
     if actions:
-        merged = settings.get("actions", {}) | actions
-        settings["actions"] = {name: x for name, x in merged.items() if x or adds_actions}
+        settings["actions"] = {name: x for name, x in actions.items() if x or adds_actions}
     buses = buses._replace(taken_pins=pins_of_actions(settings))
     sensors = parse_sensors(settings.get("sensors", ()))
     _check_ports(sensors)
@@ -70,18 +73,23 @@ def checked_contents(
         settings["mqtt"], config_files = _broker_for_the_pi(settings["mqtt"])
     if buses.i2c:
         config_files[PINS_MARKER.name] = b"While this file exists, the pins are searched too.\n"
-    paths = {"restore.felm": restore and _pulled_model(restore), "model.felm": model}
-    models = {name: read_model_bytes(path) for name, path in paths.items() if path}
+    files = _files_to_put(model, restore)
     warnings = [*_port_warnings(sensors, buses), *_reach_warnings(sensors, settings)]
+    present = {"page_token", *settings, *(f"actions.{name}" for name in actions)}
+    if lacking := [name for name in lacking if name not in present]:
+        warnings.append(
+            "The backup lacks these settings, which are secret or name files: "
+            f"{', '.join(lacking)}. Give them again, or pull with --secrets."
+        )
     model_id = None
-    if loaded := [Model(unpack_model(data)) for data in models.values()]:
+    if loaded := [Model(unpack_model(x)) for name, x in files.items() if name.endswith(".felm")]:
         model_id = loaded[-1].manifest.id
         _check_names(sensors, loaded[-1].manifest)
         classes = dict.fromkeys(label for each in loaded for label in map(str, each.classes))
         tuning = AS_TRAINED.updated(settings.get("tuning", {})).updated(tuned)
         if mismatch := tuning.mismatch(classes):  # no error, as the Pi may have been taught it
             warnings.append(mismatch)
-    return Contents(models, settings, tuned, config_files, adds_actions, buses, model_id, warnings)
+    return Contents(files, settings, tuned, config_files, adds_actions, buses, model_id, warnings)
 
 
 def action_tables(
@@ -101,12 +109,24 @@ def _settings_in(config: Path) -> Settings:
     return tomllib.loads(config.read_text("utf-8-sig"))
 
 
-def _pulled_model(folder: Path) -> Path:
-    if not (folder / "model.felm").is_file():
-        raise FieldelmError(
-            f"{folder} has no model.felm. Give --restore the folder that 'fieldelm pull' wrote."
-        )
-    return folder / "model.felm"
+def _backup_settings(folder: Path) -> tuple[Settings, list[str]]:
+    """A backup's settings, and the names of those that it cannot give."""
+    settings, lacking = backup.settings_in(folder)
+    if settings:
+        read_config(folder / backup.CONFIG)
+    if "?" in settings.get("mqtt", ""):  # its TLS files stayed on the device
+        del settings["mqtt"]
+        lacking = [*lacking, "mqtt"]
+    return settings, lacking
+
+
+def _files_to_put(model: Path | None, restore: Path | None) -> dict[str, bytes]:
+    files = {}
+    if restore:
+        for path in backup.files_to_restore(restore):
+            data = read_model_bytes(path) if path.suffix == ".felm" else path.read_bytes()
+            files[f"{BACKUP_FOLDER}/{path.relative_to(restore).as_posix()}"] = data
+    return files | {MODEL_NAME: read_model_bytes(model)} if model else files
 
 
 def _check_ports(sensors: Sequence[SensorSetting]) -> None:
@@ -159,6 +179,8 @@ def _port_warnings(sensors: Sequence[SensorSetting], buses: Buses) -> Iterator[s
     thermometer_pins = {pin for pins in THERMOMETER_BUSES.values() for pin in pins}
     if buses.i2c and (taken := thermometer_pins.intersection(buses.taken_pins)):
         yield f"An action holds GPIO {min(taken)}, so no thermometer can be read on that pin."
+    if not buses.i2c and any(sensor.port.startswith(PINS_PROGRAM) for sensor in sensors):
+        yield "The Pi's pins are off until you add --i2c or set them up."
     for port in sorted({sensor.port for sensor in sensors} & _GPIO_PORTS):
         if not buses.uart:
             yield f"{port} is the GPIO UART, which is off until you add --uart or set it up."

@@ -35,7 +35,7 @@ class Flashed:
 def payload_size(contents: Contents, platforms: Sequence[Platform]) -> int:
     """An upper bound in bytes, known before anything is downloaded."""
     sizes = {x.filename: x.size or 0 for platform in platforms for x in locked_wheels(platform)}
-    return sum(sizes.values()) + sum(map(len, contents.models.values())) + _SPARE_BYTES
+    return sum(sizes.values()) + sum(map(len, contents.files.values())) + _SPARE_BYTES
 
 
 def gather_payload(
@@ -43,16 +43,15 @@ def gather_payload(
 ) -> dict[str, bytes]:
     """Files by relative path. The plan comes last, so a payload that has one is whole."""
     own_name, own_data = own_wheel()
-    files = {f"wheels/{own_name}": own_data, **contents.models, **contents.config_files}
+    files = {f"wheels/{own_name}": own_data, **contents.files, **contents.config_files}
     wheels = {}
     for platform in platforms:
         found = {f"wheels/{name}": data for name, data in fetch_wheels(platform, progress).items()}
         wheels[platform.python_version] = [f"wheels/{own_name}", *found]
         files |= found
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
-    models, config_files = list(contents.models), list(contents.config_files)
     choices = contents.tuned, contents.adds_actions, contents.buses.uart, contents.buses.i2c
-    plan = Plan(wheels, models, config_files, hashes, *choices)
+    plan = Plan(wheels, list(contents.files), list(contents.config_files), hashes, *choices)
     settings = contents.settings
     # Only with a broker: a plain upgrade from another computer must not change whom it trusts.
     if settings.get("mqtt") and "fleet_key" not in settings:

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 @click.argument("target")
 @click.option("--model", type=click.Path(path_type=Path), help="Without it, the Pi only records.")
 @sensor_option
-@click.option("--restore", type=click.Path(path_type=Path), metavar="DIR", help="A pull to put on.")
+@click.option(
+    "--restore", type=click.Path(path_type=Path), metavar="DIR", help="A backup to put on."
+)
 @click.option("--uart", is_flag=True, help="Set up GPIO 14 and 15 as /dev/ttyAMA0.")
 @click.option("--i2c", is_flag=True, help="Read the chips that are wired to the Pi's own pins.")
 @click.option(

@@ -138,6 +138,22 @@ def test_a_notification_joins_the_pis_actions_and_stays_secret(tmp_path):
     assert list(read_config(installed).actions) == ["siren"]
 
 
+def test_a_backup_brings_its_model_history_and_settings(tmp_path, model_path):
+    card = cards.write_folder(tmp_path / "boot", cards.stock_card("trixie"))
+    settings = 'name = "pump"\ngroup = "old"\n[actions.siren]\non = "alarm"\npin = 17\n'
+    facts = json.dumps({"left_out": ["actions.notify", "mqtt", "page_token"]})
+    files = {"config.toml": settings, "device.json": facts}
+    backup = cards.write_folder(tmp_path / "backup", files)
+    cards.write_folder(backup / "history", {"log.sqlite": "the log"})
+    shutil.copy(model_path, backup / "model.felm")
+    done = fieldelm("flash", card, "--restore", backup, "--group=new", "--notify=ntfys://ntfy.sh/a")
+    assert "name files: mqtt. Give them again" in " ".join(done.stderr.split())
+    config = read_config(card / "fieldelm-setup/config.toml")
+    assert (config.name, config.group, list(config.actions)) == ("pump", "new", ["siren", "notify"])
+    carried = cards.read_folder(card / "fieldelm-setup/backup")
+    assert carried | {"config.toml": settings.encode()} == cards.read_folder(backup)
+
+
 def test_i2c_alone_sets_up_the_sensor_program_but_takes_no_actions_pin(tmp_path):
     card = cards.write_folder(tmp_path / "boot", cards.stock_card("trixie"))
     (tmp_path / "siren.toml").write_text('[actions.siren]\non = "alarm"\npin = 24\n')

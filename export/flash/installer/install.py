@@ -37,15 +37,14 @@ def install(payload: Path, people: list[str], progress: Progress) -> list[str]:
         progress("Checking the files", 0, 5)
         plan = layout.read_plan(payload)
         wheels = runtime.checked_wheels(payload, plan)
-        models = [payload / name for name in plan.models]
         config = {name: (payload / name).read_bytes() for name in plan.config_files}
-        _check_system(wheels, models)
+        _check_system([*wheels, *(payload / name for name in plan.files)])
         try:
             runtime.discard_spare_runtime()
             runtime.build_runtime(built := runtime.spare_runtime(), wheels, progress)
             config[CONFIG.name] = runtime.new_config(built, payload)
             share_state(people)
-            _switch_to(built, models, config, progress)
+            _switch_to(built, payload, config, progress)
         finally:
             runtime.discard_spare_runtime()
         store.discard_spare_state()
@@ -81,7 +80,8 @@ def uninstall() -> list[str]:
 def erase_payload(payload: Path) -> None:
     """Remove the payload from the card. Secrets are overwritten, as FAT keeps deleted bytes."""
     (payload / PLAN_NAME).unlink(missing_ok=True)
-    for secret in (*payload.glob(CONFIG.name), *payload.glob("*.pem")):
+    patterns = CONFIG.name, "*.pem", f"{layout.BACKUP_FOLDER}/history/*"
+    for secret in (path for pattern in patterns for path in payload.glob(pattern)):
         with secret.open("r+b", buffering=0) as file:
             file.write(bytes(secret.stat().st_size))
             os.fsync(file.fileno())
@@ -98,21 +98,19 @@ def _alone() -> Iterator[None]:
         yield
 
 
-def _check_system(wheels: list[Path], models: list[Path]) -> None:
+def _check_system(files: list[Path]) -> None:
     run("reach systemd, which runs the service", "systemctl", "daemon-reload")
-    needed = runtime.UNPACKED_RATIO * sum(path.stat().st_size for path in wheels + models)
+    needed = runtime.UNPACKED_RATIO * sum(path.stat().st_size for path in files)
     for place in (layout.RUNTIMES.parent, STATE.resolve().parent):
         check_room(str(place), needed + 4 * store.state_bytes(), shutil.disk_usage(place).free)
 
 
-def _switch_to(
-    built: Path, models: list[Path], config: dict[str, bytes], progress: Progress
-) -> None:
+def _switch_to(built: Path, payload: Path, config: dict[str, bytes], progress: Progress) -> None:
     with ExitStack() as undo:
         progress("Preparing the store", 3, 5)
         _stop_service(undo)
         with store.state_locked():
-            store.prepare_spare_state(built / "bin/fieldelm", models)
+            store.prepare_spare_state(built / "bin/fieldelm", payload)
             os.sync()
             point_link(undo, CURRENT, built)
             store.swap_states()

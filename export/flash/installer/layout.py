@@ -20,6 +20,7 @@ UNITS = Path("/etc/systemd/system")
 
 BOOT = PurePosixPath("/boot/firmware")
 PAYLOAD_FOLDER = "fieldelm-setup"
+BACKUP_FOLDER, MODEL_NAME = "backup", "model.felm"
 PLAN_NAME = "plan.json"
 RESULT_NAME = "fieldelm-result.txt"
 
@@ -33,7 +34,7 @@ class Plan:
     """What the host asks of the installer. Both are the same release, as they travel together."""
 
     wheels: dict[str, list[str]]  # by Python version; all files go by their path in the payload
-    models: list[str]
+    files: list[str]  # of the backup and the model
     config_files: list[str]
     hashes: dict[str, str]
     tuned: dict[str, Any]

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from edge.files import sync_folder
-from export.flash.installer.layout import ACCOUNT, COMMAND, STATE
+from export.flash.installer.layout import ACCOUNT, BACKUP_FOLDER, COMMAND, MODEL_NAME, STATE
 from export.flash.installer.system import run
 from firmware_bridge.errors import FieldelmError
 
@@ -58,16 +58,18 @@ def _wait_for_lock(descriptor: int) -> None:
     raise FieldelmError(f"Another fieldelm command is using {STATE}. Stop it, and flash again.")
 
 
-def prepare_spare_state(command: Path, models: list[Path]) -> None:
-    """Copy the state, and have the new runtime's ``command`` migrate it and take the models."""
+def prepare_spare_state(command: Path, payload: Path) -> None:
+    """Copy the state. The new runtime's ``command`` migrates it, and adds a backup and a model."""
     discard_spare_state()
     run("copy the state", "cp", "--archive", STATE.resolve(), spare_state())
     _migrate(command)
     with tempfile.TemporaryDirectory(dir="/var/tmp") as readable:
-        shutil.chown(readable, ACCOUNT)
-        for model in models:
-            copy = shutil.copyfile(model, Path(readable, model.name))
-            run("push the model", command, "push", copy, "--state", spare_state(), as_service=True)
+        for verb, name in (("restore", BACKUP_FOLDER), ("push", MODEL_NAME)):
+            if (payload / name).exists():
+                run(f"copy {name}", "cp", "--recursive", payload / name, readable)
+                run(f"hand over {name}", "chown", "--recursive", ACCOUNT, readable)
+                arguments = verb, Path(readable, name), "--state", spare_state()
+                run(f"{verb} {name}", command, *arguments, as_service=True)
     # The unit opens it once the service is up. Until then, going back must lose no lesson.
     spare_state().chmod(spare_state().stat().st_mode & ~stat.S_IXGRP)
 
