@@ -13,6 +13,7 @@ _FIRST_VALUES = 6
 
 
 def show(summary: Summary) -> None:
+    """Print a summary for people."""
     {"recording": _recording, "dataset": _data_set, "model": _model}[summary["type"]](summary)
 
 

@@ -79,18 +79,30 @@ def entries_under(path: Path) -> list[FoundFile]:
         files = _walk(path, (_name_of(path),), set())
     else:
         files = iter([_on_disk(path, (_name_of(path.parent),))])
-    entries = _Unpacker(path).unpack(files, depth=0)
+    entries, unpacked = list[FoundFile](), 0
+    for depth in range(MAX_ZIP_DEPTH + 1):
+        members = list[FoundFile]()
+        for entry in files:
+            if entry.suffix != ".zip":
+                entries.append(entry)
+            else:
+                above = (*entry.folder, entry.stem) if depth or path.is_dir() else (entry.stem,)
+                with reading(entry.path):
+                    archive, unpacked = _open_zip(entry, depth, unpacked)
+                members += _members(archive, entry.path, above)
+            if len(entries) + len(members) > MAX_FILES:
+                raise FieldelmError(
+                    f"{path} holds over {MAX_FILES:,} files. Name the data set's own folder."
+                )
+        files = iter(members)
     return sorted(entries, key=lambda entry: (entry.folder, entry.name))
 
 
 def entries_beside(path: Path) -> list[FoundFile]:
     """A file, then those that may belong with it: its pair, its sidecar and lists of labels."""
     start, folder = f"{path.name.partition('.')[0]}.", (_name_of(path.parent),)
-    others = (
-        other
-        for other in sorted(path.parent.iterdir())
-        if other.name != path.name and (other.name.startswith(start) or other.suffix == ".labels")
-    )
+    near = (other for other in sorted(path.parent.iterdir()) if other.name != path.name)
+    others = (other for other in near if other.name.startswith(start) or other.suffix == ".labels")
     return [_on_disk(file, folder) for file in (path, *filter(Path.is_file, others))]
 
 
@@ -98,7 +110,7 @@ def _name_of(folder: Path) -> str:
     return _composed(Path(os.path.abspath(folder)).name)  # noqa: PTH100 (links keep their names)
 
 
-def _composed(name: str) -> str:
+def _composed(name: str | bytes) -> str:
     """macOS stores an accent as a character of its own."""
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
 
@@ -131,58 +143,30 @@ def _walk(path: Path, folder: tuple[str, ...], above: set[Path]) -> Iterator[Fou
             yield _on_disk(child, folder)
 
 
-class _Unpacker:
-    """Counts files and unpacked bytes against the limits before anything is unpacked."""
-
-    def __init__(self, root: Path) -> None:
-        self.root, self.files, self.size = root, 0, 0
-
-    def unpack(self, files: Iterator[FoundFile], depth: int) -> Iterator[FoundFile]:
-        for entry in files:
-            self.files += 1
-            if self.files > MAX_FILES:
-                raise FieldelmError(
-                    f"{self.root} holds over {MAX_FILES:,} files. Name the data set's own folder."
-                )
-            if entry.suffix == ".zip":
-                with reading(entry.path):
-                    members = self._members(entry, depth)
-                yield from self.unpack(iter(members), depth + 1)
-            else:
-                yield entry
-
-    def _members(self, entry: FoundFile, depth: int) -> list[FoundFile]:
-        if depth == MAX_ZIP_DEPTH:
-            raise FieldelmError(f"zips nest more than {MAX_ZIP_DEPTH} deep. Unpack them first.")
-        data = entry.read()
-        with _zip_errors():
-            archive = zipfile.ZipFile(io.BytesIO(data))
-        self._count(sum(member.file_size for member in archive.infolist()), len(data))
-        above = (*entry.folder, entry.stem) if depth or self.root.is_dir() else (entry.stem,)
-        members = []
-        for member in archive.infolist():
-            parts = [p for p in re.split(r"[/\\]", _name_in_zip(member)) if p != "."]
-            if parts and all(parts) and not any(map(_STRAY.fullmatch, parts)):
-                path, read = "/".join([entry.path, *parts]), partial(_unzip, archive, member)
-                members.append(FoundFile((*above, *parts[:-1]), parts[-1], path, read))
-        return members
-
-    def _count(self, unpacked: int, packed: int) -> None:
-        self.size += unpacked
-        inflated = unpacked > max(_ANY_RATIO_BYTES, MAX_ZIP_RATIO * packed)
-        if inflated or self.size > MAX_UNPACKED_BYTES:
-            raise FieldelmError(
-                f"it unpacks to {unpacked // 10**6:,} MB. The limits are {MAX_ZIP_RATIO} times a "
-                f"zip's size and {MAX_UNPACKED_BYTES // 10**9} GB in all. If you trust it, unpack "
-                "it yourself."
-            )
+def _open_zip(entry: FoundFile, depth: int, before: int) -> tuple[zipfile.ZipFile, int]:
+    """A zip, and how many bytes it and the zips ``before`` it would unpack to."""
+    if depth == MAX_ZIP_DEPTH:
+        raise FieldelmError(f"zips nest more than {MAX_ZIP_DEPTH} deep. Unpack them first.")
+    data = entry.read()
+    with _zip_errors():
+        archive = zipfile.ZipFile(io.BytesIO(data))
+    size = sum(member.file_size for member in archive.infolist())
+    if size > min(max(_ANY_RATIO_BYTES, MAX_ZIP_RATIO * len(data)), MAX_UNPACKED_BYTES - before):
+        raise FieldelmError(
+            f"it unpacks to {size // 10**6:,} MB. The limits are {MAX_ZIP_RATIO} times a zip's "
+            f"size and {MAX_UNPACKED_BYTES // 10**9} GB in all. Unpack it if you trust it."
+        )
+    return archive, before + size
 
 
-def _name_in_zip(member: zipfile.ZipInfo) -> str:
-    """Finder and Info-ZIP write UTF-8 names without the flag that says so."""
-    flagged = member.flag_bits & 0x800
-    raw = member.filename.encode("utf-8" if flagged else "cp437", errors="replace")
-    return unicodedata.normalize("NFC", raw.decode(errors="replace"))
+def _members(archive: zipfile.ZipFile, path: str, above: tuple[str, ...]) -> Iterator[FoundFile]:
+    for member in archive.infolist():
+        # Finder and Info-ZIP write UTF-8 names without the flag that says so.
+        raw = member.filename.encode("utf-8" if member.flag_bits & 0x800 else "cp437", "replace")
+        parts = [part for part in re.split(r"[/\\]", _composed(raw)) if part != "."]
+        if parts and all(parts) and not any(map(_STRAY.fullmatch, parts)):
+            read = partial(_unzip, archive, member)
+            yield FoundFile((*above, *parts[:-1]), parts[-1], "/".join([path, *parts]), read)
 
 
 def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:

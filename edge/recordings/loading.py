@@ -39,8 +39,10 @@ def load_take(
     with reading(take.entry.path):
         pieces = _side_by_side(by_table, one_sensor=take.members[0].sensor is None)
     pieces = [_end_to_end(pieces)] if whole and len(pieces) > 1 else pieces
-    if not take.sidecar:
-        _start_dates_at_zero(pieces)
+    origin = _span(pieces[0])[0]
+    if origin > _DATED_S and not take.sidecar:
+        for signals in (piece.signals for piece in pieces):
+            signals |= {name: replace(x, times=x.times - origin) for name, x in signals.items()}
     return pieces
 
 
@@ -104,19 +106,13 @@ def _side_by_side(by_table: list[list[Piece]], one_sensor: bool) -> list[Piece]:
             else:
                 piece.signals |= addition.signals
                 piece.untimed |= addition.untimed
-    if others and len(pieces[0].signals) > 1:
-        for piece in pieces:
-            _check_one_clock(piece)
+            signals = piece.signals.values()
+            apart_s = max(s.times[0] for s in signals) - min(s.times[-1] for s in signals)
+            if apart_s > 10 and not piece.untimed:
+                raise FieldelmError(
+                    f"its sensors' times lie {apart_s:.3g} s apart. Give both files the same clock."
+                )
     return pieces
-
-
-def _check_one_clock(piece: Piece) -> None:
-    signals = piece.signals.values()
-    apart_s = max(s.times[0] for s in signals) - min(s.times[-1] for s in signals)
-    if apart_s > 10 and not piece.untimed:
-        raise FieldelmError(
-            f"its sensors' times lie {apart_s:.3g} s apart. Give both files the same clock."
-        )
 
 
 def _end_to_end(pieces: list[Piece]) -> Piece:
@@ -137,9 +133,3 @@ def _end_to_end(pieces: list[Piece]) -> Piece:
 def _span(piece: Piece) -> Floats:
     signals = piece.signals.values()
     return np.array([min(s.times[0] for s in signals), max(s.times[-1] for s in signals)])
-
-
-def _start_dates_at_zero(pieces: list[Piece]) -> None:
-    origin = min(signal.times[0] for signal in pieces[0].signals.values())
-    for piece in pieces if origin > _DATED_S else ():
-        piece.signals = {n: replace(s, times=s.times - origin) for n, s in piece.signals.items()}

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from edge.recordings.manifests import Address, Listing
-from edge.recordings.names import GROUP_END, stands_for
+from edge.recordings.recording import GROUP_END, stands_for
 from edge.recordings.takes import ARRAYS, LOGS, TABLES, Take
 from firmware_bridge.errors import FieldelmError
 

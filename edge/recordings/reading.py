@@ -12,7 +12,6 @@ from edge.recordings.manifests import read_listings
 from edge.recordings.options import ReadOptions
 from edge.recordings.placing import Places
 from edge.recordings.recording import Recording
-from edge.recordings.tables.signals import Piece
 from edge.recordings.tables.table import NoTableError
 from edge.recordings.takes import KNOWN, TABLES, Take, take_of, takes_in
 from firmware_bridge.errors import FieldelmError, UsageError
@@ -91,8 +90,11 @@ def _is_stray(take: Take, places: Places, error: FieldelmError) -> bool:
 def _read_take(take: Take, places: Places, options: ReadOptions, whole: bool) -> list[Recording]:
     pieces = load_take(take, options, places.listing(take).segments, whole)
     place, recordings = places.of(take), []
-    for piece, first in zip(pieces, _first_of_each_take(pieces), strict=True):
+    first = pieces[0]  # of the pieces that were cut from one take, where its label changed
+    for before, piece in pairwise([first, *pieces]):
         part = piece.part
+        runs_on = all(x.times[0] > before.signals[n].times[-1] for n, x in piece.signals.items())
+        first = first if runs_on and part.continues(before.part) else piece
         rows = f" (rows {part.start + 1} to {part.stop})" if len(pieces) > 1 else ""
         recording = Recording(
             piece.signals,
@@ -108,15 +110,6 @@ def _read_take(take: Take, places: Places, options: ReadOptions, whole: bool) ->
         )
         recordings.append(recording)
     return recordings
-
-
-def _first_of_each_take(pieces: list[Piece]) -> list[Piece]:
-    """For each piece, the one with which its take begins: only the label changed since."""
-    firsts = pieces[:1]
-    for before, piece in pairwise(pieces):
-        runs_on = all(s.times[0] > before.signals[n].times[-1] for n, s in piece.signals.items())
-        firsts.append(firsts[-1] if piece.part.continues(before.part) and runs_on else piece)
-    return firsts
 
 
 def _check_sensor_names(options: ReadOptions, recordings: list[Recording]) -> None:

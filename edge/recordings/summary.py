@@ -16,24 +16,18 @@ Summary = dict[str, Any]
 
 
 def summarise(found: Found) -> Summary:
-    """Of a recording if there is one, and of a data set if there are more."""
+    """The summary of a recording if there is one, and of a data set if there are more."""
     recordings = found.recordings
     notes = [*found.notes, *condensed_notes(recordings), *doubts(recordings)]
     if untimed := sorted({name for recording in recordings for name in recording.untimed}):
         notes.append(f"No clock gives the rate of {', '.join(untimed)}. Give it, as in --rate 100.")
     names = dict.fromkeys(name for recording in recordings for name in recording.signals)
     sensors = [_sensor(name, [r for r in recordings if name in r.signals]) for name in names]
-    summary = _data_set(recordings) if len(recordings) > 1 else _recording(recordings[0])
+    one = recordings[0]
+    summary: Summary
+    summary = {"type": "recording", "label": one.label, "group": one.group, "lesson": one.lesson_id}
+    summary = _data_set(recordings) if len(recordings) > 1 else summary
     return summary | {"seconds": _seconds(recordings), "sensors": sensors, "notes": notes}
-
-
-def _recording(recording: Recording) -> Summary:
-    return {
-        "type": "recording",
-        "label": recording.label,
-        "group": recording.group,
-        "lesson": recording.lesson_id,
-    }
 
 
 def _data_set(everything: Sequence[Recording]) -> Summary:
@@ -72,7 +66,7 @@ def _counts(everything: Sequence[Recording]) -> Summary:
 
 
 def _seconds(recordings: Sequence[Recording]) -> float | None:
-    """Without the gaps."""
+    """Their length without the gaps, if all are timed."""
     if any(recording.untimed for recording in recordings):
         return None
     lengths = (
@@ -97,9 +91,7 @@ def _sensor(name: str, recordings: Sequence[Recording]) -> Summary:
         "rate_hz": round(median(rates), 4) if rates else None,
         "unit": layout.unit,
         "gyro_unit": layout.gyro_unit,
-        "first": [
-            value if math.isfinite(value) else None for value in signals[0].values[0].tolist()
-        ],
+        "first": [x if math.isfinite(x) else None for x in signals[0].values[0].tolist()],
     }
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from edge.recordings.entries import FoundFile, reading
-from edge.recordings.names import GROUP_END, safe_name, stands_for
 from edge.recordings.phones import is_gyroscope, is_phone_sensor, motion_among
+from edge.recordings.recording import GROUP_END, safe_name, stands_for
 from edge.recordings.sidecar import FORMAT, SavedSensor, Sidecar, parse_sidecar
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.text.sensors import MOTION, THERMAL
@@ -58,7 +58,7 @@ class Take:
 def takes_in(entries: Sequence[FoundFile]) -> tuple[list[Take], list[FoundFile]]:
     """The takes, and the files whose endings say that they are something else, such as pictures."""
     foreign = mimetypes.MimeTypes().types_map[True].keys() - KNOWN
-    folders, unread = defaultdict(list), list[FoundFile]()
+    folders, unread = defaultdict[tuple[str, ...], list[FoundFile]](list), list[FoundFile]()
     for entry in entries:
         if entry.suffix not in _NO_DATA and entry.stem.lower() not in _PROSE:
             (unread if entry.suffix in foreign else folders[entry.folder]).append(entry)

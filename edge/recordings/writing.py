@@ -7,8 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from edge.files import replacing, sync_folder
-from edge.recordings.names import GROUP_END, safe_name
-from edge.recordings.recording import Recording
+from edge.recordings.recording import GROUP_END, Recording, safe_name
 from edge.recordings.sidecar import SavedSensor, Sidecar, describe
 from edge.signals.signal import Signal
 from firmware_bridge.errors import FieldelmError
@@ -63,10 +62,8 @@ def _free_stem(home: Path, wanted: str, sidecar: Sidecar) -> Iterator[str]:
 
 def _is_free(home: Path, stem: str, sidecar: Sidecar) -> bool:
     saved = home / f"{stem}.json"
-    if sidecar.lesson_id and saved.is_file() and saved.read_bytes() == sidecar.encode():
-        return True
     if sidecar.lesson_id:  # its id is in the name, and listing thousands each time would be slow
-        return not saved.exists()
+        return not saved.exists() or saved.read_bytes() == sidecar.encode()
     return not any(path.name.lower().startswith(f"{stem.lower()}.") for path in home.iterdir())
 
 

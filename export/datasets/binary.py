@@ -2,12 +2,13 @@
 
 import io
 import re
+import struct
 import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -70,12 +71,14 @@ def _mat(file: io.BytesIO) -> Arrays:
     """A compressed variable is measured by unpacking it, as a struct's header has no size."""
     from scipy.io import loadmat
 
-    data, at, size = file.getbuffer(), 128, 0
-    order: Literal["little", "big"] = "big" if data[126:128] == b"MI" else "little"
-    while data[126:128] in (b"IM", b"MI") and at + 8 < len(data):
-        kind, length = (int.from_bytes(data[x : x + 4], order) for x in (at, at + 4))
+    data, at, size = file.getvalue(), 128, 0
+    tag = {b"IM": "<2I", b"MI": ">2I"}.get(data[126:128])  # the oldest format has none
+    while tag and at + 8 < len(data):
+        kind, length = struct.unpack_from(tag, data, at)
         if kind == _COMPRESSED:
-            size += len(zlib.decompressobj().decompress(data[at + 8 :][:length], _MOST_BYTES + 1))
+            size += len(
+                zlib.decompressobj().decompress(data[at + 8 : at + 8 + length], _MOST_BYTES + 1)
+            )
             _check_size(size, _MOST_BYTES)
         at += 8 + length
     return dict(_numeric(loadmat(file, simplify_cells=True)))

@@ -23,6 +23,8 @@ _SKIPS_SHOWN = 5
 
 @dataclass(frozen=True)
 class Dataset:
+    """Recordings that are alike enough to train on."""
+
     recordings: list[Recording]  # all labelled and grouped, with the same sensors and layouts
     lessons: list[Recording]  # pulled from devices, each once; never among the recordings
     notes: list[str]
@@ -85,7 +87,8 @@ def _without_copies(recordings: list[Recording], notes: list[str]) -> list[Recor
         for recording in same_name:
             if (first := originals.setdefault(_digest(recording), recording)) is not recording:
                 copies[recording] = first
-    for copy, original in list(copies.items())[:1]:
+    if copies:
+        copy, original = next(iter(copies.items()))
         notes.append(
             f"Copies were left out: {len(copies):,}, such as {copy.name}, of {original.name}."
         )

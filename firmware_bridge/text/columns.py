@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import lru_cache
 
@@ -84,7 +84,8 @@ def with_clocks(titles: Titles, rows: Floats, keep: Collection[int] = ()) -> Tit
     """The titles, with a new one for each column that behaves like a clock or a counter."""
     columns, found = meanings(titles), list(titles)
     unsure = [at for at in may_be_clocks(titles) if at not in keep]
-    for at in _ticking(rows, {at: columns[at].role is Role.AXIS for at in unsure}):
+    in_seconds = [at for at in unsure if unit_text_of(titles[at]) and clocks.rises(rows[:, at])]
+    for at in in_seconds + _ticking(rows, {at: columns[at].role is Role.AXIS for at in unsure}):
         if columns[at].role is not Role.COUNTER or clocks.is_date(rows[0, at]):
             found[at] = names.with_unit(_rising_title(rows[:, at]), unit_text_of(titles[at]))
     for at in set(unsure).intersection(range(clocks.split_clock_width(rows))):
@@ -96,15 +97,12 @@ def with_clocks(titles: Titles, rows: Floats, keep: Collection[int] = ()) -> Tit
 @lru_cache(maxsize=16)
 def may_be_clocks(titles: Titles) -> list[int]:
     """The columns whose titles leave open that they are clocks: none with a unit of its own."""
-    measured = [
-        at for at, one in enumerate(meanings(titles)) if one.role in (*MEASURED, Role.SKIPPED)
-    ]
-    return [
-        at
-        for at in measured[: 4 * _FEW]
-        if not names.is_thermometer(titles[at]) and names.sensor_of(titles[at]) != "other"
-        if find_time_unit(unit_text_of(titles[at]) or "s")
-    ]
+    unsure = []
+    for at, (title, column) in enumerate(zip(titles, meanings(titles), strict=True)):
+        if column.role in (*MEASURED, Role.SKIPPED) and find_time_unit(unit_text_of(title) or "s"):
+            is_named = names.is_thermometer(title) or names.sensor_of(title) == "other"
+            unsure += [] if is_named else [at]
+    return unsure[: 4 * _FEW]
 
 
 def _ticking(rows: Floats, may_be_axis: Mapping[int, bool]) -> list[int]:
@@ -128,7 +126,7 @@ def _stands_out(values: Floats, pixels: Floats) -> bool:
 @lru_cache(maxsize=16)
 def meanings(titles: Titles, frame: Shape | None = None) -> tuple[Column, ...]:
     """Each column's meaning. Only among its neighbours does a column show to be a pixel."""
-    columns = [*map(names.leading_meaning_of, titles[:1]), *map(names.meaning_of, titles[1:])]
+    columns = list(map(names.meaning_of, titles))
     for at in reversed(range(min(len(columns) - 1, _FEW))):  # h, m, s, ms
         if columns[at + 1].role in (Role.CLOCK, Role.CALENDAR):
             columns[at] = _BEFORE_A_CLOCK.get(columns[at].name, columns[at])
@@ -156,12 +154,3 @@ def _lone_triple(titles: Titles, columns: list[Column]) -> dict[str, int]:
     axes, stems = {columns[at].name[-1]: at for at in ending}, {titles[at][:-1] for at in ending}
     is_other = names.sensor_of(titles[ending[0]].replace("_", " ")) == "other"
     return axes if len(axes) == 3 and len(stems) == 1 and not is_other else {}
-
-
-@lru_cache(maxsize=16)
-def columns_by_role(titles: Titles, frame: Shape | None = None) -> Mapping[Role, Sequence[int]]:
-    """The columns that have each role."""
-    roles = defaultdict(list)
-    for index, column in enumerate(meanings(titles, frame)):
-        roles[column.role].append(index)
-    return dict(roles)

@@ -72,7 +72,9 @@ _NOT_MOTION = re.compile(
     r"grav|mag|compass|angle|euler|ypr|rpy|yaw|roll|bias|offset|orient|quat|accurac"
     r"|\bpos(ition)?\b|\bvel|displace|5883|3mdl"
 )
-_THERMOMETER = re.compile(r"temp(?!o|s|l)|tmp|therm|celsius|fahrenheit|^(spot|object|ambient)$")
+_THERMOMETER = re.compile(
+    r"(?<!at)temp(?!o|s|l)|tmp|therm|celsius|fahrenheit|^(spot|object|ambient)$"
+)
 _TEMPERATURE_UNIT = re.compile(r"celsius|fahrenheit|(?:(?<=temp)|(?<=ture)|^deg(?:rees)?_?)([cf])$")
 _FURTHEST_DOUBT = 4  # of a bare x, y or z
 
@@ -108,14 +110,6 @@ def is_thermometer(title: str) -> bool:
     column = meaning_of(title)
     is_warm = quantity_of(column.unit or "") == "temperature" or _THERMOMETER.search(column.name)
     return column.role is Role.PLAIN and bool(is_warm)
-
-
-def leading_meaning_of(title: str) -> Column:
-    """A first column that is measured in seconds is the clock, in any language."""
-    column, unit = meaning_of(title), find_time_unit(unit_text_of(title))
-    if unit and column.role is Role.PLAIN and not _NOT_A_CLOCK.search(column.name):
-        return Column(Role.CLOCK, column.name, unit)
-    return column
 
 
 def is_known(title: str) -> bool:

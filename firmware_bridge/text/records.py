@@ -14,17 +14,10 @@ import numpy as np
 
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import KNOWN_FRAMES, Floats, frame_shape
+from firmware_bridge.text import names
 from firmware_bridge.text.dates import seconds_of
 from firmware_bridge.text.lines import Form, Line, is_frame
-from firmware_bridge.text.names import (
-    Role,
-    channel_name,
-    is_thermometer,
-    meaning_of,
-    sensor_of,
-    under_heading,
-    with_unit,
-)
+from firmware_bridge.text.names import Role, is_thermometer, meaning_of, sensor_of, with_unit
 
 LINES_TO_AGREE = 4
 RESTARTED = -1  # in place of a count of lost samples
@@ -65,8 +58,7 @@ class Pattern:
     def titles(self) -> tuple[str, ...]:
         """One for each number, or none if nothing says what they are."""
         if self.shape:
-            names = (f"p{r}_{c}" for r in range(self.shape[0]) for c in range(self.shape[1]))
-            return tuple(with_unit(name, self.form.unit) for name in names)
+            return tuple(with_unit(f"p{r}_{c}", self.form.unit) for r, c in np.ndindex(self.shape))
         fields = [
             field
             for number, (context, form) in enumerate(self.slots, 1)
@@ -86,13 +78,11 @@ def _fields(form: Form, heading: str | bool, number: int) -> list[tuple[str, str
     bare = "xyz" if form.width == 3 else [f"value_{index}" for index in range(form.width)]
     titles = form.titles or [with_unit(title, form.unit) for title in bare]
     tags = form.tags if form.titles else (form.tags or ("",)) * form.width
-    return [
-        (
-            under_heading(under_heading(title, tag), heading),
-            f"{tag or heading or f'line{number}'} {title}",
-        )
-        for title, tag in zip(titles, tags, strict=True)
-    ]
+    fields = []
+    for title, tag in zip(titles, tags, strict=True):
+        placed = names.under_heading(names.under_heading(title, tag), heading)
+        fields.append((placed, f"{tag or heading or f'line{number}'} {title}"))
+    return fields
 
 
 class Record(NamedTuple):
@@ -128,7 +118,7 @@ class Assembler:
         if line.heading in pattern.headings:
             self._heading = line.heading
         if form not in self._forms:
-            self._gap += _widens_gap(line)
+            self._gap += form.style != "garbled"
             if form == pattern.thermometer:
                 self._warmth = line.values
             else:
@@ -239,12 +229,10 @@ def find_pattern(lines: Sequence[Line], ended: bool, frame: Shape | None = None)
         pattern = block or _cycle(main, lines, frozenset(), ended)
     usual = 0.8 * len(gaps) / sum(form == main for _, form in pattern.slots) - 1
     beside = frozenset(form for form in counts if counts[form] >= max(2, min(usual, 8)))
-    stray_rows = frozenset(
-        f for f in beside if f.style == "garbled" or (not f.titles and 1 < counts[f] < usual)
-    )
+    torn = {f for f in beside if f.style == "garbled" or (not f.titles and 1 < counts[f] < usual)}
     is_headed = sum(line.heading == headings[-1] for line in lines) >= max(2, usual)
     heading = headings[-1] if is_headed and len(set(headings[1:])) == 1 else ""
-    pattern = replace(pattern, heading=heading, beside=beside - stray_rows)
+    pattern = replace(pattern, heading=heading, beside=beside - torn)
     return replace(pattern, thermometer=_thermometer_beside(pattern, counts))
 
 
@@ -265,10 +253,9 @@ def _main_form(counts: Counter[Form], ended: bool) -> Form | None:
             return 0.1 * numbers
         return 1.01 * numbers if form.titles else numbers
 
-    recurring = [form for form in counts if counts[form] > 1 or is_frame(form.width)]
-    main = max(
-        (f for f in recurring if f.style not in ("prose", "garbled")), key=weight, default=None
-    )
+    recurring = (form for form in counts if counts[form] > 1 or is_frame(form.width))
+    readable = (form for form in recurring if form.style not in ("prose", "garbled"))
+    main = max(readable, key=weight, default=None)
     garbled = sum(count for form, count in counts.items() if form.style == "garbled")
     if main is None or garbled > 2 * counts[main]:
         return None
@@ -278,10 +265,6 @@ def _main_form(counts: Counter[Form], ended: bool) -> Form | None:
     if 4 * counts[Form(main.width, style="hexadecimal")] >= counts[main]:
         raise FieldelmError(HEXADECIMAL)
     return main
-
-
-def _widens_gap(line: Line) -> bool:
-    return line.form.style != "garbled"
 
 
 def _what_precedes(main: Form, lines: Sequence[Line]) -> tuple[list[int], list[str]]:
@@ -294,7 +277,7 @@ def _what_precedes(main: Form, lines: Sequence[Line]) -> tuple[list[int], list[s
             headings.append(heading)
             gap = 0
         else:
-            gap += _widens_gap(line)
+            gap += line.form.style != "garbled"
     return gaps, headings
 
 
@@ -309,9 +292,8 @@ def _block(
     if rows < 2 or 2 * rows * sizes.count(rows) < sum(sizes):
         return None
     slots, shape = ((True, main), *[(False, main)] * (rows - 1)), (rows, main.width)
-    if shape in (frame, *_OTHER_FRAMES) or (
-        main.width >= 8 and _ROWS_OF_WIDTH.get(main.width) == rows
-    ):
+    is_usual = main.width >= 8 and _ROWS_OF_WIDTH.get(main.width) == rows
+    if is_usual or shape in (frame, *_OTHER_FRAMES):
         return Pattern(slots, usual_gap=usual, shape=shape)
     if main.width >= 8 and rows * main.width in KNOWN_FRAMES:
         return Pattern(slots, usual_gap=usual, shape=frame_shape(rows * main.width))
@@ -335,11 +317,8 @@ def _cycle(main: Form, lines: Sequence[Line], headings: frozenset[str], ended: b
             slots.append((heading, line.form))
             gaps.setdefault(slots[-1], []).append(gap)
             gap = 0
-    anchor = max(
-        (slot for slot in gaps if slot[1] == main),
-        key=lambda slot: len(gaps[slot]),
-        default=("", main),
-    )
+    own = (slot for slot in gaps if slot[1] == main)
+    anchor = max(own, key=lambda slot: len(gaps[slot]), default=("", main))
     marks = [at for at, slot in enumerate(slots) if slot == anchor]
     rounds = [slots[start:stop] for start, stop in pairwise(marks)] or [slots]
     once = Counter(slot for one in rounds for slot, count in Counter(one).items() if count == 1)
@@ -353,14 +332,14 @@ def _cycle(main: Form, lines: Sequence[Line], headings: frozenset[str], ended: b
     def rank(at: int) -> tuple[object, ...]:
         context, form = cycle[at]
         titles = [title for title, _ in _fields(form, context, 0)]
-        name, is_clock = channel_name(titles[0]), meaning_of(titles[0]).role is Role.CLOCK
+        name, is_clock = names.channel_name(titles[0]), meaning_of(titles[0]).role is Role.CLOCK
         is_first = is_whole and cycle[at] == seen[0]
         gap = min(gaps.get(cycle[at], [0])[1:], default=0)
         is_aside = is_thermometer(titles[0]) and main.width > form.width
         is_start = not name.endswith(("y", "z")) and not is_aside
         return is_start, gap, is_first, is_clock, name in ("ax", "p0"), -seen.index(cycle[at])
 
-    start = max(range(len(cycle)), key=rank) if len(cycle) > 1 else 0
+    start = max(range(len(cycle)), key=rank)
     return Pattern(cycle[start:] + cycle[:start], headings)
 
 

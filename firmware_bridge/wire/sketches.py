@@ -28,10 +28,11 @@ class ExactEncoder(Encoder):
         self._labels = [f"{name}:" if labels else "" for name in streams[0].layout.channels]
 
     def greeting(self) -> bytes:
-        # Readers discard the first line, which may be the tail of one.
+        """A line end first, as readers discard what may be the tail of a line."""
         return f"\r\n{self._banner}".encode()
 
     def encode(self, stream: int, time_s: float, row: Floats) -> bytes:
+        """One sample's line."""
         fields = map(str.__add__, self._labels, map(repr, row.tolist()))
         return (self._separator.join(fields) + "\r\n").encode()
 
@@ -52,9 +53,11 @@ class SketchEncoder(Encoder):
         self._sketch, self._reading = sketch, Reading(streams[0], sketch.layout)
 
     def greeting(self) -> bytes:
+        """The sketch's banner."""
         return _printed(f"\n{self._sketch.banner}")
 
     def encode(self, stream: int, time_s: float, row: Floats) -> bytes:
+        """One sample's lines."""
         return _printed(self._sketch.record % tuple(self._reading(row).tolist()))
 
 

@@ -8,18 +8,12 @@ from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import TEMPERATURE, Floats, Layout
 from firmware_bridge.text import clocks, columns, names
 from firmware_bridge.text.columns import SOURCE, Titles
-from firmware_bridge.text.records import (
-    LINES_TO_AGREE,
-    RESTARTED,
-    Pattern,
-    Record,
-    seconds_in,
-    takes_turns,
-)
+from firmware_bridge.text.records import RESTARTED, Pattern, Record, seconds_in, takes_turns
 from firmware_bridge.text.sensors import SensorColumns, find_sensors
 from firmware_bridge.units import find_unit
 from firmware_bridge.wire.base import Samples
 
+_FEWEST_RECORDS = 4
 _RECORDS_TO_TRUST = 50  # a number that rises unevenly
 _RECORDS_IN_A_SECOND = 500  # at most, for which hours, minutes and seconds stand still
 _FALLS_TO_DOUBT = 4  # a number that was taken for a clock
@@ -31,11 +25,11 @@ def needs_more(pattern: Pattern, titles: Titles, records: list[Record]) -> bool:
     """Whether a number rises, but has not yet shown whether it is a clock."""
     count, width = len(records), pattern.width
     unsure = columns.may_be_clocks(titles) if titles else [*range(min(width, 8)), width - 1]
-    has_clock = names.Role.CLOCK in columns.columns_by_role(titles)
+    has_clock = any(column.role is names.Role.CLOCK for column in columns.meanings(titles))
     if not (unsure or has_clock) or (not titles and width > 6 and columns.titles_by_count(width)):
         return False
-    if count < LINES_TO_AGREE or width > 64:
-        return count < LINES_TO_AGREE
+    if count < _FEWEST_RECORDS or width > 64:
+        return count < _FEWEST_RECORDS
     rows = _as_rows(records)
     moves = np.ptp(rows, axis=0) > 0
     stands_still = clocks.is_whole(rows[:, :3]) and not moves[:2].any() and moves[3:].any()

@@ -146,6 +146,33 @@ def test_a_phones_acceleration_has_gravity_as_a_boards_does(tmp_path, platform, 
     np.testing.assert_allclose(only_signal(linear).values, sign * GYRO)
 
 
+def test_files_with_endings_of_their_own_are_read(tmp_path):
+    names = ["a/2025.06.01.08.10", "a/run.001", "b/1.data", "b/1.tab"]
+    write_files(tmp_path, {name: table("t,x,y,z", TIMES, MOTION) for name in names})
+    found = find_recordings(tmp_path)
+    assert ([one.label for one in found.recordings], found.notes) == (list("aabb"), [])
+
+
+@pytest.mark.parametrize("separator", ["\t", ","])
+@pytest.mark.parametrize("has_times", [False, True])
+def test_an_instruments_facts_give_the_unit_and_the_rate(tmp_path, separator, has_times):
+    facts = "Samples,60,60,60,\nY_Unit_Label,g,g,g,\nX_Dimension,Time,Time,Time,\n"
+    facts += "Delta_X,0.02,0.02,0.02,\n"
+    rows = table("X_Value,x,y,z,Comment", TIMES if has_times else [""] * 60, MOTION)
+    signal = only_signal(read_text(tmp_path, (facts + rows).replace(",", separator), "a.lvm"))
+    assert (signal.layout.channels, signal.layout.unit) == (XYZ, "g")
+    np.testing.assert_allclose(np.c_[signal.times, signal.values], np.c_[TIMES, MOTION])
+
+
+@pytest.mark.parametrize(
+    ("spelling", "unit"),
+    [("mm/s²", "mm/s2"), ("cm/sec^2", "cm/s2"), ("ft/s/s", "ft/s2"), ("m s^-2", "m/s2")],
+)
+def test_a_unit_however_it_is_spelt(tmp_path, spelling, unit):
+    header = "t," + ",".join(f"{axis} [{spelling}]" for axis in "xyz")
+    assert only_signal(read_text(tmp_path, table(header, TIMES, MOTION))).layout.unit == unit
+
+
 def test_files_that_are_not_read_are_named(tmp_path):
     write_files(tmp_path, {"a/1.csv": table("t,x,y,z", TIMES, MOTION), "a/2.tdms": b"TDSm"})
     [note] = find_recordings(tmp_path).notes

@@ -28,6 +28,9 @@ def read(folder, clock, name="time", values=MOTION, **options):
         ("t_us", STEPS * 20_000),
         ("Tid (ms)", STEPS * 20),
         ("time", 45_356.5 + TIMES / 86_400),  # a spreadsheet's days
+        ("Marca", 1_700_000_000 + TIMES),  # no name tells these three
+        ("", TIMES),
+        ("x", TIMES - 0.5),
         ("millis", STEPS * 20),
         ("seconds_elapsed", TIMES),
         ("timestamp", 1_700_000_000 + TIMES),

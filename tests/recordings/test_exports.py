@@ -8,7 +8,7 @@ import cbor2
 import numpy as np
 import pytest
 
-from edge.recordings import ReadOptions, entries, read_recording, read_recordings
+from edge.recordings import ReadOptions, read_recording, read_recordings
 from firmware_bridge.errors import FieldelmError
 from tests.support.files import (
     GYRO,
@@ -226,19 +226,28 @@ def test_zips_nest_two_deep(tmp_path):
         read_recordings(write_zip(tmp_path / "3.zip", {"2.zip": middle.read_bytes()}))
 
 
-@pytest.mark.parametrize(
-    ("limit", "value", "message"),
-    [
-        ("MAX_FILE_BYTES", 900, "over the limit"),
-        ("MAX_FILES", 1, "over 1 files"),
-        ("MAX_UNPACKED_BYTES", 900, "unpacks to"),
-    ],
-)
-def test_limits(tmp_path, monkeypatch, limit, value, message):
-    path = write_zip(tmp_path / "a.zip", {"a.csv": motion_csv()})
-    monkeypatch.setattr(entries, limit, value)
-    with pytest.raises(FieldelmError, match=message):
-        read_recordings(path)
+def test_a_file_past_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "a.csv").open("wb") as file:
+        file.truncate(513_000_000)
+    with pytest.raises(FieldelmError, match="over the limit of 512 MB"):
+        read_recordings(tmp_path / "a.csv")
+
+
+def test_a_zip_that_claims_over_2_gb_is_refused_unread(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("a.csv", bytes(6_000_000))
+        archive.getinfo("a.csv").file_size = 2_100_000_000
+    with pytest.raises(FieldelmError, match="unpacks to 2,100 MB"):
+        read_recordings(tmp_path / "a.zip")
+
+
+@pytest.mark.slow
+def test_too_many_files_are_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for number in range(200_001):
+            archive.writestr(f"{number}.csv", b"")
+    with pytest.raises(FieldelmError, match="over 200,000 files"):
+        read_recordings(tmp_path / "a.zip")
 
 
 def test_a_damaged_or_unusual_zip_is_refused(tmp_path):

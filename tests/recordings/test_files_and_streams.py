@@ -38,6 +38,11 @@ FORMS = {
     "{s} " + "{} " * 64: PIXELS,
     "[" + f"{ROW}\n" * 8 + "]\n{s}\n{s}": PIXELS,
     f"{ROW}\n\n" * 8 + "---": PIXELS,
+    "\x02{},{},{}\x03\0": XYZ,
+    "ADXL345 reading (x, y, z) in g: {}, {}, {}": XYZ,
+    "17/5/2025 9:5:7 PM,{},{},{}": XYZ,
+    "{t},ACC,{},{},{}\n{t},GYR,{},{},{}": MOTION_CHANNELS,
+    "Ta={s} [" + ", ".join(["{}"] * 16) + "]": PIXELS[:16],
     "RPY={},{},{}": ("rpy_0", "rpy_1", "rpy_2"),
 }
 PREAMBLES = ["", "rst:0x1 (POWERON),boot:0x13\nBoard ready, range 8 g, filter off\n", "# v1.2\n\n"]

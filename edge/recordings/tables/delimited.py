@@ -13,14 +13,7 @@ import numpy as np
 
 from edge.arrays import Floats
 from edge.recordings.tables.dialect import SPACES, Dialect
-from edge.recordings.tables.table import (
-    NO_ROWS,
-    NoTableError,
-    Table,
-    check_left_out,
-    is_number,
-    number_in,
-)
+from edge.recordings.tables.table import NoTableError, Table, check_left_out, is_number, number_in
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.text.clocks import rises
 from firmware_bridge.text.header import find_header, numbers_columns
@@ -58,10 +51,10 @@ def read_delimited(lines: Sequence[str], dialect: Dialect) -> Table:
     table = body.load(lines, start) or body.parse(lines, start)
     if names and not any(table.words.get(0, "?")):  # LabVIEW leaves out the times, but not "X"
         names = (SKIPPED, *names[1:])
-    return _with_facts(replace(table, names=names), lines[: min(start, 200)])
+    return _with_facts(replace(table, names=names), islice(lines, min(start, 200)))
 
 
-def _with_facts(table: Table, above: Sequence[str]) -> Table:
+def _with_facts(table: Table, above: Iterable[str]) -> Table:
     """The table with the units and the rate that the lines above it state."""
     names = list(table.names)
     for fact in filter(None, map(_FACT.match, above)):
@@ -89,7 +82,7 @@ def _part_columns(names: tuple[str, ...]) -> set[int]:
 
 def _first_row(lines: Sequence[str], dialect: Dialect) -> int:
     if not dialect.numeric:
-        raise NoTableError(NO_ROWS)
+        raise NoTableError
     starts_empty = 2 * dialect.columns[0].count("") > len(dialect.columns[0])
     for index, line in enumerate(lines):
         cells = dialect.fitted(line, dialect.numeric[-1] + 1)
@@ -99,27 +92,23 @@ def _first_row(lines: Sequence[str], dialect: Dialect) -> int:
         no_words = all(number_in(value) is not None for value in values)
         if no_words and 2 * sum(map(is_number, values)) >= len(values):
             return index
-    raise NoTableError(NO_ROWS)
+    raise NoTableError
 
 
 def header_of(lines: Sequence[str], dialect: Dialect) -> tuple[tuple[str, ...], int]:
     """The columns' names, if a line gives them, and the line on which the rows start."""
     above = list(islice(lines, _first_row(lines, dialect)))
     names, start = find_header(above, dialect.numeric[-1] + 1, dialect.width, dialect.split)
-    if not names:
-        _check_no_misfit_header(above, dialect)
-        start -= bool(above and sum(map(is_number, dialect.split(above[-1]))) > 1)  # a torn row
-    return names, start
-
-
-def _check_no_misfit_header(above: Sequence[str], dialect: Dialect) -> None:
-    for number, line in enumerate(above, 1):
-        names = dialect.split(line)
-        if sum(map(is_known, names)) >= 3 and not any(map(is_number, names)):
+    if names:
+        return names, start
+    for number, cells in enumerate(map(dialect.split, above), 1):
+        if sum(map(is_known, cells)) >= 3 and not any(map(is_number, cells)):
             raise FieldelmError(
-                f"line {number} names {len(names)} columns, but the rows have {dialect.width}. "
+                f"line {number} names {len(cells)} columns, but the rows have {dialect.width}. "
                 "Mend the header. With decimal commas, separate the columns by semicolons."
             )
+    is_torn_row = above and sum(map(is_number, dialect.split(above[-1]))) > 1
+    return (), start - 1 if is_torn_row else start
 
 
 def _load(

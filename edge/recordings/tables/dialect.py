@@ -1,12 +1,13 @@
-"""How a text file separates and spells its numbers, judged from a sample of its lines."""
+"""A text file's lines, and how a sample of them separates and spells its numbers."""
 
 import csv
 import re
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import accumulate, islice, pairwise
 
 import numpy as np
 
@@ -18,6 +19,38 @@ _SAMPLED_LINES = 24
 # 1.234 or 1,234: a thousand and more, if the file's decimal mark is the other one
 _MAYBE_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}([.,])\d{3}\s*")
 _HUNDREDS = re.compile(r"\s*[-+]?[1-9]\d\d\s*")
+_BLOCK = 200_000  # characters
+_LINE_END = re.compile(r"\r\r\n|\r\n|\r|\n")  # Python on Windows ends CSV rows with the first
+
+
+class Lines(Sequence[str]):
+    """A text's lines, split a block at a time: a list would take three times the memory."""
+
+    def __init__(self, text: str) -> None:
+        self._text, ends = text, [0]
+        while ends[-1] < len(text):
+            ends.append(text.find("\n", ends[-1] + _BLOCK) + 1 or len(text))
+        self._spans = list(pairwise(ends))
+        self._last: tuple[int, list[str]] = -1, []
+        self._starts = [0, *accumulate(len(self._block(at)) for at in range(len(self._spans)))]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __iter__(self) -> Iterator[str]:
+        for at in range(len(self._spans)):
+            yield from self._block(at)
+
+    def __getitem__(self, row: int) -> str:  # type: ignore[override]  # it takes no slices
+        at = bisect_right(self._starts, row) - 1
+        return self._block(at)[row - self._starts[at]]
+
+    def _block(self, at: int) -> list[str]:
+        if at != self._last[0]:
+            block = self._text[slice(*self._spans[at])].replace("\0", "")  # left by a power cut
+            lines = _LINE_END.split(block) if "\r" in block else block.split("\n")
+            self._last = at, lines if lines[-1] else lines[:-1]
+        return self._last[1]
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,8 @@ def named(table: Table, options: ReadOptions) -> Table:
     elif not table.declared:
         keep = [at for at, title in enumerate(table.names) if options.asks_for(title)]
         titles = list(with_clocks(table.names, table.numbers[:_ROWS_TO_JUDGE], keep))
-        rising = [old for old, new in zip(table.names, titles, strict=True) if old and old != new]
+        rising = [old for old, new in zip(table.names, titles, strict=True) if old != new]
+        rising = [title for title in rising if title and not unit_text_of(title)]
         if rising and not table.is_log:
             table = table.noting(f"columns that only count up are no channels: {', '.join(rising)}")
         for at, words in table.words.items():

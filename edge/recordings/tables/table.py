@@ -14,8 +14,7 @@ from firmware_bridge.text.columns import SOURCE
 from firmware_bridge.text.records import excerpt
 
 MAX_COLUMNS = 100_000
-NO_ROWS = "it holds no rows of numbers. Save one sample a line, with commas between its numbers."
-
+_NO_ROWS = "it holds no rows of numbers. Save one sample a line, with commas between its numbers."
 _NO_READING = {"", "-", "na", "n/a", "none", "null", "ovf"}
 # Groups of three that no decimal mark explains: 1,234.5 and 1.234.567 and 1 234
 _GROUPED = re.compile(r"\s*[-+]?[1-9]\d{0,2}([.,' \xa0\u202f\u2019])\d{3}(\1\d{3})*([.,]\d+)?\s*")
@@ -26,6 +25,9 @@ _FEWEST_TURNS = 0.05  # of the rows; a device that is swapped now and then is on
 
 class NoTableError(FieldelmError):
     """A file holds no samples, so among recordings it may be a stray."""
+
+    def __init__(self, message: str = _NO_ROWS) -> None:
+        super().__init__(message)
 
 
 @dataclass(frozen=True, eq=False)

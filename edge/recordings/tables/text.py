@@ -12,9 +12,8 @@ import numpy as np
 
 from edge.recordings.options import ReadOptions
 from edge.recordings.tables.delimited import header_of, read_delimited, read_plain_csv
-from edge.recordings.tables.dialect import Dialect, find_dialect, sample_of
-from edge.recordings.tables.lines import Lines
-from edge.recordings.tables.table import MAX_COLUMNS, NO_ROWS, NoTableError, Table, check_left_out
+from edge.recordings.tables.dialect import Dialect, Lines, find_dialect, sample_of
+from edge.recordings.tables.table import MAX_COLUMNS, NoTableError, Table, check_left_out
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.text.header import split_header, titles_of
 from firmware_bridge.text.lines import Line, read_line, split_prefix
@@ -24,6 +23,7 @@ from firmware_bridge.text.records import HEXADECIMAL, Assembler, Pattern, find_p
 _LABELLED_NUMBER = re.compile(r"(?<![\w:])[A-Za-z_]\w*[)\]\"']? ?[:=]\s*[-+\[]?\.?\d")
 _LIST = re.compile(r"[\[(] ?(?:-?\d[\d.e-]*+[, ]++){2}")
 _BRACKETS = re.compile(r"\"?[\[(]|[\])]\"?")
+_BRACKETED_WORD = re.compile(r"[\[(][^\d\W]")
 _ACCOUNTING = re.compile(r'(?<![^,;\t])"?\(\d+(?:\.\d+)?\)"?(?![^,;\t])')
 _CONTROL = re.compile(r"(?<!\n)[\x01-\x08\x0e-\x1a](?![\r\n])")  # some wrap a line in them
 _CHARACTERS_TO_JUDGE = 200_000
@@ -39,7 +39,7 @@ def table_in_text(text: str, options: ReadOptions) -> Table:
         )
     lines = Lines(text)
     sample = sample_of(lines)
-    for line in (*lines[:20], *sample):
+    for line in (*islice(lines, 20), *sample):
         if max(len(line) // 30, *map(line.count, ",;|\t ")) >= MAX_COLUMNS:
             raise FieldelmError(f"a line has over {MAX_COLUMNS:,} values. Put each row on one.")
         if cell := _ACCOUNTING.search(line):
@@ -52,9 +52,12 @@ def table_in_text(text: str, options: ReadOptions) -> Table:
 
 def _table_in(lines: Lines, sample: list[str], options: ReadOptions) -> Table:
     _refuse_hexadecimal(lines, sample)
-    rows, stamps = _without_prefixes(lines, sample)
-    if any(map(_LIST.search, sample)):
-        rows = [_without_brackets(row) for row in rows]
+    rows: Sequence[str] = lines
+    stamps: Sequence[str] = ()
+    if 2 * sum(split_prefix(line)[2] != line for line in sample) > len(sample):
+        stamps, _, rows = zip(*map(split_prefix, lines), strict=True)
+    if any(map(_LIST.search, sample)):  # a header's brackets hold its units, and stay
+        rows = [row if _BRACKETED_WORD.search(row) else _BRACKETS.sub("", row) for row in rows]
     plain = sample if rows is lines else sample_of(rows)
     dialect = find_dialect(plain)
     is_labelled = 2 * len(_LABELLED_NUMBER.findall("\n".join(plain))) >= dialect.numbers_seen
@@ -66,9 +69,9 @@ def _table_in(lines: Lines, sample: list[str], options: ReadOptions) -> Table:
         if pattern and (is_labelled or is_log or pattern.thermometer):
             return _read_log(lines, pattern, head)
         if is_labelled:
-            raise NoTableError(NO_ROWS)
+            raise NoTableError
     table = read_delimited(rows, dialect)
-    if stamps and table.lines is not None:
+    if any(stamps) and table.lines is not None:
         return replace(table, stamps=[stamps[line - 1] for line in table.lines])
     return table
 
@@ -80,19 +83,6 @@ def _refuse_hexadecimal(lines: Lines, sample: list[str]) -> None:
         roles = {meaning_of(title).role for title in split_header(lines[0])}
         if roles.isdisjoint(PART_ROLES):  # a label may well be 1A
             raise FieldelmError(HEXADECIMAL)
-
-
-def _without_prefixes(lines: Lines, sample: list[str]) -> tuple[Sequence[str], Sequence[str]]:
-    """The lines without what a monitor or a logger put first, and the times in that."""
-    if 2 * sum(split_prefix(line)[2] != line for line in sample) <= len(sample):
-        return lines, ()
-    stamps, _, rests = zip(*map(split_prefix, lines), strict=True)
-    return rests, stamps if any(stamps) else ()
-
-
-def _without_brackets(line: str) -> str:
-    """Scripts print a sample or a frame as a list. A header's brackets hold its units."""
-    return line if re.search(r"[\[(][^\d\W]", line) else _BRACKETS.sub("", line)
 
 
 def _has_header(lines: Sequence[str], dialect: Dialect) -> bool:
@@ -140,7 +130,7 @@ def _read_log(lines: Lines, pattern: Pattern, head: list[Line]) -> Table:
             rivals.append(number)
             lost += line.form.width
     if not firsts or (len(firsts) < 2 and pattern.width < 16):
-        raise NoTableError(NO_ROWS)
+        raise NoTableError
     if rivals:
         check_left_out(rivals, lines, lost / len(values), "samples")
     numbers = np.array(values).reshape(len(firsts), -1)
