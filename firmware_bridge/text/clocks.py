@@ -26,7 +26,9 @@ def rises(values: Floats) -> bool:
     steps = np.diff(values)
     if not len(steps) or (steps < 0).mean() > 0.05:
         return False
-    return bool((steps > 0).mean() >= 0.5 or (is_date(values[0]) and values[-1] >= values[0]))
+    is_coarse = np.isin(steps, (0, 1)).mean() >= 0.9 and (steps >= 0).all()  # rows share a tick
+    least = 0.1 if is_coarse else 0.5
+    return bool((steps > 0).mean() >= least or (is_date(values[0]) and values[-1] >= values[0]))
 
 
 @np.errstate(invalid="ignore", over="ignore")
@@ -52,7 +54,8 @@ def is_clock(values: Floats, may_be_axis: bool) -> bool:
 @np.errstate(invalid="ignore", over="ignore")
 def counts_rows(values: Floats) -> bool:
     """Whether these values go up by one from row to row, but for some rows that were lost."""
-    return len(values) > 1 and is_whole(values[:1]) and bool((np.diff(values) == 1).mean() >= 0.65)
+    steps = np.diff(values)
+    return bool(len(steps) and (steps == 1).mean() >= 0.65 and (steps == 0).mean() < 0.05)
 
 
 @np.errstate(invalid="ignore")

@@ -67,7 +67,7 @@ class Sampler:
         )
         meanings = columns.meanings(named)
         self._clock, _ = clocks.find_clock(meanings, rows, printed=True)
-        if self._clock and not clocks.rises(clocks.read_clock(self._clock, rows)):
+        if self._clock and (np.diff(clocks.read_clock(self._clock, rows)) < 0).mean() > 0.05:
             self._clock = {}  # it may be the time that each loop took
         self._counter = None if self._clock else clocks.find_counter(meanings, rows)
         self._is_stamped = not self._clock and self._counter is None and bool(records[0].stamp)

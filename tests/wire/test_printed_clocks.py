@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 
-from tests.support.files import MOTION, only_signal, read_text
+from tests.support.files import MOTION, only_signal, read_text, table
 from tests.support.wires import decode, lost, rows
 
 STEPS = np.delete(np.arange(63), [2, 30, 31])  # three lines are lost
@@ -73,3 +73,12 @@ def test_a_counter_that_starts_again_is_a_break():
 def test_the_time_that_each_loop_took_is_no_clock():
     [run] = decode("text", b"\n" + printed("x:{} y:{} z:{} time:{n}", 9 + STEPS % 2).encode())
     assert run.times is None
+
+
+@pytest.mark.parametrize("header", ["", "millis,ax,ay,az\n"])
+def test_lines_may_share_a_tick(header):
+    ticks = 7000 + np.arange(60) // 2
+    runs = decode("text", f"\n{header}{table(None, ticks, MOTION)}".encode())
+    times = np.concatenate([run.times for run in runs])
+    assert rows(runs) == MOTION.tolist()
+    np.testing.assert_allclose(times / times[0], ticks / ticks[0])

@@ -25,15 +25,15 @@ _LIST = re.compile(r"[\[(] ?(?:-?\d[\d.e-]*+[, ]++){2}")
 _BRACKETS = re.compile(r"\"?[\[(]|[\])]\"?")
 _BRACKETED_WORD = re.compile(r"[\[(][^\d\W]")
 _ACCOUNTING = re.compile(r'(?<![^,;\t])"?\(\d+(?:\.\d+)?\)"?(?![^,;\t])')
-_CONTROL = re.compile(r"(?<!\n)[\x01-\x08\x0e-\x1a](?![\r\n])")  # some wrap a line in them
+_CONTROL = re.compile(r"(?<![\r\n])[\x01-\x08\x0e-\x1a](?![\r\n])")  # some wrap a line in them
 _CHARACTERS_TO_JUDGE = 200_000
 _MOST_CONTROL = 0.04  # of the characters; in random bytes it is twice that
 
 
 def table_in_text(text: str, options: ReadOptions) -> Table:
     """The table in a text, however it was saved or printed."""
-    start = text[:_CHARACTERS_TO_JUDGE]
-    if len(_CONTROL.findall(start)) > max(16, _MOST_CONTROL * len(start.replace("\0", ""))):
+    start = text[:_CHARACTERS_TO_JUDGE].replace("\0", "")
+    if len(_CONTROL.findall(start)) > max(16, _MOST_CONTROL * len(start)):
         raise NoTableError(
             "it is a binary file. Save it as CSV, JSON or CBOR, or as WAV, MAT, NPY or NPZ."
         )
