@@ -31,7 +31,7 @@ class Publisher:
         self._client, self._topics, self._name, self._mailbox = client, topics, name, mailbox
         self._acknowledged: deque[int] = deque()
         self._in_flight: dict[int, int] = {}  # MQTT's message id -> the mailbox's number
-        self._sent_up_to = 0
+        self._sent_up_to, self._last_type = 0, ""
         # Apart, so that many events cannot push out an alarm.
         self._unheard = {x: deque[tuple[int, Message]](maxlen=MOST_REPEATED) for x in (True, False)}
         self._doubt_until = -math.inf
@@ -58,6 +58,7 @@ class Publisher:
         self._stop.set()
         self._mailbox.changed.set()
         self._thread.join(FAREWELL_S)
+        self._mailbox.remove(0)
 
     def _hear_acknowledgement(self, message_id: int) -> None:
         self._acknowledged.append(message_id)
@@ -67,11 +68,19 @@ class Publisher:
         while not self._stop.is_set():
             self._mailbox.changed.wait(TICK_S)
             self._mailbox.changed.clear()
-            ids = [self._acknowledged.popleft() for _ in range(len(self._acknowledged))]
-            if done := [self._in_flight.pop(each) for each in ids if each in self._in_flight]:
-                self._mailbox.remove(min(self._in_flight.values(), default=max(done) + 1) - 1)
+            self._forget_acknowledged()
             if self._client.is_connected():
                 self._send(time.monotonic())
+
+    def _forget_acknowledged(self) -> None:
+        before = len(self._in_flight)
+        while self._acknowledged:
+            self._in_flight.pop(self._acknowledged.popleft(), None)
+        if len(self._in_flight) < before:
+            # Events are frequent, and it spares the card to send the last again after a crash.
+            at_once = self._mailbox.waiting > 1 or self._last_type != "event"
+            first_left = min(self._in_flight.values(), default=self._sent_up_to + 1)
+            self._mailbox.remove(first_left - 1, at_once)
 
     def _send(self, now: float) -> None:
         if (repeat_at := self._repeat_at) is not None:
@@ -87,6 +96,7 @@ class Publisher:
         room = IN_FLIGHT - len(self._in_flight)
         for number, message in self._mailbox.peek(room, self._sent_up_to).items():
             self._in_flight[self._publish(message)] = self._sent_up_to = number
+            self._last_type = message["type"]
             if is_in_doubt:
                 self._unheard[message["type"] == "event"].append((number, message))
 

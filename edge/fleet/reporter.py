@@ -169,6 +169,7 @@ class Reporter:
             events_dropped=self._mailbox.dropped,
             release=self._updater.outcome,
             newest_signed=self._updater.newest_signed,
+            knowledge=view.knowledge,
             piece_format=PIECE_FORMAT,
             state=_state(feed),
             alarm=AlarmStatus(alarm.change, alarm.label, alarm.level) if alarm else None,

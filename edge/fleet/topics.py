@@ -10,7 +10,7 @@ from typing import Literal
 from msgspec import Struct
 
 from edge.engine.results import AlarmLevel
-from edge.protocol.delivery import Outcome as Outcome
+from edge.protocol.delivery import Outcome
 from firmware_bridge.errors import UsageError
 
 DEFAULT_GROUP = "default"
@@ -31,7 +31,7 @@ class Topics:
         """Name a topic on which a device reports."""
         return f"{self.prefix}/devices/{name}/{leaf}"
 
-    def group(self, name: str, leaf: Literal["release", "model"]) -> str:
+    def group(self, name: str, leaf: Literal["release"]) -> str:
         """Name a topic that all of a group's devices read."""
         return f"{self.prefix}/groups/{name}/{leaf}"
 
@@ -84,15 +84,18 @@ class DeviceStatus(Struct, frozen=True):
     piece_format: int = 0  # the newest that it reads; with none, it needs a model whole
     state: State | None = None
     alarm: AlarmStatus | None = None
+    condition: str | None = None  # well, warning, danger, not watching and so on
+    knowledge: str | None = None  # equal on devices that were taught the same
 
 
 class Readings(Struct, frozen=True):
-    """The highest values of some windows. A faulty sensor gives none."""
+    """The highest values of some windows, of which a faulty sensor gives none, and a total."""
 
     anomaly: float | None = None
     rms: float | None = None
     max_temperature: float | None = None
     velocity: float | None = None
+    running_hours: float | None = None
 
 
 def checked_name(text: str, option: str) -> str:

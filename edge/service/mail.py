@@ -32,6 +32,7 @@ _Phases = Callable[[str], Collection[str]]  # those that a receiver wants of eac
 MAX_EVENTS = 100_000
 MEND_EVERY_S = 30.0
 MOST_COUNTED = 1000
+_WAITING = "FROM messages WHERE receiver = ? AND number > ? ORDER BY number LIMIT ?"
 
 
 class Mailbox:
@@ -43,40 +44,44 @@ class Mailbox:
         self._limit, self._date = limit, date
         [[last]] = outbox.read("SELECT max(number) FROM messages WHERE receiver = ?", name)
         self._inherited = self._last = last or 0
+        self._done = 0
 
     @property
     def waiting(self) -> int:
         """How many messages wait, up to ``MOST_COUNTED``."""
-        query = "SELECT count(*) FROM (SELECT 1 FROM messages WHERE receiver = ? LIMIT ?)"
-        return int(self.outbox.read(query, self.name, MOST_COUNTED)[0][0])
+        query = f"SELECT count(*) FROM (SELECT 1 {_WAITING})"
+        return int(self.outbox.read(query, self.name, self._done, MOST_COUNTED)[0][0])
 
     def peek(self, count: int, after: int = 0) -> dict[int, Message]:
         """Give the oldest messages, by number."""
-        query = "SELECT number, payload FROM messages WHERE receiver = ? AND number > ? ORDER BY 1"
-        messages = {}
-        for number, payload in self.outbox.read(f"{query} LIMIT ?", self.name, after, count):
+        query, messages = f"SELECT number, payload {_WAITING}", {}
+        for number, payload in self.outbox.read(query, self.name, max(after, self._done), count):
             with suppress(ValueError, TypeError, msgspec.DecodeError):  # a failing card's work
                 messages[number] = msgspec.json.decode(payload, type=Message)
                 if number > self._inherited:
                     self._date(messages[number])
         return messages
 
-    def remove(self, last: int) -> None:
-        """Forget the messages up to this number."""
-        removal = "DELETE FROM messages WHERE receiver = ? AND number <= ?"
-        self.outbox.write((removal, [self.name, last]))
+    def remove(self, last: int, at_once: bool = True) -> None:
+        """Forget the messages up to this number: on the card at once, or with the next message."""
+        self._done = max(self._done, last)
+        if at_once:
+            self.outbox.write(self._removal())
 
-    def adding(self, message: Message) -> Statement:
-        """Give the statement that adds a message. Call ``added`` once it is carried out."""
+    def adding(self, message: Message) -> list[Statement]:
+        """Give the statements that add a message. Call ``added`` once they are carried out."""
         self._last += 1
         row = self.name, self._last, message["type"] == "event", msgspec.json.encode(message)
-        return "INSERT INTO messages VALUES (?, ?, ?, ?)", row
+        return [self._removal(), ("INSERT INTO messages VALUES (?, ?, ?, ?)", row)]
 
     def added(self) -> None:
         """Keep to the limit, and wake the sender."""
         surplus = "DELETE FROM messages WHERE receiver = ? AND number <= ? AND is_event"
         self.dropped += self.outbox.write((surplus, [self.name, self._last - self._limit]))
         self.changed.set()
+
+    def _removal(self) -> Statement:
+        return "DELETE FROM messages WHERE receiver = ? AND number <= ?", [self.name, self._done]
 
 
 class _Told(Struct):
@@ -135,7 +140,7 @@ class Mail:
         """Send a message that is no part of a span."""
         with self._lock:
             message = keys | self._stamp(text) | {"id": str(uuid.uuid4())}
-            mailbox.outbox.write(mailbox.adding(message))
+            mailbox.outbox.write(*mailbox.adding(message))
             mailbox.added()
 
     def hear(self, results: Sequence[Output]) -> None:
@@ -168,7 +173,7 @@ class Mail:
                 continue
             is_kept |= mailbox.outbox.is_stored and "end" in phases(line.type)
             if news and news.phase in phases(line.type):
-                statements[mailbox.outbox].append(mailbox.adding(self.message(news, told.id)))
+                statements[mailbox.outbox] += mailbox.adding(self.message(news, told.id))
                 filled.append(mailbox)
         stored = statements[self._outbox]
         if is_end:

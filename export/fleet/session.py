@@ -145,10 +145,6 @@ def list_devices(broker: Broker) -> list[FleetDevice]:
         return devices_in(session.heard, broker.topics)
 
 
-def device_topics(topics: Topics) -> list[str]:
-    return [topics.device("+", "availability"), topics.device("+", "status")]
-
-
 def devices_in(heard: Mapping[str, bytes], topics: Topics) -> list[FleetDevice]:
     """List the devices whose status was heard. Whatever else is on those topics is passed over."""
     devices = []
