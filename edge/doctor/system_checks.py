@@ -5,8 +5,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from edge.doctor.system import System
-from edge.doctor.udev import UDEV_RULE_PATH, udev_rule
+from edge.doctor.system import UDEV_RULE_PATH, System, udev_rule
 from edge.protocol.delivery import Finding
 from firmware_bridge.sources.listing import PI_5_DEBUG_UART, PI_5_PINS_UART
 
@@ -14,6 +13,7 @@ _BOOT_COMMAND_LINES = ("boot/firmware/cmdline.txt", "boot/cmdline.txt")
 
 
 def check_os(system: System) -> Finding:
+    """Check that the system is 64-bit."""
     place = system.board or system.machine
     if system.bits == 64:
         return Finding("system", "ok", f"64-bit, on {place}.")
@@ -26,6 +26,7 @@ def check_os(system: System) -> Finding:
 
 
 def check_ports(system: System, ports: Sequence[str]) -> Iterator[Finding]:
+    """List the serial ports, or say how to get one."""
     if ports:
         yield Finding("ports", "ok", ", ".join(_with_lasting_name(system, port) for port in ports))
     else:
@@ -52,6 +53,7 @@ def _with_lasting_name(system: System, port: str) -> str:
 
 
 def check_permissions(system: System, ports: Sequence[str]) -> Iterator[Finding]:
+    """Check that this user may open the ports."""
     present = [port for port in ports if system.device(port).exists()]
     forbidden = [port for port in present if not system.can_use(port)]
     for port in forbidden:
@@ -71,7 +73,7 @@ def _permission_fix(port: str, device: Path) -> Finding:
 
 
 def check_console(system: System, ports: Sequence[str]) -> Finding:
-    """A console ignores locks: it takes some of the bytes, and answers them."""
+    """Check that no login console shares a port. One ignores locks, and takes some bytes."""
     now = _consoles(system, system.read("proc/cmdline"))
     settings = next(filter(None, map(system.read, _BOOT_COMMAND_LINES)), "")
     after_boot = _consoles(system, settings)
@@ -97,6 +99,7 @@ def _name(system: System, port: str | Path) -> str:
 
 
 def check_modem_manager(system: System, ports: Sequence[str]) -> Finding:
+    """Check that ModemManager leaves the ports alone."""
     if not system.is_running("ModemManager"):
         return Finding("ModemManager", "ok", "It is not running.")
     vendors = {

@@ -8,7 +8,7 @@ import pytest
 
 from edge.doctor import runtime
 from edge.doctor.runtime import probe_onnxruntime
-from edge.doctor.system import System
+from edge.doctor.system import UDEV_RULE_PATH, System, udev_rule
 from edge.doctor.system_checks import (
     check_console,
     check_modem_manager,
@@ -16,7 +16,6 @@ from edge.doctor.system_checks import (
     check_permissions,
     check_ports,
 )
-from edge.doctor.udev import UDEV_RULE_PATH, udev_rule
 from firmware_bridge.sources import listing
 
 STOCK_CMDLINE = "console=serial0,115200 console=tty1 root=PARTUUID=4e639091-02 rootwait"
