@@ -15,7 +15,7 @@ SMALL_PACKETS = "allow_anonymous true\nmax_packet_size 131072"
 
 
 class Mosquitto:
-    """It keeps nothing on disk, so a restart loses every retained message."""
+    """By default it keeps nothing on disk, so a restart loses every retained message."""
 
     def __init__(self, folder, settings="allow_anonymous true"):
         self._program = need_program("mosquitto", "mosquitto")
@@ -29,6 +29,14 @@ class Mosquitto:
     def start(self):
         self._process = subprocess.Popen([self._program, "-c", self._config])
         wait_for(lambda: is_listening(self.port), "mosquitto")
+
+    @property
+    def is_up(self):
+        return self._process.poll() is None
+
+    def stop(self):
+        self._process.terminate()
+        self._process.wait(30)
 
     def kill(self):
         self._process.kill()
@@ -57,8 +65,10 @@ class Watcher:
 
 
 @contextmanager
-def watching(broker):
-    client = Client(CallbackAPIVersion.VERSION2)
+def watching(broker, session=""):
+    """With a ``session``, the broker keeps its messages while it is away."""
+    client = Client(CallbackAPIVersion.VERSION2, session, clean_session=not session)
+    client.reconnect_delay_set(1, 2)
     watcher, subscribed = Watcher(client), []
     client.on_message = lambda _, __, message: watcher.messages.append(message)
     client.on_subscribe = lambda *_: subscribed.append(True)

@@ -4,13 +4,18 @@ import email.policy
 import json
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 from aiosmtpd.controller import Controller
 
+from edge.actions.dispatcher import Actions
+from edge.engine.results import Alarm
+from edge.service.clock import Clock
+from edge.service.mail import Mail
+from edge.service.outbox import Outbox
 from tests.support.sshd import free_port
 
 
@@ -101,3 +106,17 @@ class MailServer(_Server):
     def stop(self):
         self._controller.stop()
         self.is_up = False
+
+
+@contextmanager
+def sending(folder, clock=None, **actions):
+    """A service's mail and actions, with no stream. Gives the mail, and the actions' status."""
+    with closing(Outbox(folder)) as outbox:
+        mail = Mail(outbox, clock or Clock(), "pump")
+        with closing(Actions(actions, mail)) as running:
+            yield mail, lambda name: running.runners[name].status()
+
+
+def alarm(phase="start", level="warning", change="az, 20 to 22 Hz, up 9 dB", label=None):
+    end = 300.0 if phase == "end" else None
+    return Alarm(phase, end or 1.0, 0.0, end, 2.0, change, label, level=level)
