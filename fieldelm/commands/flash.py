@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @click.command("flash")
 @click.argument("target")
-@click.option("--model", type=click.Path(path_type=Path), help="Without it, the Pi only records.")
+@click.option("--model", type=click.Path(path_type=Path), help="Without it, teach the Pi from nothing.")
 @sensor_option
 @click.option(
     "--restore", type=click.Path(path_type=Path), metavar="DIR", help="A backup to put on."
@@ -111,10 +111,10 @@ def _ask_password(target: str) -> str:
 
 def _describe(target: str, flashed: "Flashed", model_id: str | None, dry_run: bool) -> None:
     if flashed.python:
-        model = f"model {model_id}" if model_id else "no model"
+        model = f" and model {model_id}" if model_id else ""
         runtime = f"the runtime for Python {' and '.join(flashed.python)}"
         verb = "Would put" if dry_run else "Put"
-        say(f"{verb} {runtime} and {model} on {target} (about {flashed.size_bytes / 1e6:.0f} MB).")
+        say(f"{verb} {runtime}{model} on {target} (about {flashed.size_bytes / 1e6:.0f} MB).")
     if flashed.changes:
         say(f"{'Would change' if dry_run else 'Changed'}: {', '.join(flashed.changes)}")
     for note in flashed.notes:

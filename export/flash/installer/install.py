@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from edge.doctor.udev import UDEV_RULE_PATH, udev_rule
+from edge.doctor.system import UDEV_RULE_PATH, udev_rule
 from edge.files import write_atomically
 from edge.progress import Progress
 from export.flash.boot_settings import Buses, boot_edits, pins_of_actions
