@@ -91,21 +91,18 @@ class Device:
         """Give the lesson whose id starts so another label."""
         with self._changing():
             before, label, key = self.view, checked_label(label), new_id()
-            lesson_id, kind, old = before.find(prefix)
+            lesson_id, _, old = before.find(prefix)
             stored = self.lessons([x.id for x in before.lessons if x.id == lesson_id])
             if not stored:
-                raise FieldelmError(
-                    f"{prefix!r} is no single lesson that is in force, but a {kind}."
-                )
+                raise FieldelmError("Only a single lesson that is in force can be relabelled.")
             if label == old and lesson_id not in before.unusable:
                 raise FieldelmError(f"That lesson is {label!r} already.")
             teaching.check_label(label, before.classes, new)
             lesson = structs.replace(stored[0], label=label)
             rows = self._active().admit(lesson)
             self._apply(before.records.relabelling(key, lesson_id, label))
-            return structs.replace(
-                self._outcome(lesson, rows, before), id=key, relabelled=lesson_id
-            )
+            taught = self._outcome(lesson, rows, before)
+            return structs.replace(taught, id=key, relabelled=lesson_id)
 
     def rename(self, old: str, new: str) -> Renamed:
         """Give a class a new name, or merge it into the class that has that name."""
@@ -114,9 +111,8 @@ class Device:
             self._apply(records := before.renaming(key, old, new))
             anomaly = before.model.manifest.anomaly if before.model else None
             made_normal = bool(anomaly and anomaly.includes(new) and not anomaly.includes(old))
-            return Renamed(
-                key, old, new, records.renames[key].merges, made_normal, self.view.classes
-            )
+            merged = records.renames[key].merges
+            return Renamed(key, old, new, merged, made_normal, self.view.classes)
 
     def undo(self, prefix: str) -> Undone:
         """Take back the lesson, set, rename or relabel whose id starts so."""
@@ -144,24 +140,24 @@ class Device:
             learner = Learner.of(file := replace(file, records=records))
             learner.check_known_answers(file)
             if not force:
-                recovery.check_faults_stay(before.model, learner.manifest)
+                recovery.check_faults_stay(before.model, learner.features)
                 if check_sensors:
                     check_sensors(learner.snapshot())
             entries = [*before.entries, *brought]
             if before.model and learner.classes:
                 dropped = set(before.model.manifest.classes) - set(learner.classes)
-                records = records.retiring(entries, dropped)
+                file = replace(file, records=records.retiring(entries, dropped))
             read = self._reader(brought, carried)
             if entries:
                 features = learner.features
                 del learner
-                learner = self._learner_of(replace(file, records=records), features, entries, read)
-            pushed = (
-                StoredModel(file.id, "", name, date),
-                pack_model(replace(file, records=NO_RECORDS)),
-            )
+                learner = Learner(self._sums_of(file, features, entries, read))
+            content = pack_model(file.with_lessons([], NO_RECORDS))
+            pushed = StoredModel(file.id, "", name, date), content
             pardon = recovery.pardon(self._store, file.id)
-            self._store.change(read({x.id for x in brought}), pushed, records=records, **pardon)
+            self._store.change(
+                read({x.id for x in brought}), pushed, records=file.records, **pardon
+            )
             self._skipped = []
             self._use(learner)
             return self._swapped(before)
@@ -310,9 +306,8 @@ class Device:
         entries = list(map(LessonEntry.of, lessons))
         learner, now = self._learner, [*self.view.entries, *entries]
         added = {lesson.id: lesson.label for lesson in lessons}
-        if not (
-            rows and learner and learner.features.labels(records, now) == learner.labels | added
-        ):
+        only_adds = learner and learner.features.labels(records, now) == learner.labels | added
+        if not (learner and rows and only_adds):
             self._relearn(records, entries, lambda: iter(lessons))
             return
         self._store.change(lessons, records=records)
@@ -334,9 +329,9 @@ class Device:
         read, learner = self._reader(entries, more), None
         if self.view.model:
             file, features = self._file(self.view.models[0], records), self._active().features
-            if any(records.renamed(name) != now for name, now in features.names.items()):
+            if features.new_names != records.new_names():
                 features = Features(file)
-            learner = self._learner_of(file, features, [*self.view.entries, *entries], read)
+            learner = Learner(self._sums_of(file, features, [*self.view.entries, *entries], read))
         self._store.change(read({entry.id for entry in entries}), records=records)
         self._use(learner)
 
@@ -390,11 +385,6 @@ class Device:
             for graph in file.graphs:
                 screen_graph(graph)
 
-    def _learner_of(
-        self, file: ModelFile, features: Features, entries: list[LessonEntry], read: Reader
-    ) -> Learner:
-        return Learner(self._sums_of(file, features, entries, read))
-
     def _sums_of(
         self, file: ModelFile, features: Features, entries: list[LessonEntry], read: Reader
     ) -> Sums:
@@ -423,9 +413,8 @@ class Device:
     def _load(self, stored: StoredModel) -> Learner:
         with self.blackbox.watching(stored.id, loading=True):
             file = self._file(stored, self._store.index.records)
-            return self._learner_of(
-                file, Features(file), self._store.entries(), self._store.lessons
-            )
+            entries, read = self._store.entries(), self._store.lessons
+            return Learner(self._sums_of(file, Features(file), entries, read))
 
     def _use(self, learner: Learner | None) -> None:
         entries, records, unusable = self._store.entries(), self._store.index.records, {}

@@ -7,9 +7,9 @@ from typing import Any
 from edge.device.blackbox import LastRun
 from edge.device.folder import StoreError, read_only_error
 from edge.device.store import Store
+from edge.model.features import Features
 from edge.model.file import ModelFile
 from edge.model.learner import Snapshot
-from edge.model.manifest import Manifest
 from edge.protocol.lessons import CardHealth
 from firmware_bridge.errors import ModelRefusedError
 
@@ -76,14 +76,15 @@ def pardon(store: Store, model_id: str) -> dict[str, Any]:
     }
 
 
-def check_faults_stay(active: Snapshot | None, pushed: Manifest) -> None:
+def check_faults_stay(active: Snapshot | None, pushed: Features) -> None:
     """Refuse a model that takes a watcher's fault for normal, unless its trainer said so."""
     watched = active.manifest.anomaly if active else None
-    if not (active and watched and watched.watches and pushed.anomaly):
+    anomaly, declared = pushed.manifest.anomaly, pushed.manifest.training.get("declared_normal", ())
+    if not (active and watched and watched.watches and anomaly):
         return
-    allowed = [*watched.normal, *pushed.training.get("declared_normal", ())]
+    allowed = [pushed.new_names.get(name, name) for name in declared]
     for label in active.classes:
-        if label in pushed.anomaly.normal and label not in allowed:
+        if anomaly.includes(label) and not watched.includes(label) and label not in allowed:
             raise ModelRefusedError(
                 f"{label!r} is a fault on this device, and the new model takes it for normal. "
                 f"Train again with --fault {label}, or with --normal {label} if it is no fault."

@@ -59,10 +59,8 @@ class View:
     @cached_property
     def knowledge(self) -> str:
         """A digest that is equal on devices that have one model and were taught the same."""
-        trained = [x for x in self.records.standing(self.records.renames).values() if x.is_trained]
-        names = {(x.old, self.records.renamed(x.old)) for x in trained}
         facts = [(x.id, x.label, x.id in self.unusable) for x in self.lessons]
-        text = repr((sorted(x for x in names if x[0] != x[1]), sorted(facts)))
+        text = repr((self.records.new_names(), sorted(facts)))
         return hashlib.sha256(text.encode()).hexdigest()[:8]
 
     def listed(self) -> list[ListedLesson]:
@@ -124,12 +122,13 @@ class View:
         names = list(dict.fromkeys(self.classes + [lesson.label for lesson in self.lessons]))
         check_class(old, names, "See 'fieldelm status'.")
         manifest = self.model.manifest if self.model else None
-        is_trained = manifest is not None and old in manifest.classes
-        normal = (*manifest.anomaly.normal, NORMAL) if manifest and manifest.anomaly else ()
+        named_normal = manifest.anomaly.normal if manifest and manifest.anomaly else ()
+        is_trained = manifest is not None and old in (*manifest.classes, *named_normal)
+        normal, in_sets = (*named_normal, NORMAL), {x.label for x in self.lessons if x.set_id}
         if old == new:
             raise FieldelmError(f"The class is called {new!r} already.")
-        if any(lesson.set_id and lesson.label == old for lesson in self.lessons):
-            raise FieldelmError(f"{old!r} is the name by which every model knows a baseline.")
+        if old in in_sets or (old == NORMAL and not is_trained and new not in normal):
+            raise FieldelmError(f"{old!r} is the name by which every model knows what is normal.")
         if is_trained and new in (*names, NORMAL) and (old in normal) != (new in normal):
             raise FieldelmError(
                 f"{old!r} was trained as {'normal' if old in normal else 'a fault'}, and {new!r} "

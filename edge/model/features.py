@@ -65,6 +65,7 @@ class Features:
     def __init__(self, file: ModelFile) -> None:
         self.manifest = _renamed(_with_gravity_known(file), file.records)
         self.names = {name: file.records.renamed(name) for name in file.manifest.classes}
+        self.new_names = file.records.new_names()
         self.graph = Graph(file.graph)
         self.novelty, self.normal = file.novelty, file.normal()
         if self.normal and self.manifest.anomaly:
@@ -99,7 +100,7 @@ class Features:
 
     def fingerprint(self, file: ModelFile) -> str:
         """Give a digest of all that decides which rows a lesson gives, libraries included."""
-        facts = f"{file.id} {self.names} {RUNTIME_VERSION} {np.__version__}"
+        facts = f"{file.id} {self.new_names} {RUNTIME_VERSION} {np.__version__}"
         rows = self.graph.hidden(file.known_inputs).tobytes()
         return hashlib.sha256(facts.encode() + rows).hexdigest()
 

@@ -124,6 +124,11 @@ class Records(Struct, frozen=True):
                 trained = rename.new
         return trained
 
+    def new_names(self) -> dict[str, str]:
+        """Give today's name of every trained class that has another, in any model."""
+        names = sorted({rename.old for rename in self.renames.values()})
+        return {name: new for name in names if (new := self.renamed(name)) != name}
+
     def set_of(self, lesson_id: str) -> str:
         """Give the id of the set that a lesson is in, which is empty if there is none."""
         return self.origins.get(lesson_id, PLAIN).set_id
