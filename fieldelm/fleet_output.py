@@ -115,7 +115,7 @@ def _describe_fleet(devices: list[dict[str, Any]]) -> None:
             say(f"{device['name']}: {remark}")
     known: dict[tuple[str, str], set[str]] = {}
     for device in devices:
-        if device.get("knowledge"):
+        if device["knowledge"]:
             known.setdefault((device["group"], device["model"]), set()).add(device["knowledge"])
     for (group, model), digests in known.items():
         if len(digests) > 1:
@@ -135,7 +135,7 @@ def _fleet_row(device: dict[str, Any]) -> tuple[object, ...]:
         release and f"{release['counter'] or ''} {release['state']}".strip(),
         _now(device) if device["online"] else None,
         device["lessons"],
-        device.get("knowledge"),
+        device["knowledge"],
     )
 
 

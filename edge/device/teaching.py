@@ -20,7 +20,6 @@ from edge.protocol.lessons import Recall, Tally, Taught
 from firmware_bridge.errors import FieldelmError
 
 PROBED_PER_CLASS, MOST_PROBED, PROBED_ROWS, LARGEST_PROBED = 3, 16, 50, 500_000
-TOLERATED = {"frozen": 0.0, "chessboard": 0.25, "clipping": 0.5}
 JUDGED_WINDOWS = 32
 ALARMING_SHARE = 0.1  # of the windows: a knock that repeats is over the limit in few of them
 NOTABLE_DROP = 0.02

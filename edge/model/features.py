@@ -202,9 +202,6 @@ def _refuse_faults(faults: list[list[Fault]], tolerated_shares: dict[str, float]
             raise ContractError(f"Cannot learn from {touched[0].sensor}. {touched[0].message}")
 
 
-refuse_faults = _refuse_faults
-
-
 def _renamed(manifest: Manifest, records: Records) -> Manifest:
     """Of two classes that were merged, the one that kept its name keeps its event rule."""
 

@@ -33,7 +33,7 @@ from edge.protocol.lessons import (
     Swapped,
 )
 from edge.recordings import Recording, write_recording
-from edge.recordings.names import stands_for
+from edge.recordings.recording import stands_for
 from edge.recordings.sidecar import parse_sidecar
 from firmware_bridge.errors import FieldelmError
 
