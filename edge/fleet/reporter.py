@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 from paho.mqtt.client import MQTTMessage
 
-from edge.engine.alarms import SCORED_FAULTS
 from edge.engine.results import Alarm, Event, Notice, Output, Window
 from edge.fleet.broker import BrokerLink, parse_broker
 from edge.fleet.discovery import BIRTH_TOPIC, discovery_messages
@@ -230,7 +229,8 @@ def _state(feed: Feed) -> State:
 
 
 def _is_sound(window: Window) -> bool:
-    return SCORED_FAULTS.issuperset(window.faults)
+    """A window that has a score in spite of a fault, such as clipping, still counts."""
+    return not window.faults or window.anomaly is not None
 
 
 def _highest(windows: Sequence[Window]) -> Readings:
@@ -238,4 +238,4 @@ def _highest(windows: Sequence[Window]) -> Readings:
         values = (getattr(window, field) for window in windows if _is_sound(window))
         return max((value for value in values if value is not None), default=None)
 
-    return Readings(*map(of, Readings.__struct_fields__))
+    return Readings(of("anomaly"), of("rms"), of("max_temperature"), of("velocity"))
