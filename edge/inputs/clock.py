@@ -6,6 +6,7 @@ never by when they arrived. Arrival shows where the stream fell silent, and deci
 - A printed clock is believed once its rate agrees with the given, the model's or the measured one.
   One that never does, as when its unit was guessed wrongly, still counts the lost lines.
 - A given rate is believed until arrivals steadily contradict it, unless the stream is a replay.
+  A board that stores a snapshot and then sends it, far slower or faster, replays it too.
 - Where fewer samples come than should, and nothing numbers them, the sensor may be slow or may
   lose them. The two look alike, so the timing stays in doubt.
 """
@@ -29,6 +30,7 @@ _UNREAD_S = 5.0  # without a poll, after which the port's buffer may have overfl
 _NEW_PACE = 0.1  # a rate that moves by this share makes a break
 _LAST_RESORT_HZ = 1.0
 _REPLAY_SPEED = 1.8  # from which a program or a virtual port is taken to be replaying
+_LONGEST_SNAPSHOT_S = 60.0  # that sending one takes
 _CLOCK_SLACK = 0.25  # by which a printed clock's rate may differ from the one that confirms it
 _MOST_LOSS = 0.25  # a stream that is slower than that is not the same one with losses
 
@@ -60,7 +62,8 @@ class SampleClock:
         self.is_counted = False  # so that every loss is known
         self.is_replay = False
         self.is_uneven = False  # samples have lately not come at the rate in use
-        self._may_be_replay = False
+        self._may_be_replay = self._has_paused = False
+        self._resumed_at = math.inf  # when samples began, or came again after a silence
         self._meter = RateMeter()
         self._printed: PrintedClock | None = None
         self._measure_at = -math.inf
@@ -162,6 +165,9 @@ class SampleClock:
         wait_s = 0.0 if self._arrived_at is None else now - self._arrived_at
         arrival = _Arrival(now, wait_s, self._quiet_s, self._runs)
         self._held.append(arrival)
+        self._resumed_at = min(self._resumed_at, now)
+        if self.is_silent:
+            self._resumed_at, self._has_paused = now, True
         self._meter.add(now, arrival.count)
         self._runs, self._arrived_at, self._quiet_s = [], now, 0.0
         if now >= self._measure_at or (self.measured is None and not self.is_replay):
@@ -174,6 +180,8 @@ class SampleClock:
     def _is_uneven(self, measured: Measurement) -> bool:
         if self.is_timed or not self.rate_hz or self._is_sped_up(measured):
             return False
+        if self._may_be_snapshot(measured):
+            return not self._has_paused
         if not measured.agrees_with(self.rate_hz):
             return True
         lately = self._meter.measure(self._poll_s, _LATELY_S) or measured
@@ -184,12 +192,18 @@ class SampleClock:
             return False
         return self.is_replay or measured.rate_hz > _REPLAY_SPEED * self.declared_hz
 
+    def _may_be_snapshot(self, measured: Measurement) -> bool:
+        if not self.declared_hz or self._polled_at - self._resumed_at > _LONGEST_SNAPSHOT_S:
+            return False
+        speed = measured.rate_hz / self.declared_hz
+        return speed < 1 / _REPLAY_SPEED or (self._has_paused and speed > _REPLAY_SPEED)
+
     def _adopt(self, measured: Measurement) -> None:
         self.measured, self.is_replay = measured, self.is_replay or self._is_sped_up(measured)
         self._weigh_printed_clock()
         if self.is_timed:
             return
-        if self.declared_hz and self.is_replay:
+        if self.declared_hz and (self.is_replay or self._may_be_snapshot(measured)):
             self._retime(self.declared_hz)
         elif measured.is_steady or not self.declared_hz:
             self._follow(measured)

@@ -48,7 +48,8 @@ class Inputs:
     def stream_time(self) -> float | None:
         """The time now, in seconds of the stream. It runs on while the sensors are silent."""
         if live := self.live():
-            return min(sensor.end for sensor in live.values())
+            quick = [sensor for sensor in live.values() if not sensor.layout.is_thermometer]
+            return min(sensor.end for sensor in quick or live.values())
         heard = (sensor for sensor in self.sensors.values() if sensor.rate_hz)
         waited_s = None if self._zero_at is None else self.now - self._zero_at
         return max((sensor.end + self.now - sensor.heard_at for sensor in heard), default=waited_s)

@@ -67,7 +67,8 @@ class Sensor:
                 f"It runs at {clock.rate_hz:g} Hz, so rate={self.given_hz:g} is not used. Leave "
                 "rate= out, or set the sensor to that rate."
             )
-        if not clock.is_replay and clock.measured.rate_hz < (1 - RATE_SLACK) * clock.rate_hz:
+        is_slow = clock.measured.rate_hz < (1 - RATE_SLACK) * clock.rate_hz
+        if is_slow and not clock.is_replay and (clock.is_timed or clock.is_uneven):
             return f"Only {arriving}, not {clock.rate_hz:g}. Raise the baud, and check the cable."
         if self.lost and self.doubted_until > self.end - _RECENT_S:
             return "Samples are being lost. Check the cable, and that the baud is high enough."

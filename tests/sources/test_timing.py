@@ -87,6 +87,20 @@ def test_a_given_rate_stands_through_uneven_delivery(rig, true_hz):
     assert rig.health().problem is None
 
 
+def test_snapshots_that_are_sent_slowly_keep_their_rate_but_a_slow_sensor_does_not(rig):
+    board = rig.board()
+    rig.open(f"accel={board},rate=1000")
+    for _ in range(3):
+        rig.wait(5)
+        rig.stream(4, lines(board, 100))
+    sensor = rig.engine.inputs.sensors["accel"]
+    assert (rig.segments(), rig.health().rate_hz, rig.health().problem) == ([400] * 3, 1000, None)
+    assert sensor.doubted_until < sensor.start
+    rig.poll_s = 0.2
+    rig.stream(60, lines(board, 100))
+    assert rig.health().rate_hz == pytest.approx(100, rel=0.01)
+
+
 def test_a_stream_far_faster_than_its_rate_is_a_replay_only_on_a_virtual_port(rig):
     board = rig.board()
     rig.open(f"accel={board},rate=100")
