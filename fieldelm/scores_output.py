@@ -1,20 +1,23 @@
 """Prints what ``train`` and ``evaluate`` found."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from edge.contract import Contract
-from edge.tuning import EventRule, EventRules
+from edge.model.manifest import Manifest
 from fieldelm.output import counted, print_table, say
 
 if TYPE_CHECKING:
-    from export.scoring.answers import Answers
+    from export.scoring.alarms import AlarmScores
     from export.scoring.evaluation import Evaluation
+    from export.scoring.replay import StreamScores
 
 WIDEST_HEADER = 60  # characters of class names; past it, the columns are numbered
 
 
 def print_window(contract: Contract) -> None:
+    """Say how the signals are cut."""
     window = contract.window
     cutting = {
         "fixed": f"{window.seconds:g} s, with a label every {window.hop_s:g} s",
@@ -25,44 +28,36 @@ def print_window(contract: Contract) -> None:
 
 
 def print_evaluation(evaluation: "Evaluation") -> None:
-    """The score that matters most comes first."""
-    answers, stream, headline = evaluation.answers, evaluation.stream, evaluation.headline
-    basis = f"from {evaluation.basis}" + " (optimistic)" * bool(evaluation.optimistic)
-    if evaluation.anomaly and headline == "anomaly":
-        _print_anomaly(evaluation.anomaly, basis)
-        if answers.known.sum() == 1:
-            return
-        say()
-    if stream and headline in ("events", "stream"):
-        if headline == "events":
-            say(f"Event score (F1): {stream['f1']:.3f} {basis}")
-        _print_stream(stream)
-        say()
-    flag = " (optimistic)" if evaluation.optimistic else ""
-    windows = counted(len(answers), "window")
-    say(f"Accuracy: {answers.accuracy:.1%}{flag} of {windows} from {evaluation.basis}")
-    say("\nConfusion matrix (a row for each true class, a column for each answer):")
-    _print_confusion(answers)
-    if stream and headline == "windows":
-        say()
-        _print_stream(stream)
-    if evaluation.anomaly and headline != "anomaly":
-        say()
-        _print_anomaly(evaluation.anomaly, basis)
+    """Print each kind of score, starting with the one that matters most."""
+    stream, anomaly, headline = evaluation.stream, evaluation.anomaly, evaluation.headline
+    basis = evaluation.basis + (" (optimistic)" if evaluation.optimistic else "")
+    parts = {}
+    if evaluation.answers.known.sum() > 1:
+        parts["windows"] = partial(_print_windows, evaluation)
+    if stream:
+        parts["events" if headline == "events" else "stream"] = partial(
+            _print_stream, stream, basis if headline == "events" else None
+        )
+    if anomaly:
+        parts["anomaly"] = partial(_print_anomaly, anomaly, basis)
+    for at, name in enumerate(sorted(parts, key=lambda name: name != headline)):
+        if at:
+            say()
+        parts[name]()
 
 
-def print_rules(rules: EventRules) -> None:
-    def described(rule: EventRule) -> str:
-        return f"a score of {rule.threshold:g} for {counted(rule.least_windows, 'window')}"
-
-    say(f"Events: {described(rules.default)}, averaged over {counted(rules.smoothing, 'window')}")
-    for label, rule in rules.classes.items():
-        say(f"  {label}: {described(rule)}")
-    if rules.background:
-        say(f"  Background, which gives none: {', '.join(rules.background)}")
+def print_rules(manifest: Manifest) -> None:
+    """Say which classes alarm, and which give no events."""
+    if manifest.anomaly and manifest.classes:
+        faults = [label for label in manifest.classes if label not in manifest.anomaly.normal]
+        normal = ", ".join(manifest.anomaly.normal) if faults else "every class"
+        say(f"Normal: {normal}. Faults, which alarm: {', '.join(faults) or 'none (see --fault)'}.")
+    if manifest.events and manifest.events.background:
+        say(f"Background, which gives no events: {', '.join(manifest.events.background)}.")
 
 
 def print_comparison(rows: Sequence[Mapping[str, Any]]) -> None:
+    """Print a row for each method, the most accurate first."""
     measured = sorted((r for r in rows if "skipped" not in r), key=lambda row: -row["accuracy"])
     header = ("method", "accuracy", "training", "latency", "file", "device memory")
     print_table(header, map(_comparison_row, measured))
@@ -82,7 +77,13 @@ def _comparison_row(row: Mapping[str, Any]) -> tuple[str, ...]:
     )
 
 
-def _print_confusion(answers: "Answers") -> None:
+def _print_windows(evaluation: "Evaluation") -> None:
+    answers, flag = evaluation.answers, " (optimistic)" if evaluation.optimistic else ""
+    windows = counted(len(answers), "window")
+    say(f"Accuracy: {answers.accuracy:.1%}{flag} of {windows} from {evaluation.basis}")
+    if absent := [label for label in answers.classes if label not in answers.recall]:
+        say(f"  That says nothing of {', '.join(absent)}, which the data lacks.")
+    say("\nConfusion matrix (a row for each true class, a column for each answer):")
     names, titles, recall = answers.classes, answers.classes, answers.recall
     if sum(len(name) + 3 for name in names) > WIDEST_HEADER:
         titles = tuple(str(number) for number in range(1, len(names) + 1))
@@ -94,33 +95,39 @@ def _print_confusion(answers: "Answers") -> None:
     print_table(("", *titles, "recall"), rows)
 
 
-def _print_stream(stream: Mapping[str, Any]) -> None:
-    windows = counted(stream["windows"], "sliding window")
-    say(f"As a stream: {stream['accuracy']:.1%} of {windows}, {stream['unknown']:.1%} unknown")
-    joined = " (separate takes were played end to end)" if stream["joined"] else ""
-    say(f"  Missed events: {stream['misses']:,} of {stream['recordings']:,}{joined}")
-    hourly = stream["false_events_per_hour"]
-    say(f"  False events: {stream['false_events']:,} ({hourly:,.1f} an hour)")
-    if stream["delay_s"] is not None:
-        say(f"  Median delay: {stream['delay_s']:.2f} s from the true start")
+def _print_stream(stream: "StreamScores", basis: str | None) -> None:
+    if basis:
+        say(f"Event score (F1): {stream.f1:.3f} from {basis}")
+    windows = counted(stream.windows, "sliding window")
+    say(f"As a stream: {stream.accuracy:.1%} of {windows}, {stream.unknown:.1%} unknown")
+    joined = " (separate takes were played end to end)" if stream.joined else ""
+    say(f"  Missed events: {stream.misses:,} of {stream.recordings:,}{joined}")
+    say(f"  False events: {stream.false_events:,} ({stream.false_events_per_hour:,.1f} an hour)")
+    if stream.background_in_events is not None:
+        say(f"  Background time inside events: {stream.background_in_events:.1%}")
+    if stream.delay_s is not None:
+        say(f"  Median delay: {stream.delay_s:.2f} s from the true start")
 
 
-def _print_anomaly(anomaly: Mapping[str, Any], basis: str) -> None:
-    say(f"Alarms, {basis}. Normal is {', '.join(anomaly['normal'])}.")
-    if (hourly := anomaly["false_alarms_per_hour"]) is not None:
-        spent = f"{anomaly['normal_seconds']:,.0f} s of normal running"
-        say(f"  False alarms: {anomaly['false_alarms']:,} in {spent} ({hourly:,.1f} an hour)")
-    if anomaly["faults"]:
-        say(f"  Missed faults: {anomaly['misses']:,} of {anomaly['faults']:,}")
-    if anomaly["delay_s"] is not None:
-        say(f"  Median delay: {anomaly['delay_s']:.2f} s from the start of a fault")
-    if anomaly["auc"] is not None:
-        say(f"  AUC: {anomaly['auc']:.3f} (1 if every faulty window scores above every normal one)")
-    if anomaly["unscored_windows"]:
-        say(f"  Windows with a sensor fault, and so no score: {anomaly['unscored_windows']:,}")
+def _print_anomaly(anomaly: "AlarmScores", basis: str) -> None:
+    say(f"Alarms, from {basis}. Normal is {', '.join(anomaly.normal)}.")
+    if anomaly.normal_in_alarm is not None:
+        group, worst = next(iter(anomaly.normal_by_group.items()))
+        is_telling = worst.in_alarm and len(anomaly.normal_by_group) > 1
+        most = f" ({worst.in_alarm:.1%} in {group})" if is_telling else ""
+        say(f"  Healthy time in alarm: {anomaly.normal_in_alarm:.1%}{most}")
+        say(f"  False alarms: {anomaly.false_alarms:,} in {anomaly.normal_seconds:,.0f} s")
+    if anomaly.faults:
+        say(f"  Missed faults: {anomaly.misses:,} of {anomaly.faults:,}")
+    if anomaly.delay_s is not None:
+        say(f"  Median delay: {anomaly.delay_s:.2f} s from the start of a fault")
+    if anomaly.auc is not None:
+        say(f"  AUC: {anomaly.auc:.3f} (1 if every faulty window scores above every normal one)")
+    if anomaly.unscored_windows:
+        say(f"  Windows with a sensor fault, and so no score: {anomaly.unscored_windows:,}")
     rows = (
-        (label, f"{x['windows']:,}", f"{x['median']:,.2f}", f"{x['over_limit']:.1%}")
-        for label, x in anomaly["by_label"].items()
+        (label, f"{x.windows:,}", f"{x.median:,.2f}", f"{x.over_limit:.1%}", f"{x.in_alarm:.1%}")
+        for label, x in anomaly.by_label.items()
     )
     say()
-    print_table(("label", "windows", "median score", "over the limit"), rows)
+    print_table(("label", "windows", "median score", "over the limit", "in alarm"), rows)

@@ -13,7 +13,17 @@ from firmware_bridge.errors import UsageError
 
 T = TypeVar("T")
 
-SETTING_NAMES = ("method", "option", "window", "hop", "channels", "seed", "background")
+SETTING_NAMES = (
+    "method",
+    "option",
+    "window",
+    "hop",
+    "channels",
+    "seed",
+    "background",
+    "fault",
+    "normal",
+)
 
 data_argument = click.argument("data", nargs=-1, required=True, type=click.Path(path_type=Path))
 report_option = click.option(
@@ -57,6 +67,18 @@ _OPTIONS = (
         metavar="LABEL",
         help="A label that gives no events, such as idle. May be repeated.",
     ),
+    click.option(
+        "--fault",
+        multiple=True,
+        metavar="LABEL",
+        help="A label that is recognised, and still alarms. May be repeated.",
+    ),
+    click.option(
+        "--normal",
+        multiple=True,
+        metavar="LABEL",
+        help="A label that is no fault, though it would be taken for one. May be repeated.",
+    ),
     click.option("--seed", type=int, default=0, show_default=True, help="For the random features."),
 )
 
@@ -66,12 +88,17 @@ def training_options(command: Callable[..., T]) -> Callable[..., T]:
 
     @functools.wraps(command)
     def with_settings(**given: Any) -> T:
-        method, options, window, hop, channels, seed, quiet = (
-            given.pop(name) for name in SETTING_NAMES
-        )
-        names = tuple((channels or "").replace(",", " ").split())
+        typed = {name: given.pop(name) for name in SETTING_NAMES}
         settings = Settings(
-            method.lower(), _pairs(options), _window(window), hop, names, seed, quiet
+            method=typed["method"].lower(),
+            options=_pairs(typed["option"]),
+            window=_window(typed["window"]),
+            hop=typed["hop"],
+            channels=tuple((typed["channels"] or "").replace(",", " ").split()),
+            seed=typed["seed"],
+            background=typed["background"],
+            faults=typed["fault"],
+            normal=typed["normal"],
         )
         return command(settings=settings, **given)
 

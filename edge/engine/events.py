@@ -82,7 +82,7 @@ class EventDetector:
         if self._candidate and self._is_due(self._candidate):
             events += [*self._end("label"), self._candidate.started(place.end)]
             self._open, self._candidate, self._absent = self._candidate, None, 0
-        elif self._open and self._absent > self._rules.patience:
+        elif self._open and self._absent > self._patience(self._open.label):
             events += self._end("fault" if window.faults else "label", place.end)
         return events
 
@@ -156,3 +156,7 @@ class EventDetector:
 
     def _rule(self, label: str) -> EventRule:
         return self._rules.classes.get(label, self._rules.default)
+
+    def _patience(self, label: str) -> int:
+        own = self._rule(label).patience
+        return self._rules.patience if own is None else own

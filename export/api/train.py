@@ -14,6 +14,7 @@ from edge.recordings import ReadOptions
 from export.datasets import load_dataset
 from export.datasets.arrays import Examples, dataset_of, window_of
 from export.fitting.settings import Settings, Window
+from export.training.faults import earlier_models
 from export.training.trainer import train_model
 from firmware_bridge.errors import UsageError
 from firmware_bridge.units import parse_unit
@@ -32,6 +33,8 @@ def train(
     channels: str | Iterable[str] | None = None,
     seed: int = 0,
     background: str | Iterable[str] = (),
+    fault: str | Iterable[str] = (),
+    normal: str | Iterable[str] = (),
     options: Mapping[str, object] | None = None,
     rate: float | Mapping[str, float] | None = None,
     unit: str | Mapping[str, str] | None = None,
@@ -44,15 +47,16 @@ def train(
     sensor. ``groups`` names each one's person or day, so that the score comes from others.
 
     ``window`` and ``hop`` are in seconds, and the window may be ``"take"``. ``background`` names
-    the labels that give no events. With one label, the model watches for anything else.
+    the labels that give no events. With one label, the model watches for anything else. A
+    ``fault`` is recognised and still alarms, and a ``normal`` label is never taken for one.
     ``options`` are the method's own. ``rate``, ``unit`` and ``frame`` fill in what the data
     leaves open. The held-out score goes in ``model.manifest.training["held_out"]``; it takes
     five more fits, which ``score=False`` skips.
     """
     names = channels.replace(",", " ").split() if isinstance(channels, str) else channels or ()
     texts = {key: _option_text(value) for key, value in (options or {}).items()}
-    quiet = (background,) if isinstance(background, str) else tuple(background)
-    settings = Settings(method, texts, window, hop, tuple(names), seed, quiet)
+    named = _labels(background), _labels(fault), _labels(normal)
+    settings = Settings(method, texts, window, hop, tuple(names), seed, *named)
     given: Any = data
     if labels is not None:
         dataset = dataset_of(given, labels, groups, rate, unit, frame)
@@ -61,7 +65,9 @@ def train(
         raise UsageError("groups, and a rate or unit for each sensor, go with arrays and labels.")
     else:
         reading = ReadOptions(rate=rate, unit=parse_unit(unit) if unit else None, frame=frame)
-        dataset = load_dataset(_paths(given), reading, channels=settings.channels)
+        paths = _paths(given)
+        dataset = load_dataset(paths, reading, channels=settings.channels)
+        settings = replace(settings, earlier=earlier_models(paths))
     training = train_model(dataset, settings, score=score)
     for note in (*dataset.notes, *training.notes):
         warnings.warn(note, stacklevel=2)
@@ -73,6 +79,10 @@ def _paths(data: Any) -> list[Path]:
     if isinstance(data, Mapping) or not all(isinstance(x, str | os.PathLike) for x in paths):
         raise UsageError("Arrays need their labels, as in train(windows, labels, rate=100).")
     return list(map(Path, paths))
+
+
+def _labels(given: str | Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
 
 
 def _option_text(value: object) -> str:

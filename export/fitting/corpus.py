@@ -92,8 +92,6 @@ class Corpus:
             WindowRef(index, place) for index, cutter in cutters for place in cutter.places(hop_s)
         ]
 
-    spots = windows
-
     def training_hop_s(self) -> float:
         """A whole fraction of the window, so that the windows of ``windows()`` are among them."""
         window, count = self.contract.window, len(self.windows())

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from edge.contract import MAX_WINDOW_S
 from firmware_bridge.errors import UsageError
+
+if TYPE_CHECKING:
+    from edge.model.file import ModelFile
 
 Window = float | Literal["take"]
 
@@ -15,7 +18,7 @@ MAX_SEED = 2**32 - 1
 
 @dataclass(frozen=True)
 class Settings:
-    """What is left as None is chosen from the data."""
+    """The options of a training. What is left as None is chosen from the data."""
 
     method: str = "auto"
     options: Mapping[str, str] = field(default_factory=dict)
@@ -24,6 +27,9 @@ class Settings:
     channels: tuple[str, ...] = ()  # of channels, or of whole sensors; empty for all
     seed: int = 0
     background: tuple[str, ...] = ()  # the labels that give no events
+    faults: tuple[str, ...] = ()  # the labels that are recognised, and still alarm
+    normal: tuple[str, ...] = ()  # labels that are no faults, whatever else suggests it
+    earlier: "tuple[ModelFile, ...]" = ()  # the models that this replaces; their faults stay faults
 
     def __post_init__(self) -> None:
         if self.window not in (None, "take"):

@@ -1,4 +1,4 @@
-"""What the held-out answers say about the data: what to check, and what to record next."""
+"""What the scores say about the data: what to check, and what to record next."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,7 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from export.fitting.corpus import some_of
+from export.report.verdict import MISSED_SHARE, most_missed, quoted
+from export.scoring.alarms import ENOUGH_NORMAL_S, AlarmScores
 from export.scoring.answers import Answers
+from export.scoring.evaluation import Evaluation
+from export.scoring.replay import StreamScores
 
 ENOUGH_GROUPS, ENOUGH_WINDOWS = 3, 20
 SCARCE_SHARE = 1 / 3  # of the median class's windows
@@ -15,6 +19,8 @@ WEAK_GROUP_GAP, WEAK_GROUP_WINDOWS = 0.15, 10
 
 
 class Suspect(NamedTuple):
+    """A recording that may have the wrong label."""
+
     strength: float  # the mean score for the answer, less that for the label
     name: str
     label: str
@@ -38,22 +44,57 @@ def suspects(answers: Answers) -> list[Suspect]:
     return sorted(found, reverse=True)
 
 
-def advice(answers: Answers) -> list[str]:
-    found = [
-        *_untaught(answers),
-        *_few_groups(answers),
-        *_scarce(answers),
-        *_confused(answers),
-        *_weak_groups(answers),
-    ]
+def advice(evaluation: Evaluation) -> list[str]:
+    """What to record next, the most pressing first."""
+    answers = evaluation.answers
+    found: list[str] = []
+    if evaluation.anomaly:
+        found += _for_alarms(evaluation.anomaly, len(answers.groups))
+    if evaluation.stream:
+        found += _for_events(evaluation.stream)
+    if answers.known.sum() > 1:
+        for rule in (_untaught, _confused, _weak_groups, _few_groups, _scarce):
+            found += rule(answers)
     return found or [
         "No class or group stands out. Record a new group where the sensor will be installed, "
         "and score the model on it with evaluate --model."
     ]
 
 
+def _for_alarms(scores: AlarmScores, groups: int) -> Iterator[str]:
+    if loud := [name for name, own in scores.normal_by_group.items() if own.in_alarm]:
+        yield (
+            f"Find what was different in {some_of(loud)}. If the machine was healthy, record that "
+            "load or speed again on another day and train on both, or run fieldelm baseline on "
+            "the device while it lasts."
+        )
+    if scores.misses:
+        yield (
+            f"Record {quoted(scores.missed_labels)} with the sensor nearer to the fault, or at a "
+            "higher rate, and for longer: no alarm began during it."
+        )
+    if groups < ENOUGH_GROUPS or scores.normal_seconds < ENOUGH_NORMAL_S:
+        yield (
+            f"Record an hour or more of healthy running, over {ENOUGH_GROUPS} days or more, with "
+            "every usual speed and load, and with starts and stops."
+        )
+    if not scores.faults:
+        yield "Record a fault that is safe to cause, and score it with evaluate --model."
+
+
+def _for_events(scores: StreamScores) -> Iterator[str]:
+    if missed := most_missed(scores):
+        how = ", in unbroken labelled recordings" if scores.joined else ""
+        yield f"Record more of {quoted(missed)}{how}: too many were missed."
+    false = {label: own.false_events for label, own in scores.by_class.items()}
+    often = [x for x in false if false[x] > MISSED_SHARE * max(1, scores.by_class[x].found)]
+    if often := sorted(often, key=lambda label: -false[label]):
+        what = "background" if scores.background_in_events is not None else "other classes"
+        yield f"Record more of the {what} like {quoted(often)}: too many events were false."
+
+
 def _named(answers: Answers, chosen: np.ndarray) -> str:
-    return some_of([f"\u201c{answers.classes[index]}\u201d" for index in np.flatnonzero(chosen)], 8)
+    return quoted([answers.classes[index] for index in np.flatnonzero(chosen)])
 
 
 def _untaught(answers: Answers) -> Iterator[str]:
@@ -87,7 +128,7 @@ def _confused(answers: Answers) -> Iterator[str]:
         if shares[truth, given] < CONFUSED_SHARE:
             return
         yield (
-            f"Record \u201c{answers.classes[truth]}\u201d and \u201c{answers.classes[given]}\u201d "
+            f"Record “{answers.classes[truth]}” and “{answers.classes[given]}” "
             f"in the same conditions: {shares[truth, given]:.0%} of the first was taken for the "
             "second."
         )

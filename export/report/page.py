@@ -12,14 +12,17 @@ from export.fitting.corpus import Corpus
 from export.report.findings import advice, suspects
 from export.report.samples import class_samples
 from export.report.timelines import alarm_rows, colour_of, event_rows, trade_off
+from export.report.verdict import verdict
 from export.scoring.answers import Answers
-from export.scoring.evaluation import Evaluation
+from export.scoring.evaluation import Evaluation, at_any_rate
 
 MOST_GROUPS = 30
 MOST_SUSPECTS = 10
 
 
 class ClassRow(NamedTuple):
+    """A line of the table of classes."""
+
     label: str
     recall: float | None
     precision: float | None
@@ -28,15 +31,18 @@ class ClassRow(NamedTuple):
 
 
 class GroupRow(NamedTuple):
+    """A line of the table of groups."""
+
     accuracy: float
     name: str
     windows: int
 
 
 def write_report(path: Path, evaluation: Evaluation, title: str, notes: Sequence[str]) -> None:
-    answers, replay, watch = evaluation.answers, evaluation.replay, evaluation.watch
-    stream = evaluation.stream or {}
+    """Write the page for an evaluation."""
+    answers, stream = evaluation.answers, evaluation.stream
     groups = sorted(GroupRow(r.mean(), name, len(r)) for name, r in answers.groups.items())
+    corpus = Corpus.of(answers.recordings, at_any_rate(evaluation.contract), answers.classes)
     page = _template().render(
         title=title,
         folder=_shared_folder([one.name for one in answers.recordings]),
@@ -46,14 +52,16 @@ def write_report(path: Path, evaluation: Evaluation, title: str, notes: Sequence
         window=evaluation.contract.window,
         classes=_class_rows(answers),
         groups=groups[:MOST_GROUPS],
+        most_rows=MOST_GROUPS,
         group_count=len(groups),
-        advice=advice(answers),
+        verdict=verdict(evaluation),
+        advice=advice(evaluation),
         suspects=suspects(answers)[:MOST_SUSPECTS],
-        samples=class_samples(Corpus.of(answers.recordings, evaluation.contract, answers.classes)),
-        colours={x: colour_of(x, answers.classes) for x in stream.get("by_class", ())},
-        trades=trade_off(replay) if replay and stream else [],
-        event_rows=event_rows(replay, answers.classes) if replay else [],
-        alarm_rows=alarm_rows(watch, answers.classes) if watch else [],
+        samples=class_samples(corpus),
+        colours={x: colour_of(x, answers.classes) for x in answers.classes},
+        trades=trade_off(evaluation) if stream else [],
+        event_rows=event_rows(evaluation.plays, answers.classes),
+        alarm_rows=alarm_rows(evaluation),
     )
     write_atomically(path, page.encode(errors="replace"))  # a file's name need not be Unicode
 

@@ -24,18 +24,23 @@ FRAME_COLOURS = "inferno"
 
 
 class Picture(NamedTuple):
+    """One sensor in one window, as an image."""
+
     url: str
     caption: str
     legend: tuple[tuple[str, str], ...] = ()  # channels and their colours; none for frames
 
 
 class Example(NamedTuple):
+    """One window of a class."""
+
     label: str
     source: str
     pictures: list[Picture]
 
 
 def class_samples(corpus: Corpus) -> list[Example]:
+    """Draw a few windows of each class."""
     refs = corpus.sample(max(1, min(WINDOWS_PER_CLASS, MOST_WINDOWS // len(corpus.classes))))
     inputs = corpus.raw().examples(refs).inputs
     samples = []

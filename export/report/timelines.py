@@ -3,14 +3,17 @@
 The shapes are in per cent of a picture's width and height. Names stay text in the page.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from export.fitting.corpus import some_of
 from export.report.samples import COLOURS
-from export.scoring.alarms import AlarmTally
-from export.scoring.replay import Replay
+from export.scoring.alarms import Watched
+from export.scoring.evaluation import Evaluation
+from export.scoring.replay import Play
 from export.scoring.stretches import Stretch
 
 MOST_ROWS, ROW_WINDOWS = 8, 100
@@ -20,6 +23,8 @@ ALARM_COLOUR = "#b3261e"
 
 
 class Bar(NamedTuple):
+    """A span on a timeline."""
+
     left: float
     width: float
     colour: str
@@ -28,6 +33,8 @@ class Bar(NamedTuple):
 
 
 class Row(NamedTuple):
+    """A stretch of time, with its truth above what the model gave."""
+
     name: str
     start: float
     end: float
@@ -37,6 +44,8 @@ class Row(NamedTuple):
 
 
 class Trade(NamedTuple):
+    """What one sensitivity gives."""
+
     sensitivity: float
     misses: int
     false_events: int
@@ -45,15 +54,15 @@ class Trade(NamedTuple):
 
 
 def colour_of(label: str, classes: Sequence[str]) -> str:
-    """Past the palette, hues a golden angle apart."""
+    """A label's colour: from the palette, and past its end, hues a golden angle apart."""
     index = [*classes, label].index(label)
     return COLOURS[index] if index < len(COLOURS) else f"hsl({index * 137 % 360} 70% 32%)"
 
 
-def event_rows(replay: Replay, classes: Sequence[str]) -> list[Row]:
+def event_rows(plays: Sequence[Play], classes: Sequence[str]) -> list[Row]:
     """The stretches with the most mistakes, each some hundred windows long."""
     rows = []
-    for play in replay.plays:
+    for play in plays:
         matching, length = play.matching, ROW_WINDOWS * play.manifest.contract.window.seconds
         truth = [(scene, scene not in matching.found) for scene in play.truth]
         given = [(x, False) for x in matching.found.values()] + [(x, True) for x in matching.false]
@@ -72,40 +81,61 @@ def event_rows(replay: Replay, classes: Sequence[str]) -> list[Row]:
     return rows[:MOST_ROWS]
 
 
-def alarm_rows(watch: AlarmTally, classes: Sequence[str]) -> list[Row]:
-    """The longest recordings, those with a fault first."""
-    rows = []
-    for one, times, scores, alarms in watch.watched:
-        span, step = (one.start, one.end), -(-len(times) // MOST_POINTS) or 1
-        faults = [scene for scene in one.scenes if scene.label not in watch.normal]
-        truth = [_bar(x.start, x.end, span, colour_of(x.label, classes), x.label) for x in faults]
-        given = [_bar(x.start, x.end or x.time, span, ALARM_COLOUR, x.change) for x in alarms]
-        points = (
-            f"{100 * (times[at] - one.start) / one.seconds:.1f},"
-            f"{100 / (1 + max(scores[at : at + step])):.1f}"
-            for at in range(0, len(times), step)
-        )
-        rows.append(Row(_name(one), *span, truth, given, " ".join(points)))
-    return sorted(rows, key=lambda row: (not row.truth, row.start - row.end))[:MOST_ROWS]
+def alarm_rows(evaluation: Evaluation) -> list[Row]:
+    """The recordings with the most healthy time in alarm, then those with missed faults."""
+
+    def badness(one: Watched) -> tuple[float, ...]:
+        healthy = [x for x in one.moments if x.label in evaluation.normal]
+        share = sum(x.in_alarm for x in healthy) / max(1, len(healthy))
+        missed = len(one.faults) - sum(len(alarm.found) for alarm in one.alarms)
+        return share, missed, len(one.faults), max(x.score for x in one.moments)
+
+    worst = sorted((one for one in evaluation.watched if one.moments), key=badness, reverse=True)
+    return [_alarm_row(one, evaluation.answers.classes) for one in worst[:MOST_ROWS]]
 
 
-def trade_off(replay: Replay) -> list[Trade]:
-    found = [replay.scores_at(sensitivity) for sensitivity in SENSITIVITIES]
-    widest, highest = (max(1, *(x[key] for x in found)) for key in ("false_events", "misses"))
+def trade_off(evaluation: Evaluation) -> list[Trade]:
+    """The misses and false events at each sensitivity, for classes with none of their own."""
+    counts = []
+    for sensitivity in SENSITIVITIES:
+        tuning = evaluation.tuning.updated({"sensitivity": sensitivity})
+        found = [play.rematched(tuning) for play in evaluation.plays]
+        counts.append((sum(len(x.missed) for x in found), sum(len(x.false) for x in found)))
+    highest, widest = np.max([(1, 1), *counts], axis=0).tolist()
     return [
-        Trade(
-            sensitivity,
-            x["misses"],
-            x["false_events"],
-            100 * x["false_events"] / widest,
-            100 - 100 * x["misses"] / highest,
-        )
-        for sensitivity, x in zip(SENSITIVITIES, found, strict=True)
+        Trade(sensitivity, misses, false, 100 * false / widest, 100 - 100 * misses / highest)
+        for sensitivity, (misses, false) in zip(SENSITIVITIES, counts, strict=True)
     ]
 
 
+def _alarm_row(one: Watched, classes: Sequence[str]) -> Row:
+    stretch, step = one.stretch, math.ceil(len(one.moments) / MOST_POINTS)
+    span, found = (stretch.start, stretch.end), {x for alarm in one.alarms for x in alarm.found}
+    truth = [
+        _bar(x.start, x.end, span, colour_of(x.label, classes), x.label, x not in found)
+        for x in one.faults
+    ]
+    given = [
+        _bar(x.time, x.last.time, span, ALARM_COLOUR, x.last.change, not x.found)
+        for x in one.alarms
+    ]
+    points = [
+        (one.moments[at].time, max(x.score for x in one.moments[at : at + step]))
+        for at in range(0, len(one.moments), step)
+    ]
+    if len(points) == 1:  # a line needs two
+        points = [(time, points[0][1]) for time in span]
+    curve = (
+        f"{100 * (time - span[0]) / stretch.seconds:.1f},{100 / (1 + score):.1f}"
+        for time, score in points
+    )
+    labels = ", ".join(dict.fromkeys(scene.label for scene in stretch.scenes))
+    return Row(f"{_name(stretch)} ({labels})", *span, truth, given, " ".join(curve))
+
+
 def _name(stretch: Stretch) -> str:
-    return "takes played end to end" if stretch.is_joined else stretch.name
+    groups = sorted({str(scene.source.group) for scene in stretch.scenes})
+    return f"{some_of(groups)}: {'takes played end to end' if stretch.is_joined else stretch.name}"
 
 
 def _bar(

@@ -1,113 +1,174 @@
-"""Scores the anomaly score and its alarms on labelled recordings.
+"""Scores alarms on labelled recordings, in which each label that is not normal is a fault.
 
-A label that the model does not hold to be normal is a fault. An alarm that overlaps no fault is
-false, and a fault that no alarm overlaps is missed.
+An alarm finds the fault in which it starts. One that starts in healthy time is false, and finds
+nothing however long it lasts, as the owner could not tell that anything had changed.
 """
 
 import statistics
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
-import numpy as np
+from msgspec import Struct
 from scipy.stats import rankdata
 
 from edge.engine.engine import classify_recording
 from edge.engine.results import Alarm, Window
 from edge.model.learner import Snapshot
 from edge.tuning import Tuning
-from export.scoring.stretches import Stretch, is_short
+from export.scoring.stretches import ROUNDING_S, Scene, Stretch, as_snapshots, covered_s, is_short
+
+ENOUGH_NORMAL_S = 3600.0  # for a lack of false alarms to mean much
+
+
+class Moment(NamedTuple):
+    """One window that has an anomaly score."""
+
+    time: float  # of its centre
+    label: str
+    group: str
+    score: float
+    in_alarm: bool
+
+
+class Raised(NamedTuple):
+    """An alarm that a recording gave."""
+
+    time: float  # when it was announced
+    last: Alarm  # its end
+    found: list[Scene]  # empty if it is false
 
 
 class Watched(NamedTuple):
     """One recording as the engine saw it."""
 
     stretch: Stretch
-    times: list[float]  # of each window's centre
-    scores: list[float]
-    alarms: list[Alarm]  # their ends
+    faults: list[Scene]
+    normal_s: float
+    moments: list[Moment]
+    alarms: list[Raised]
+    unscored: int  # windows with a faulty sensor
 
 
-class AlarmTally:
-    """Gathers the recordings that are played, under one model or under one for each fold."""
+class Shares(Struct):
+    """How some windows were scored."""
 
-    def __init__(self, tuning: Tuning) -> None:
-        self._tuning = tuning
-        self.normal: tuple[str, ...] = ()
-        self.watched: list[Watched] = []
-        self._scores: dict[str, list[float]] = defaultdict(list)  # by label
-        self._delays_s: list[float] = []
-        self._faults = self._false_alarms = self._unscored = 0
-        self._normal_s = 0.0
-
-    def play(self, model: Snapshot, stretches: Sequence[Stretch]) -> None:
-        contract = model.manifest.contract
-        self.normal = model.manifest.anomaly.normal if model.manifest.anomaly else ()
-        for one in stretches:
-            stream = not is_short(one, contract)
-            results = list(classify_recording(model, one.signals, stream, self._tuning))
-            windows = [result for result in results if isinstance(result, Window)]
-            self._add(
-                one, windows, [x for x in results if isinstance(x, Alarm)], contract.window.seconds
-            )
-
-    def summary(self) -> dict[str, Any] | None:
-        if not self._scores:
-            return None
-        by_kind = [
-            [x for k, v in self._scores.items() if (k in self.normal) == n for x in v]
-            for n in (True, False)
-        ]
-        return {
-            "normal": list(self.normal),
-            "auc": _auc(*by_kind),
-            "normal_seconds": round(self._normal_s, 3),
-            "false_alarms": self._false_alarms,
-            "false_alarms_per_hour": self._false_alarms * 3600 / self._normal_s
-            if self._normal_s
-            else None,
-            "faults": self._faults,
-            "misses": self._faults - len(self._delays_s),
-            "delay_s": round(statistics.median(self._delays_s), 3) if self._delays_s else None,
-            "unscored_windows": self._unscored,
-            "by_label": {
-                label: {
-                    "windows": len(scores),
-                    "over_limit": float(np.mean(np.array(scores) > 1)),
-                    "median": statistics.median(scores),
-                }
-                for label, scores in sorted(self._scores.items())
-            },
-        }
-
-    def _add(
-        self, one: Stretch, windows: list[Window], alarms: list[Alarm], seconds: float
-    ) -> None:
-        scored = [window for window in windows if window.anomaly is not None]
-        self._unscored += len(windows) - len(scored)
-        times, scores = [x.time - seconds / 2 for x in scored], [x.anomaly or 0.0 for x in scored]
-        places = np.searchsorted([scene.start for scene in one.scenes[1:]], times, side="right")
-        for place, score in zip(places, scores, strict=True):
-            self._scores[one.scenes[place].label].append(score)
-        if not windows:
-            return
-        faults = [scene for scene in one.scenes if scene.label not in self.normal]
-        self._normal_s += one.seconds - sum(scene.seconds for scene in faults)
-        starts, ends = alarms[::2], alarms[1::2]
-        meets = np.array(
-            [[end.start < x.end and x.start < (end.end or 0) for x in faults] for end in ends], bool
-        ).reshape(len(ends), len(faults))
-        self._faults += len(faults)
-        self._false_alarms += int((~meets.any(axis=1)).sum())
-        for scene, met in zip(faults, meets.T, strict=True):
-            if met.any():
-                self._delays_s.append(max(0.0, starts[int(met.argmax())].time - scene.start))
-        self.watched.append(Watched(one, times, scores, ends))
+    windows: int
+    in_alarm: float
+    over_limit: float
+    median: float
 
 
-def _auc(normal: list[float], faulty: list[float]) -> float | None:
+class AlarmScores(Struct):
+    """What the alarms got right and wrong."""
+
+    normal: list[str]
+    normal_in_alarm: float | None  # the share of healthy time
+    normal_seconds: float
+    false_alarms: int
+    false_alarms_per_hour: float | None
+    faults: int
+    misses: int
+    missed_labels: list[str]
+    delay_s: float | None
+    auc: float | None
+    unscored_windows: int
+    by_label: dict[str, Shares]
+    normal_by_group: dict[str, Shares]  # of healthy time, the worst first
+
+
+def watch(model: Snapshot, stretches: Sequence[Stretch], tuning: Tuning) -> list[Watched]:
+    """Play recordings through the engine, and match its alarms to their faults."""
+    contract, watched = model.manifest.contract, []
+    normal = model.manifest.anomaly.normal if model.manifest.anomaly else ()
+    slides = not all(is_short(one, contract) for one in stretches)
+    for one in as_snapshots(stretches, contract, normal):
+        results = list(classify_recording(model, one.signals, slides, tuning))
+        faults = [scene for scene in one.scenes if scene.label not in normal]
+        lines = [x for x in results if isinstance(x, Alarm) and x.phase != "rise"]
+        pairs = zip(lines[::2], lines[1::2], strict=True)
+        alarms = [Raised(start.time, end, _found_by(start, end, faults)) for start, end in pairs]
+        windows = [result for result in results if isinstance(result, Window)]
+        moments = _moments(one, windows, alarms, contract.window.seconds)
+        normal_s = sum(scene.seconds for scene in one.scenes if scene.label in normal)
+        if one.is_joined:  # its gaps were made up
+            normal_s = min(normal_s, covered_s(one, contract))
+        watched.append(Watched(one, faults, normal_s, moments, alarms, len(windows) - len(moments)))
+    return watched
+
+
+def alarm_scores(watched: Sequence[Watched], normal: Collection[str]) -> AlarmScores | None:
+    """Sum up some recordings. None if no window had a score."""
+    if not (moments := [moment for one in watched for moment in one.moments]):
+        return None
+    healthy = [moment for moment in moments if moment.label in normal]
+    faulty = [moment for moment in moments if moment.label not in normal]
+    seconds = sum(one.normal_s for one in watched)
+    alarms = [alarm for one in watched for alarm in one.alarms]
+    false = sum(not alarm.found for alarm in alarms)
+    delays_s = {x: max(0.0, alarm.time - x.start) for alarm in alarms[::-1] for x in alarm.found}
+    faults = [fault for one in watched for fault in one.faults]
+    by_group = _shares_by(lambda moment: moment.group, healthy)
+    return AlarmScores(
+        normal=list(normal),
+        normal_in_alarm=statistics.fmean(x.in_alarm for x in healthy) if healthy else None,
+        normal_seconds=round(seconds, 3),
+        false_alarms=false,
+        false_alarms_per_hour=false * 3600 / seconds if seconds else None,
+        faults=len(faults),
+        misses=len(faults) - len(delays_s),
+        missed_labels=sorted({fault.label for fault in faults if fault not in delays_s}),
+        delay_s=round(statistics.median(delays_s.values()), 3) if delays_s else None,
+        auc=auc([x.score for x in healthy], [x.score for x in faulty]),
+        unscored_windows=sum(one.unscored for one in watched),
+        by_label=_shares_by(lambda moment: moment.label, moments),
+        normal_by_group=dict(sorted(by_group.items(), key=lambda item: -item[1].in_alarm)),
+    )
+
+
+def auc(normal: list[float], faulty: list[float]) -> float | None:
     """The chance that a faulty window scores above a normal one."""
     if not (normal and faulty):
         return None
     ranks = rankdata(normal + faulty)[len(normal) :]
     return float((ranks.mean() - (len(faulty) + 1) / 2) / len(normal))
+
+
+def _found_by(start: Alarm, end: Alarm, faults: Sequence[Scene]) -> list[Scene]:
+    """The fault in which an alarm starts, and those that follow it with no healthy time between."""
+    found: list[Scene] = []
+    for fault in faults:
+        starts_in_it = fault.start < start.time and start.start < fault.end
+        follows_on = found and fault.start < min(found[-1].end + ROUNDING_S, end.time)
+        if starts_in_it or follows_on:
+            found.append(fault)
+    return found
+
+
+def _moments(
+    stretch: Stretch, windows: Sequence[Window], alarms: Sequence[Raised], seconds: float
+) -> list[Moment]:
+    starts, moments = [alarm.time for alarm in alarms], []
+    for window in windows:
+        if window.anomaly is not None:
+            centre, latest = window.time - seconds / 2, bisect_right(starts, window.time) - 1
+            in_alarm = latest >= 0 and window.time <= alarms[latest].last.time
+            label = stretch.scene_at(centre).label
+            moments.append(Moment(centre, label, stretch.group, window.anomaly, in_alarm))
+    return moments
+
+
+def _shares_by(key: Callable[[Moment], str], moments: Sequence[Moment]) -> dict[str, Shares]:
+    parts = defaultdict(list)
+    for moment in moments:
+        parts[key(moment)].append(moment)
+    return {
+        name: Shares(
+            windows=len(own),
+            in_alarm=statistics.fmean(moment.in_alarm for moment in own),
+            over_limit=statistics.fmean(moment.score > 1 for moment in own),
+            median=statistics.median(moment.score for moment in own),
+        )
+        for name, own in sorted(parts.items())
+    }

@@ -1,5 +1,6 @@
 """Decides what is held out together, by the rule of ``export.methods.folds``."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from export.methods.folds import assign_folds
 from export.scoring.stretches import ROUNDING_S, Scene, Stretch
 
 FOLDS, TRIALS = 5, 3
+MIXED_PIECES = 25  # of one group, at least, when its time is dealt out
 
 Rule = Literal["groups", "stratified groups", "time"]
 
@@ -72,8 +74,14 @@ class Split:
         return [one for one in found if one.has_samples]
 
 
-def split(stretches: Sequence[Stretch], background: Collection[str], step_s: float) -> Split:
-    """Hold out whole groups, or else stretches of time, which are cut at whole ``step_s``."""
+def split(
+    stretches: Sequence[Stretch], background: Collection[str], step_s: float, mixed: bool = False
+) -> Split:
+    """Hold out whole groups, or else stretches of time, which are cut at whole ``step_s``.
+
+    With ``mixed``, short stretches go to the folds in turn. A machine's healthy recording holds
+    several speeds, and a fold that took all of one would call it a fault.
+    """
     scenes = [(scene.label, one.group) for one in stretches for scene in one.scenes]
     (classes, labels), (_, groups) = (np.unique(x, return_inverse=True) for x in np.array(scenes).T)
     assigned = assign_folds(labels, groups, FOLDS)
@@ -87,7 +95,7 @@ def split(stretches: Sequence[Stretch], background: Collection[str], step_s: flo
         if not any(scene.label in by_time for scene in one.scenes)
     }
     pieces = []
-    for one, start, end, share in _in_time_order(stretches, background, step_s):
+    for one, start, end, share in _in_time_order(stretches, background, step_s, mixed):
         fold = own_fold.get(one, int(share * count))
         # Settings that suit a model of one group do not suit a model of two.
         trial = fold % TRIALS if count >= TRIALS else int(share * TRIALS)
@@ -98,7 +106,7 @@ def split(stretches: Sequence[Stretch], background: Collection[str], step_s: flo
 
 
 def _in_time_order(
-    stretches: Sequence[Stretch], background: Collection[str], step_s: float
+    stretches: Sequence[Stretch], background: Collection[str], step_s: float, mixed: bool
 ) -> Iterator[tuple[Stretch, float, float, float]]:
     """Each event's span, and how far along its group's events of that label it lies, from 0 to 1.
 
@@ -107,13 +115,16 @@ def _in_time_order(
     spans = [(one, *span) for one in stretches for span in _events(one, background)]
     counts, cut = Counter((one.group, scene.label) for one, scene, _, _ in spans), []
     for one, scene, start, end in spans:
-        parts = FOLDS if counts[one.group, scene.label] < FOLDS else 1
+        alike = counts[one.group, scene.label]
+        parts = FOLDS if alike < FOLDS else 1
+        if mixed:
+            parts = FOLDS * math.ceil(MIXED_PIECES / FOLDS / alike)
         edges = [start, *_cuts(scene, parts, step_s), end]
         cut += [(one, scene.label, *span) for span in pairwise(edges)]
     counts, seen = Counter((one.group, label) for one, label, _, _ in cut), Counter[object]()
     for at, (one, label, start, end) in enumerate(cut):
         key = one.group, label
-        if counts[key] == 1:  # it has no order, so such pieces are dealt out in turn
+        if mixed or counts[key] == 1:
             yield one, start, end, (at % FOLDS + 0.5) / FOLDS
         else:
             yield one, start, end, (seen[key] + 0.5) / counts[key]

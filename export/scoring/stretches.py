@@ -1,6 +1,6 @@
 """Labelled recordings as a stream would bring them: unbroken, with their changes of label."""
 
-import math
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +20,9 @@ from firmware_bridge.layout import Layout
 SHORT_WINDOWS = 2  # a recording shorter than this many windows is over before its event starts
 REST_WINDOWS = 3  # of background between two takes
 MOST_JOINED = 50
+BRIEF_S = 8.0  # a class whose events last no longer is a gesture, which may be repeated at once
+REPEATS, REPEAT_PAUSE_S = 5, 1.0
+SNAPSHOT_WINDOWS = 10  # a shorter recording of a fault is a glimpse of it
 ROUNDING_S = 1e-6
 MARGIN_S = 1e-4  # so that rounding costs no window
 
@@ -77,6 +80,10 @@ class Stretch:
         """Whether every sensor has a sample in it."""
         return bool(self.scenes) and all(map(len, self.signals.values()))
 
+    def scene_at(self, time_s: float) -> Scene:
+        """The scene that is under way."""
+        return self.scenes[max(0, bisect_right(self.scenes, time_s, key=lambda x: x.start) - 1)]
+
     def between(self, start_s: float, end_s: float) -> "Stretch":
         """The part in a span of time."""
         if start_s <= self.start and end_s >= self.end:
@@ -121,19 +128,53 @@ def as_streams(
 
     That background is copied from the ``stretches`` or, if they have none, from the ``spare`` ones.
     """
-    rests = _rests_in(stretches, background) or _rests_in(spare, background)
+    rests = _scenes_of(stretches, background) or _scenes_of(spare, background)
     only_short = is_continuous(stretches) or not rests
     streams: list[Stretch] = []
     takes: list[Stretch] = []
     for one in stretches:
         is_take = is_short(one, contract) if only_short else len(one.scenes) == 1
         (takes if is_take and one.scenes[0].label not in background else streams).append(one)
-    for layouts, alike in _by_layouts(_taking_turns(takes)).items():
-        parts = np.array_split(np.arange(len(alike)), math.ceil(len(alike) / MOST_JOINED))
-        rest = _slices(_by_layouts(rests).get(layouts, []), len(alike) + len(parts), contract)
-        for rows in parts:
-            row = [one for index in rows for one in (*islice(rest, 1), alike[index])]
-            streams.append(_end_to_end([*row, *islice(rest, 1)], contract))
+    streams += _with_rests(
+        _taking_turns(takes), rests, REST_WINDOWS * contract.window.seconds, contract
+    )
+    return [one for one in streams if one.has_samples]
+
+
+def as_repeats(
+    stretches: Sequence[Stretch],
+    contract: Contract,
+    background: Collection[str],
+    spare: Sequence[Stretch] = (),
+) -> list[Stretch]:
+    """Streams in which each gesture is made a few times running, with short pauses."""
+    rests = _scenes_of(stretches, background) or _scenes_of(spare, background)
+    labels = {scene.label for one in stretches for scene in one.scenes} - set(background)
+    takes = []
+    for label in sorted(labels) if rests else ():
+        takes += [one for one in _scenes_of(stretches, [label]) if one.seconds <= BRIEF_S][:REPEATS]
+    return _with_rests(takes, rests, REPEAT_PAUSE_S, contract)
+
+
+def as_snapshots(
+    stretches: Sequence[Stretch], contract: Contract, normal: Collection[str]
+) -> list[Stretch]:
+    """The stretches, with a group's takes of one label as one stream that has gaps between them.
+
+    Alarms gather evidence across gaps. Long recordings of a fault stay apart, as faults to find.
+    """
+    alike: dict[object, list[Stretch]] = defaultdict(list)
+    for one in stretches:
+        label, is_glimpse = (
+            one.scenes[0].label,
+            one.seconds < SNAPSHOT_WINDOWS * contract.window.seconds,
+        )
+        joins = len(one.scenes) == 1 and (label in normal or is_glimpse)
+        alike[(one.group, label, _layouts(one)) if joins else one].append(one)
+    gap_s = 2 * max(spec.gap_s for spec in contract.sensors)
+    streams = [
+        own[0] if len(own) == 1 else _end_to_end(own, contract, gap_s) for own in alike.values()
+    ]
     return [one for one in streams if one.has_samples]
 
 
@@ -148,10 +189,10 @@ def is_short(stretch: Stretch, contract: Contract) -> bool:
     return len(stretch.scenes) == 1 and stretch.seconds < limit_s
 
 
-def covered(signals: Signals, contract: Contract) -> list[tuple[float, float]]:
-    """The spans in which all of a model's sensors ran without a gap."""
-    cutter = Cutter.of(signals, contract)
-    return segments(cutter.signals, contract, cutter.periods)
+def covered_s(stretch: Stretch, contract: Contract) -> float:
+    """The time for which all of a model's sensors ran."""
+    cutter = Cutter.of(stretch.signals, contract)
+    return sum(end - start for start, end in segments(cutter.signals, contract, cutter.periods))
 
 
 def _unbroken(parts: list[Recording]) -> Iterator[Stretch]:
@@ -194,12 +235,12 @@ def _between(signals: Signals, start_s: float, end_s: float) -> Signals:
     return {name: signal.between(start_s, end_s) for name, signal in signals.items()}
 
 
-def _rests_in(stretches: Sequence[Stretch], background: Collection[str]) -> list[Stretch]:
+def _scenes_of(stretches: Sequence[Stretch], labels: Collection[str]) -> list[Stretch]:
     return [
         Stretch(_between(one.signals, scene.start, scene.end), [scene])
         for one in stretches
         for scene in one.scenes
-        if scene.label in background
+        if scene.label in labels
     ]
 
 
@@ -211,22 +252,33 @@ def _taking_turns(takes: Sequence[Stretch]) -> list[Stretch]:
     return list(filter(None, chain(*zip_longest(*by_label.values()))))
 
 
-def _by_layouts(stretches: Sequence[Stretch]) -> dict[tuple[Layout, ...], list[Stretch]]:
-    alike = defaultdict(list)
-    for one in stretches:
-        alike[tuple(signal.layout for signal in one.signals.values())].append(one)
-    return alike
+def _layouts(stretch: Stretch) -> tuple[Layout, ...]:
+    return tuple(signal.layout for signal in stretch.signals.values())
 
 
-def _slices(rests: Sequence[Stretch], count: int, contract: Contract) -> Iterator[Stretch]:
-    """So many pieces, spread over all the background. They overlap if there is too little."""
-    whole, seconds = _end_to_end(rests, contract), REST_WINDOWS * contract.window.seconds
+def _with_rests(
+    takes: Sequence[Stretch], rests: Sequence[Stretch], rest_s: float, contract: Contract
+) -> list[Stretch]:
+    """The takes end to end, with so much of the rests around each, in streams of a bounded size."""
+    streams = []
+    for layouts in dict.fromkeys(map(_layouts, takes)):
+        own, own_rests = ([x for x in each if _layouts(x) == layouts] for each in (takes, rests))
+        firsts = range(0, len(own), MOST_JOINED)
+        rest = _slices(_end_to_end(own_rests, contract), len(own) + 2 * len(firsts), rest_s)
+        for first in firsts:
+            row = [x for take in own[first : first + MOST_JOINED] for x in (take, *islice(rest, 1))]
+            streams.append(_end_to_end([*islice(rest, 1), *row, *islice(rest, 1)], contract))
+    return streams
+
+
+def _slices(whole: Stretch, count: int, seconds: float) -> Iterator[Stretch]:
+    """So many pieces, spread over a stretch. They overlap if it is too short."""
     if whole.has_samples:
         for start in np.linspace(0, max(0, whole.end - seconds), count).tolist():
             yield whole.between(start, start + seconds)
 
 
-def _end_to_end(stretches: Sequence[Stretch], contract: Contract) -> Stretch:
+def _end_to_end(stretches: Sequence[Stretch], contract: Contract, gap_s: float = 0.0) -> Stretch:
     parts, scenes, now = [], [], 0.0
     for stretch in (one for one in stretches if one.has_samples):
         cutter = Cutter.of(stretch.signals, contract)
@@ -235,5 +287,7 @@ def _end_to_end(stretches: Sequence[Stretch], contract: Contract) -> Stretch:
             own, shift = replace(stretch, signals=cutter.signals).between(start, end), now - start
             parts.append({n: replace(s, times=s.times + shift) for n, s in own.signals.items()})
             scenes += [s._replace(start=s.start + shift, end=s.end + shift) for s in own.scenes]
-            now = end + shift
+            now = end + shift + gap_s
+    if gap_s and scenes:  # glimpses of one state are one scene
+        scenes = [scenes[0]._replace(end=scenes[-1].end)]
     return Stretch(joined(parts), scenes, is_joined=True)

@@ -11,7 +11,6 @@ from edge.model.file import ModelFile
 from edge.model.learner import Snapshot
 from edge.model.manifest import Manifest
 from edge.progress import Progress, silent
-from export.anomaly.fitting import fit_normal
 from export.fitting.calibration import UNCALIBRATED, Calibrated, calibrate
 from export.fitting.corpus import evenly, spread
 from export.fitting.fitting import Fit, fit
@@ -33,14 +32,14 @@ def whole_model(job: Job, progress: Progress = silent) -> tuple[Fit, Snapshot]:
         job.method, job.corpus.examples(job.windows, progress), job.settings.seed, progress
     )
     progress("Calibrating", 0, 1)
-    return result, _snapshot(job, result, calibrate(result), fit_normal(job.corpus, job.windows))
+    return result, _snapshot(job, result, calibrate(result), job.normal())
 
 
 def quick_model(job: Job, scoring: Scoring) -> Snapshot:
     """Fit only as much of a model as this scoring looks at."""
     result = fit(job.method, job.examples, job.settings.seed, silent)
     calibrated = calibrate(result) if scoring.stream or scoring.alarms else UNCALIBRATED
-    normal = fit_normal(job.corpus, job.windows) if scoring.alarms else None
+    normal = job.normal() if scoring.alarms else None
     return _snapshot(job, result, calibrated, normal)
 
 

@@ -36,9 +36,8 @@ def cross_validate(
         raise TooLittleDataError(
             "Each class has a single window, so none can be held out and scored. Record more."
         )
-    watches = len(classes) == 1
-    stream = _is_played(contract.window.kind, job.rules is not None, watches, replay)
-    scoring = Scoring(stream, watches, tuning)
+    stream = _is_played(contract.window.kind, job.rules is not None, job.watches, replay)
+    scoring = Scoring(stream, job.watches or bool(job.settings.faults), tuning)
     found = evaluate(_exams(job, split, scoring, progress), contract, classes, scoring)
     return replace(
         found,
@@ -63,7 +62,13 @@ def score_test_split(
         )
     found = _score(model, known, replay, tuning)
     note = f"Scored only as faults, as the model has no such class: {some_of(strange)}."
-    return replace(found, split=TEST_SPLIT, watch=whole.watch, notes=[note, *found.notes])
+    return replace(
+        found,
+        split=TEST_SPLIT,
+        watched=whole.watched,
+        normal=whole.normal,
+        notes=[note, *found.notes],
+    )
 
 
 def evaluate_model(

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from edge.model.anomaly import Normal
 from edge.model.lesson import Lesson, checked_label
 from edge.model.manifest import MAX_CLASSES
 from edge.progress import Progress, silent
 from edge.recordings import Recording
 from edge.signals.conform import RATE_SLACK
 from edge.tuning import EventRules
+from export.anomaly.fitting import fit_normal
 from export.datasets import Dataset
 from export.fitting.corpus import (
     Corpus,
@@ -26,6 +28,7 @@ from export.methods.registry import get_method
 from export.scoring.evaluation import TooLittleDataError
 from export.scoring.folds import Fold, Split, split
 from export.scoring.stretches import stretches_of
+from export.training.faults import with_faults
 from export.training.streams import Streams, adapted, close_windows, untried_rules
 from firmware_bridge.errors import FieldelmError, UsageError
 from firmware_bridge.units import format_rate
@@ -42,6 +45,7 @@ class Job:
     streams: Streams | None  # if the data is taken as streams
     test_split: Sequence[Recording] = ()  # what the data's source set aside
     lessons: Sequence[Lesson] = ()
+    notes: Sequence[str] = ()  # on how the data was taken
 
     @cached_property
     def windows(self) -> list[WindowRef]:
@@ -56,11 +60,18 @@ class Job:
         return self.corpus.examples(self.windows)
 
     @property
-    def notes(self) -> list[str]:
-        """What the user should know about how the data was taken."""
-        corpus = self.corpus
-        skipped = skipped_note(corpus.too_short, corpus.contract)
-        return [*_overruled(corpus, self.settings), *_slow_recordings(corpus), *skipped]
+    def watches(self) -> bool:
+        """Whether one class is normal, and the model's work is to notice anything else."""
+        return len(set(self.corpus.classes) - set(self.settings.faults)) == 1
+
+    def normal(self) -> Normal | None:
+        """Fit the anomaly score to the classes that are no faults."""
+        corpus, faults = self.corpus, self.settings.faults
+        kept = [at for at, one in enumerate(corpus.recordings) if one.label not in faults]
+        places = {old: new for new, old in enumerate(kept)}
+        refs = [WindowRef(places[at], place) for at, place in self.windows if at in places]
+        classes = tuple(label for label in corpus.classes if label not in faults)
+        return fit_normal(replace(corpus.subset(kept), classes=classes), refs) if refs else None
 
     def split(self) -> Split:
         """Divide the data into folds."""
@@ -68,7 +79,7 @@ class Job:
             return self.streams.split
         window = self.corpus.contract.window
         step_s = window.seconds if window.kind == "fixed" else math.inf
-        return split(stretches_of(self.corpus.recordings), (), step_s)
+        return split(stretches_of(self.corpus.recordings), (), step_s, mixed=self.watches)
 
     def within(self, fold: Fold) -> "Job":
         """The same job on what a fold keeps, with no setting chosen on what it holds out."""
@@ -89,7 +100,8 @@ def prepare(dataset: Dataset, settings: Settings, progress: Progress = silent) -
     recordings = [one for one in dataset.recordings if not one.held_out] or dataset.recordings
     test_split = [one for one in dataset.recordings if one.held_out != recordings[0].held_out]
     classes = _classes(recordings, dataset)
-    settings = replace(settings, background=_background(settings.background, classes))
+    settings = _with_checked_labels(settings, classes)
+    settings, notes = with_faults(settings, classes)
     rules: EventRules | None
     if streams := Streams.tried(recordings, classes, method, settings, progress):
         contract, rules = streams.choose()
@@ -102,7 +114,9 @@ def prepare(dataset: Dataset, settings: Settings, progress: Progress = silent) -
         Lesson.of(str(one.label), one.signals, one.lesson_id, one.lesson_created or "unknown")
         for one in dataset.lessons
     ]
-    job = Job(settings, method, corpus, rules, streams, test_split, lessons)
+    notes += [*_overruled(corpus, settings), *_slow_recordings(corpus)]
+    notes += skipped_note(corpus.too_short, corpus.contract)
+    job = Job(settings, method, corpus, rules, streams, test_split, lessons, notes)
     method.check(corpus.contract, len(job.windows))
     return replace(job, corpus=with_profiles(corpus))
 
@@ -122,15 +136,20 @@ def _classes(recordings: Sequence[Recording], dataset: Dataset) -> list[str]:
     return classes
 
 
-def _background(given: Sequence[str], classes: Sequence[str]) -> tuple[str, ...]:
-    labels = tuple(dict.fromkeys(map(checked_label, given)))
-    for label in (label for label in labels if label not in classes):
-        raise UsageError(
-            f"The background {label!r} is not a label. Choose from: {some_of(classes, 20)}."
-        )
-    if len(labels) == len(classes) > 1:
+def _with_checked_labels(settings: Settings, classes: Sequence[str]) -> Settings:
+    def checked(option: str, given: Sequence[str]) -> tuple[str, ...]:
+        labels = tuple(dict.fromkeys(map(checked_label, given)))
+        if strange := [label for label in labels if label not in classes]:
+            raise UsageError(
+                f"The {option} {strange[0]!r} is not a label. Choose from: {some_of(classes, 20)}."
+            )
+        return labels
+
+    background = checked("background", settings.background)
+    if len(background) == len(classes) > 1:
         raise UsageError("Every class is background, so none would give events. Name fewer.")
-    return labels
+    faults, normal = checked("fault", settings.faults), checked("normal class", settings.normal)
+    return replace(settings, background=background, faults=faults, normal=normal)
 
 
 def _check_lengths(corpus: Corpus) -> None:

@@ -22,9 +22,8 @@ from export.fitting.fitting import Fit, finite, fit
 from export.fitting.settings import Settings
 from export.methods.base import Method
 from export.scoring.folds import TRIALS, Split, split
-from export.scoring.replay import StreamScores
-from export.scoring.rules import RuleSearch
-from export.scoring.stretches import Stretch, as_streams, is_continuous, stretches_of
+from export.scoring.rules import RuleSearch, ScoredStream
+from export.scoring.stretches import Stretch, as_repeats, as_streams, is_continuous, stretches_of
 
 WINDOWS_TRIED = 3  # each twice as long as the last
 USUAL_LONGEST_S, FEWEST_SAMPLES, FEWEST_HOPS = 4.0, 4, 4
@@ -40,7 +39,7 @@ class Streams:
     background: tuple[str, ...]
     stretches: Sequence[Stretch]  # kept, as joining them again would copy every long recording
     split: Split
-    event_s: float  # the usual event's length
+    lengths_s: dict[str, float]  # of the usual event of each class that is no background
     searches: dict[Contract, RuleSearch | None]  # None if nothing could be held out
 
     @classmethod
@@ -61,10 +60,15 @@ class Streams:
             return None
         scenes = [scene for one in stretches for scene in one.scenes]
         event_s = statistics.median(x.seconds for x in scenes if x.label not in background)
+        lengths_s = {
+            label: statistics.median(x.seconds for x in scenes if x.label == label)
+            for label in classes
+            if label not in background
+        }
         windows = [settings] if settings.window else _candidates(settings, usual, event_s)
         contracts = dict.fromkeys(adapted(method, recordings, each) for each in windows)
         folds = split(stretches, background, 4 * max(x.window.seconds for x in contracts))
-        streams = cls(classes, background, stretches, folds, event_s, {})
+        streams = cls(classes, background, stretches, folds, lengths_s, {})
         for done, contract in enumerate(contracts):
             progress("Trying windows on held-out streams", done, len(contracts))
             streams.searches[contract] = streams._search(contract, method, settings.seed)
@@ -72,7 +76,7 @@ class Streams:
 
     def choose(self, without: int | None = None) -> tuple[Contract, EventRules]:
         """The best window and rules, by all the held-out streams but one fold's."""
-        found = {k: x.choose(self.event_s, without) for k, x in self.searches.items() if x}
+        found = {k: x.choose(without) for k, x in self.searches.items() if x}
         if not found:
             contract = list(self.searches)[len(self.searches) // 2]
             return contract, untried_rules(contract, self.background)
@@ -97,7 +101,7 @@ class Streams:
         )
 
     def _search(self, contract: Contract, method: Method, seed: int) -> RuleSearch | None:
-        scored: list[tuple[int, StreamScores]] = []
+        scored: list[ScoredStream] = []
         for folds in filter(None, map(self.split.trial, range(TRIALS))):
             corpus = self.corpus(contract, folds[0].kept)
             if len(set(corpus.labels)) < 2:
@@ -106,12 +110,11 @@ class Streams:
             method.check(contract, len(windows))
             result = fit(method, corpus.examples(windows), seed, silent)
             for number, kept, held in folds:
-                streams = as_streams(held, contract, self.background, kept)
                 room_s = MOST_TRIAL_HOPS * contract.window.hop_s / len(self.split.numbers)
-                scored += [(number, x) for x in _scores(streams, room_s, contract, result)]
-        if not scored:
-            return None
-        return RuleSearch(scored, self.classes, self.background, contract.window)
+                for laid_out in (as_streams, as_repeats):
+                    streams = laid_out(held, contract, self.background, kept)
+                    scored += _scores(number, streams, room_s, contract, result)
+        return RuleSearch(scored, self.classes, self.lengths_s, contract.window) if scored else None
 
 
 def adapted(method: Method, recordings: Sequence[Recording], settings: Settings) -> Contract:
@@ -155,8 +158,8 @@ def _candidates(settings: Settings, usual: Contract, event_s: float) -> list[Set
 
 
 def _scores(
-    streams: Sequence[Stretch], room_s: float, contract: Contract, result: Fit
-) -> Iterator[StreamScores]:
+    fold: int, streams: Sequence[Stretch], room_s: float, contract: Contract, result: Fit
+) -> Iterator[ScoredStream]:
     """The scores of each stream that holds a window, for so many seconds in all."""
     for stream in streams:
         if room_s <= 0:
@@ -165,4 +168,6 @@ def _scores(
         cutter = Cutter.of(part.signals, contract)
         if places := cutter.places(stream=True):
             hidden = (result.graph.hidden(cut.inputs) for cut in cutter.batches(places, False))
-            yield StreamScores(part, places, np.vstack([finite(x) @ result.beta for x in hidden]))
+            yield ScoredStream(
+                fold, part, places, np.vstack([finite(x) @ result.beta for x in hidden])
+            )

@@ -1,9 +1,11 @@
 """Trains a model on a whole data set, and says how well it should do on new data."""
 
-import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
+
+from threadpoolctl import threadpool_limits
 
 from edge.api.model import Model
 from edge.model.file import ModelFile
@@ -12,13 +14,13 @@ from edge.progress import Progress, silent
 from edge.tuning import AS_TRAINED, Tuning
 from export.datasets import Dataset
 from export.fitting.settings import Settings
+from export.scoring.alarms import ENOUGH_NORMAL_S
 from export.scoring.evaluation import Evaluation, TooLittleDataError
 from export.training.building import build_file, whole_model
 from export.training.held_out import cross_validate, score_test_split
 from export.training.job import Job, prepare
 
 MOST_GROUPS_NAMED = 2000
-ENOUGH_NORMAL_S = 3600.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,14 @@ class Training:
         return self.model.file
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep to one thread: the products are small, and idle threads spin against other programs."""
+    with threadpool_limits(1):
+        yield
+
+
+@one_thread()
 def train_model(
     dataset: Dataset, settings: Settings, progress: Progress = silent, *, score: bool = True
 ) -> Training:
@@ -55,6 +65,7 @@ def train_model(
     return Training(model, evaluation, notes)
 
 
+@one_thread()
 def evaluate_settings(
     dataset: Dataset,
     settings: Settings,
@@ -75,17 +86,13 @@ def evaluate_settings(
 
 
 def _little_normal(job: Job) -> Iterator[str]:
-    """With no false alarm in a time T, the rate may still be 3 / T, at 95% confidence."""
-    recordings = job.corpus.recordings
-    seconds = sum(min(signal.seconds for signal in one.signals.values()) for one in recordings)
-    if len(job.corpus.classes) == 1 and (seconds < ENOUGH_NORMAL_S or max(job.corpus.groups) < 1):
-        shown, rate = f"{len(job.corpus.windows()):,} windows", ""
-        if seconds >= 1:
-            shown, hourly = f"{seconds:,.0f} s", math.ceil(3 * 3600 / seconds)
-            rate = f" Even in the same conditions, up to {hourly:,} alarms an hour may be false."
+    normal = [one for one in job.corpus.recordings if one.label not in job.settings.faults]
+    seconds = sum(min(signal.seconds for signal in one.signals.values()) for one in normal)
+    if job.watches and (seconds < ENOUGH_NORMAL_S or len({one.group for one in normal}) < 2):
+        shown = f"{seconds:,.0f} s" if seconds >= 1 else f"{len(normal):,} recordings"
         yield (
-            f"The limit rests on {shown} of normal running, which proves little.{rate} Record "
-            "other days and loads too, or teach the device those that it takes for faults."
+            f"The limit rests on {shown} of normal running, which proves little. Record other "
+            "days and loads too, or run 'fieldelm baseline' on the device."
         )
 
 
@@ -104,6 +111,8 @@ def _facts(job: Job, evaluation: Evaluation | None) -> dict[str, Any]:
         "windows": len(job.windows),
         "groups": sorted({str(one.group) for one in recordings})[:MOST_GROUPS_NAMED],
     }
+    if job.settings.normal:
+        facts["declared_normal"] = list(job.settings.normal)
     if evaluation:
         summary = evaluation.summary()
         kept = ("accuracy", "recall", "windows", "split", "optimistic")

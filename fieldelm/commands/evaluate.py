@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -109,8 +110,10 @@ def _score_settings(
     from export.datasets import load_dataset
 
     dataset = load_dataset(data, reading, progress, settings.channels)
+    from export.training.faults import earlier_models
     from export.training.trainer import evaluate_settings
 
+    settings = replace(settings, earlier=earlier_models(data))
     evaluation, notes = evaluate_settings(dataset, settings, progress, replay=True, tuning=tuning)
     return evaluation, [*dataset.notes, *notes]
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -52,8 +53,10 @@ def command(
 
     with show_progress() as progress:
         dataset = load_dataset(data, reading, progress, settings.channels)
+        from export.training.faults import earlier_models
         from export.training.trainer import train_model
 
+        settings = replace(settings, earlier=earlier_models(data, out))
         training = train_model(dataset, settings, progress, score=not no_score)
     training.model.save(out)
     notes = [*dataset.notes, *training.notes]
@@ -75,6 +78,7 @@ def _summary(training: "Training", out: Path) -> dict[str, Any]:
     return {
         "model": model.id,
         "classes": model.classes,
+        "normal": list(model.manifest.anomaly.normal) if model.manifest.anomaly else [],
         "method": model.manifest.method,
         "lessons": len(model.lessons),
         "file_bytes": out.stat().st_size,
@@ -85,8 +89,7 @@ def _summary(training: "Training", out: Path) -> dict[str, Any]:
 def _print_training(training: "Training", out: Path) -> None:
     model = training.model
     print_window(model.manifest.contract)
-    if model.manifest.events:
-        print_rules(model.manifest.events)
+    print_rules(model.manifest)
     if training.evaluation:
         print_evaluation(training.evaluation)
     lessons = f", {counted(len(model.lessons), 'lesson')}" if model.lessons else ""

@@ -2,8 +2,7 @@ import pytest
 
 from export.datasets import Dataset
 from export.fitting.settings import Settings
-from export.scoring.replay import Replay
-from export.scoring.stretches import stretches_of
+from export.training.held_out import evaluate_model
 from export.training.job import prepare
 from export.training.trainer import evaluate_settings, train_model
 from tests.support.files import impulse_sample, write_files
@@ -72,6 +71,17 @@ def test_a_model_is_scored_as_it_stands(run, run_json, data, out):
     assert "was trained on or taught ann, bo, cy" in run("evaluate", data, "--model", out).stderr
 
 
+def test_no_score_leaves_out_a_class(run, run_json, refused, data, tmp_path, out):
+    rare = saved(tmp_path / "rare", [take("shrill", seconds=1)])
+    assert run_json("evaluate", data, rare, *SMALL)["recall"]["shrill"] == 0
+
+    run("train", data, "--out", out, *SMALL, "--no-score")
+    later = saved(tmp_path / "later", [take("mid", "dee")])
+    assert "says nothing of fast, slow" in run("evaluate", later, "--model", out).stdout
+    saved(later, [take("fast", "dee", seconds=0.5)])
+    refused("No recording of 'fast' is as long", 1, "evaluate", later, "--model", out)
+
+
 def test_an_edge_impulse_export_trains_on_its_training_split_and_is_scored_on_the_other(
     run_json, tmp_path, out
 ):
@@ -91,9 +101,7 @@ def test_an_edge_impulse_export_trains_on_its_training_split_and_is_scored_on_th
 
 def replayed(recordings):
     model = train_model(Dataset(takes(), [], []), SETTINGS, score=False).model
-    stream = Replay()
-    stream.play(model.learner.snapshot(), stretches_of(recordings))
-    return stream.summary()
+    return evaluate_model(model, Dataset(recordings, [], []), replay=True).summary()["stream"]
 
 
 def test_the_replay_counts_misses_false_events_and_delay():

@@ -77,6 +77,32 @@ def test_a_background_gives_no_events_and_each_gesture_gives_one(run, streams):
     assert events_of(run, streams) == ["mid", "fast"] * 3
 
 
+def test_five_strokes_with_short_pauses_are_five_events(streams):
+    strokes = performance("eve", [("idle", 4), *[("mid", 1.5), ("idle", 1)] * 5, ("idle", 3)])[0]
+    results = fieldelm.load(streams / "m.felm").stream().feed({"accel": strokes.values})
+    assert [x.label for x in results if x.type == "event" and x.phase == "end"] == ["mid"] * 5
+
+
+def test_takes_shorter_than_the_window_are_scored_too(run_json, tmp_path, out):
+    data = saved(tmp_path / "data", [*takes(["slow"], seconds=20), *takes(["mid"], seconds=3)])
+    options = "--background", "slow", "--window", 4, *HIDDEN
+    scored = run_json("train", data, "--out", out, *options)["held_out"]
+    assert scored["confusion"] == [[3, 0], [0, 15]]
+    assert run_json("evaluate", data, "--model", out)["recall"] == {"mid": 1, "slow": 1}
+
+
+def test_an_event_that_was_under_way_before_the_true_one_is_false_and_finds_nothing(
+    run_json, streams, tmp_path
+):
+    path = written(tmp_path / "stuck" / "eve__1.csv", [("idle", 5), ("mid", 20), ("idle", 5)])
+    rows = path.read_text().splitlines()
+    mislabelled = [row.replace("mid", "idle") for row in rows[: 20 * RATE_HZ]]
+    path.write_text("\n".join(mislabelled + rows[20 * RATE_HZ :]))
+    stream = run_json("evaluate", path.parent, "--model", streams / "m.felm")["stream"]
+    assert (stream["found"], stream["misses"], stream["false_events"]) == (0, 1, 1)
+    assert stream["background_in_events"] == pytest.approx(15 / 25, abs=0.1)
+
+
 def test_events_are_tuned_without_retraining(run, streams):
     assert events_of(run, streams, "--sensitivity", "mid=0") == ["fast"] * 3
     assert events_of(run, streams, "--cooldown", "fast=12") == ["mid", "fast", "mid", "mid", "fast"]
@@ -133,8 +159,8 @@ def test_a_wrong_background_is_refused(refused, data, out, labels, cause):
         max_size=60,
     ),
     smoothing=st.integers(1, 4),
-    patience=st.integers(0, 5),
-    least=st.integers(1, 4),
+    patience=st.tuples(*[st.integers(0, 5)] * 2),
+    least=st.tuples(*[st.integers(1, 4)] * 2),
 )
 def test_the_search_counts_the_events_that_the_detector_gives(rows, smoothing, patience, least):
     scores, opens = np.array(rows)[:, :3], np.array(rows)[:, 3] == 0
@@ -142,8 +168,9 @@ def test_the_search_counts_the_events_that_the_detector_gives(rows, smoothing, p
     rules = EventRules(
         background=manifest.classes[:1],
         smoothing=smoothing,
-        patience=patience,
-        default=EventRule(0.4, least),
+        patience=patience[0],
+        default=EventRule(0.4, least[0]),
+        classes={manifest.classes[2]: EventRule(0.4, least[1], patience[1])},
     )
     detector, events = EventDetector(structs.replace(manifest, events=rules)), []
     for at, row in enumerate(scores.tolist()):
@@ -152,8 +179,10 @@ def test_the_search_counts_the_events_that_the_detector_gives(rows, smoothing, p
     given = [(manifest.classes.index(x.label), x.start) for x in events if x.phase == "start"]
     means = smoothed(scores, opens, smoothing)[:, 1:]
     votes = np.where(means.max(axis=1) >= 0.4, means.argmax(axis=1) + 1, -1)
-    counted = VoteRuns(votes, opens.cumsum(), patience).events(least)
-    assert list(zip(counted.labels, counted.first, strict=True)) == given
+    counted = VoteRuns(votes, opens.cumsum()).events(
+        np.array([0, *least]), np.array([0, *patience])
+    )
+    assert list(zip(*counted, strict=True)) == given
 
 
 @pytest.fixture(scope="module")
@@ -176,7 +205,7 @@ def test_a_take_model_learns_a_long_steady_lesson_as_a_state(of_takes):
 def test_a_take_model_learns_the_gestures_in_a_long_lesson(of_takes):
     signal, _ = performance("ann", [("idle", 2), ("fast", 1)] * 3 + [("idle", 2)])
     learner = Learner.of(of_takes)
-    learner.learn(rows := learner.rows_of(Lesson.of("new", {"accel": signal})))
+    learner.learn(rows := learner.features.rows_of(Lesson.of("new", {"accel": signal})))
     assert len(rows.weights) == 3
     hidden = learner.graph.hidden(
         {"accel": tone("fast", "bo", 1)["accel"].values[None].astype("f4")}
@@ -190,5 +219,5 @@ def test_a_take_model_refuses_a_long_mixed_lesson_also_one_that_is_stored(of_tak
     )
     lesson = Lesson.of("fall", {"accel": signal})
     with pytest.raises(ContractError, match=r"takes of about 1 s.*lasts 69\.0 s"):
-        Learner.of(of_takes).rows_of(lesson)
+        Learner.of(of_takes).features.rows_of(lesson)
     assert "one take at a time" in Learner.of(of_takes, [lesson]).unusable[lesson.id]
