@@ -40,6 +40,12 @@ class Novelty:
     labels: Ints  # the class of each reference
     limits: Floats  # for each of the host's classes
 
+    @classmethod
+    def empty(cls, embedding: Embedding) -> "Novelty":
+        """Know no window yet."""
+        references = np.empty((0, len(embedding.centre) + 1), np.float32)
+        return cls(embedding, references, np.empty(0, np.intp), np.empty(0))
+
     def of(self, hidden: Floats32) -> Floats:
         """Each row's least distance from a reference, where over 1 is past its class's limit."""
         ratios = self.distances(self.embedding.points(hidden)) / self._own_limits

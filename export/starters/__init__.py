@@ -1,0 +1,1 @@
+"""Makes the parts of the starter models from simulated signals; see ``edge.starters``."""
