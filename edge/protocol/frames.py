@@ -21,7 +21,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from edge.files import scratch_folder
-from edge.protocol import delivery, history, lessons, live
+from edge.protocol import baseline, delivery, history, lessons, live
 from edge.protocol.base import R, Request, Working
 from firmware_bridge.errors import (
     DeviceUnreachableError,
@@ -37,7 +37,7 @@ PIECE_BYTES = 1 << 20  # a larger file waits on the disk
 # The table of requests: each kind, and the type of its reply
 REPLY_TYPES: dict[type, Any] = {
     kind: get_args(kind.__orig_bases__[0])[0]  # type: ignore[attr-defined]
-    for module in (delivery, history, lessons, live)
+    for module in (baseline, delivery, history, lessons, live)
     for kind in vars(module).values()
     if isinstance(kind, type) and issubclass(kind, Request) and kind.__module__ == module.__name__
 }

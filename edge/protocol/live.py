@@ -5,6 +5,7 @@ from msgspec import Struct
 from edge.engine.results import Alarm, AlarmLevel, Event, Outage, Result, Window
 from edge.inputs.health import Health
 from edge.protocol.base import LiveRequest, Request, Seconds
+from edge.protocol.baseline import BaselineStatus
 from edge.protocol.delivery import ActionStatus, FleetStatus
 from edge.protocol.history import HistoryStatus
 from edge.protocol.lessons import CardHealth
@@ -25,12 +26,14 @@ class StatusReport(Struct, frozen=True, kw_only=True):
     previous_names: list[str | None]
     card: CardHealth
     rolled_back: str | None
+    knowledge: str | None = None  # equal on devices that were taught the same
     sensors: list[Health]
     running: bool = False
     latest: Window | None = None
     under_way: list[Event | Alarm | Outage] = []
     fleet: FleetStatus | None = None
     history: HistoryStatus | None = None
+    baseline: BaselineStatus | None = None
     actions: list[ActionStatus] = []
     outbox_problem: str | None = None
 

@@ -12,11 +12,10 @@ from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
 from edge.contract import Contract, ContractError, WindowSpec
-from edge.device.device import Device, no_model
+from edge.device.device import Device
 from edge.device.teaching import check_label
 from edge.inputs.buffer import KEPT_S, Buffer
 from edge.inputs.sensor import Sensor
-from edge.model.learner import Snapshot
 from edge.model.lesson import MAX_TAUGHT_BYTES, Lesson, checked_label
 from edge.protocol.base import Working
 from edge.protocol.lessons import Between, Last, Next, Taught, Teach
@@ -26,6 +25,7 @@ from edge.service.pump import IDLE_POLL_S, Pump
 from edge.service.takes import check_size, follow, offline
 from edge.signals.grid import EDGE, Interval
 from edge.signals.signal import Signals, joined
+from edge.starters.parts import choose, latest_signals, read_parts
 from firmware_bridge.errors import FieldelmError, UsageError
 
 LAST_S = 5.0
@@ -76,9 +76,9 @@ class Teacher:
 
     def teach(self, request: Teach) -> Iterator[Taught | Working]:
         """Give a lesson of past or coming samples. Replies before the last tell of progress."""
-        model, label = self._model(), checked_label(request.label)
-        check_label(label, model.classes, request.new)  # before the user performs anything
-        contract, source = model.manifest.contract, request.source
+        label = checked_label(request.label)
+        check_label(label, self._device.view.classes, request.new)  # before the user performs
+        contract, source = self._contract(), request.source
         if isinstance(source, Next):
             span, signals = yield from self._coming(contract, request, source.seconds)
         else:
@@ -92,7 +92,7 @@ class Teacher:
 
     def hold(self, request: Hold) -> Held:
         """Keep the recent samples, up to ``until`` if that is soon, and give their picture."""
-        contract, deadline = self._model().manifest.contract, time.monotonic() + HOLD_WAIT_S
+        contract, deadline = self._contract(), time.monotonic() + HOLD_WAIT_S
         while (held := self._recent()).reach(contract)[1] < (request.until or 0):
             if time.monotonic() > deadline or not self._pump.live():
                 break
@@ -117,10 +117,13 @@ class Teacher:
         """The label of each ticket whose lesson the device still has."""
         return {x.ticket: label for x, label in self._standing() if x.ticket}
 
-    def _model(self) -> Snapshot:
-        if (model := self._device.view.model) is None:
-            raise no_model()
-        return model
+    def _contract(self) -> Contract:
+        """The model's, or else that of the starter which a lesson would bring."""
+        if model := self._device.view.model:
+            return model.manifest.contract
+        with self._pump.lock:
+            signals = latest_signals(self._pump.engine.inputs.sensors.values())
+        return choose(signals, read_parts())[0]
 
     def _standing(self) -> list[tuple[_Given, str]]:
         given = list(self._given)
