@@ -72,7 +72,9 @@ def _chosen_channels(
                 f"The recordings have no channel or sensor {name!r}. "
                 f"Choose --channels from: {', '.join(known[:40])}."
             )
-    asked = {name.lower() for name in wanted or layouts}
+    # A thermometer beside another sensor is held against limits, and tells no class unless asked.
+    usual = [name for name, layout in layouts.items() if not layout.is_thermometer] or layouts
+    asked = {name.lower() for name in wanted or usual}
     chosen = {
         sensor: tuple(name for name in layout.channels if {name.lower(), sensor.lower()} & asked)
         for sensor, layout in layouts.items()

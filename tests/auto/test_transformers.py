@@ -35,7 +35,9 @@ def test_passes_scikit_learns_checks(layer):
     [
         (MotionFeatures(), (1,)),
         (MotionFeatures(), (7, 1)),
+        (MotionFeatures(XYZ), (25, 3)),
         (MotionFeatures(XYZ), (100, 3)),
+        (MotionFeatures(), (515, 1)),
         (MotionFeatures([(3, 0, 2)]), (200, 4)),
         (MotionFeatures(BOTH), (1000, 6)),
         (MotionFeatures(XYZ), (20, 40)),

@@ -85,7 +85,7 @@ def test_online_equals_batch(name):
     learner, host = fieldelm.Model(file).learner, file.statistics()
     gram, targets = np.triu(host.a) + np.triu(host.a, 1).T, np.pad(host.b, [(0, 0), (0, 1)])
     for lesson in lessons_for(name):
-        rows = learner.rows_of(lesson)
+        rows = learner.features.rows_of(lesson)
         learner.learn(rows)
         [(hidden, _)] = rows.parts()
         hidden, (pairs, singles) = hidden.astype(float), view_factors(file.manifest)

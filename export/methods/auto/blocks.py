@@ -50,6 +50,11 @@ def sum_of_squares(x: Values) -> Values:
     return np.einsum("...i,...i", x, x)[..., None]
 
 
+def ranked(x: Values, count: int) -> Values:
+    """Sort along the last axis, which has ``count`` values."""
+    return x.least(count) if isinstance(x, Tensor) else np.sort(x)
+
+
 def shares(x: Values) -> Values:
     """Each row of values that are not negative, divided by its sum. A row of zeros stays so."""
     if isinstance(x, Tensor):

@@ -61,7 +61,6 @@ GAIN = 0.75  # the standard deviation of the angles, in radians
 class HiddenMap:
     """The default method's whole map from windows to hidden rows."""
 
-    scenery: Windows  # for each camera in a room, the picture that is subtracted first
     sensors: SensorFeatures
     centre: Floats32
     directions: Directions
@@ -78,14 +77,11 @@ class HiddenMap:
 
     def blind(self, inputs: Windows) -> dict[int, Floats32]:
         """Compute, for each inner fold, the rows of a map that never saw its labels."""
-        features, by_fold = self.sensors.transform(self._bare(inputs)), self.directions.blind
+        features, by_fold = self.sensors.transform(inputs), self.directions.blind
         return {fold: self._waves(features, directions) for fold, directions in by_fold.items()}
 
     def _forward(self, inputs: Mapping[str, Values]) -> Values:
-        return self._waves(self.sensors.forward(self._bare(inputs)), self.directions.full)
-
-    def _bare(self, inputs: Mapping[str, Values]) -> Mapping[str, Values]:
-        return {**inputs, **{name: inputs[name] - x for name, x in self.scenery.items()}}
+        return self._waves(self.sensors.forward(inputs), self.directions.full)
 
     def _waves(self, features: Values, directions: Floats32) -> Values:
         angles = (features - self.centre) @ directions @ self.frequencies

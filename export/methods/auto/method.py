@@ -3,6 +3,7 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 from typing import Annotated
 
 import numpy as np
@@ -15,7 +16,7 @@ from edge.progress import Progress
 from export.methods.auto.blocks import Block
 from export.methods.auto.frames import CONTRAST, TEMPERATURE
 from export.methods.auto.hidden import Directions, HiddenMap, draw_frequencies
-from export.methods.auto.rooms import scenery_in, with_scenery
+from export.methods.auto.rooms import faded
 from export.methods.auto.sensors import SensorFeatures
 from export.methods.auto.symmetry import Symmetry, best_symmetry, with_copies
 from export.methods.auto.variation import Variation
@@ -53,15 +54,14 @@ class AutoMethod(Method, frozen=True):
     def fit(self, examples: Examples, seed: int, progress: Progress) -> Fitted:
         """Choose what to ignore, weigh the features, and draw the hidden layer."""
         random = np.random.RandomState(seed)
-        scenery = scenery_in(examples)
-        examples = with_scenery(examples, scenery, -1)
         symmetry, windows = self.symmetry or best_symmetry(examples, random), len(examples)
         examples = with_copies(examples, symmetry, random)
         sensors = SensorFeatures.fit(examples, random)
         variation = Variation.measure(sensors, examples, random)
         steady = not variation.blurs_classes() if self.steady is None else self.steady
         scales = variation.steady_scales() if steady else variation.sharp_scales()
-        ignored = _ignored_columns(sensors.blocks, variation, list(scenery))
+        ignored = variation.needless_warmth([s.name for s in examples.contract.sensors if s.room])
+        examples = _on_other_days(examples, list(compress(sensors.blocks, ignored)), random)
         scales.spread[ignored] = np.inf
         scatter = Scatter.gather(sensors, scales, examples, random, progress)
         progress("Weighing features", 0, 1)
@@ -70,10 +70,8 @@ class AutoMethod(Method, frozen=True):
         frequencies = draw_frequencies(directions.full.shape[1], self.hidden // 2, random)
         if np.ptp(examples.labels) == 0:
             frequencies *= ONE_CLASS_GAIN
-        features = HiddenMap(scenery, sensors, scatter.centre, directions, frequencies)
+        features = HiddenMap(sensors, scatter.centre, directions, frequencies)
         ridge = float(np.clip(RIDGE_PER_WINDOW * windows, *RIDGE_RANGE))
-        copies = _varied_copies(sensors, examples, random) if steady else None
-        examples = with_scenery(examples, scenery, 1)
         if len(examples) <= FEW_WINDOWS and _is_mostly_noise(features, examples, ridge):
             ridge = CAUTIOUS_RIDGE
         return Fitted(
@@ -87,12 +85,23 @@ class AutoMethod(Method, frozen=True):
             },
             blind=features.blind,
             examples=examples,
-            copies=copies and with_scenery(copies, scenery, 1),
+            copies=_varied_copies(sensors, examples, random) if steady else None,
         )
 
     def _adapted(self, spec: SensorSpec) -> SensorSpec:
         samples = min(spec.samples, MOST_FRAMES) if spec.shape else spec.samples
         return replace(spec, samples=samples, room=spec.room if self.room else None)
+
+
+def _on_other_days(
+    examples: Examples, ignored: Sequence[Block], random: np.random.RandomState
+) -> Examples:
+    """Fade the people in each camera whose contrast tells no class."""
+    inputs, free = dict(examples.inputs), {x.sensor for x in ignored if x.name == CONTRAST}
+    for spec in examples.contract.sensors:
+        if spec.room and spec.name in free:
+            inputs[spec.name] = faded(inputs[spec.name], spec.room, random)
+    return dataclasses.replace(examples, inputs=inputs)
 
 
 def _varied_copies(
@@ -116,17 +125,6 @@ def _frame_details(
         "absolute temperature": "used" if is_used else "ignored",
         "slow changes": "taken out" if any(spec.room for spec in cameras) else "seen",
     }
-
-
-def _ignored_columns(blocks: Sequence[Block], variation: Variation, rooms: list[str]) -> Bools:
-    """What a warmer day changes, unless a class needs it. People then stand out less, too."""
-    ignored = np.zeros(len(blocks), dtype=bool)
-    temperatures = np.array([x.name == TEMPERATURE for x in blocks])
-    contrasts = np.array([x.name == CONTRAST and x.sensor in rooms for x in blocks])
-    for columns in (temperatures, contrasts):
-        if columns.any() and not variation.needs(columns, ~(ignored | columns)):
-            ignored |= columns
-    return ignored
 
 
 def _is_mostly_noise(features: HiddenMap, examples: Examples, ridge: float) -> bool:

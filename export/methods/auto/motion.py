@@ -12,11 +12,14 @@ from edge.arrays import Ints
 from export.estimators.layer import Array, Values, sample_rows
 from export.estimators.pictures import averaging
 from export.graphs.builder import concatenate
-from export.methods.auto.blocks import FITTING_EXAMPLES, Block, BlockLayer, sum_of_squares
+from export.methods.auto.blocks import FITTING_EXAMPLES, Block, BlockLayer, ranked, sum_of_squares
 from export.methods.auto.series import QUIET, Bands, Series
 from firmware_bridge.errors import FieldelmError
 
 COURSE_PARTS = 8
+# A window up to this long shows little of a spectrum, so its values and steps are measured too.
+SHORT_WINDOW, QUANTILES, SMOOTH = 64, 5, 1e-3
+ENVELOPE_STEP = 8  # samples in each value of a long window's envelope, which shows repeated knocks
 MOST_LAGS, MOST_CORRELATIONS, MOST_POSITIONS = 8, 600, 256
 # In a varied example: the spread of the turn about each axis, and of noise against the swing
 TILT_DEGREES, NOISE = 20.0, 0.03
@@ -48,6 +51,10 @@ class MotionFeatures(BlockLayer):
         self.spectra_ = {"spectrum": Bands.of(self.samples_, self.series_.count, X.dtype)}
         if fine := Bands.fine(self.samples_, self.series_.count, X.dtype):
             self.spectra_["fine spectrum"] = fine
+        steps = self.samples_ // ENVELOPE_STEP
+        self.envelope_ = Bands.of(steps, self.series_.count, X.dtype) if fine else None
+        is_short = QUANTILES < self.samples_ <= SHORT_WINDOW
+        self.steps_ = _steps(self.samples_, X.dtype) if is_short else None
         self.taps_ = _taps(self.samples_, MOST_CORRELATIONS // self.series_.count**2)
         self.blocks_ = self._name_blocks()
 
@@ -71,8 +78,22 @@ class MotionFeatures(BlockLayer):
         form = swing / length
         levels = [mean, np.log(length), series.max(2, keepdims=True), series.min(2, keepdims=True)]
         spectra = [bands.powers(form) for bands in self.spectra_.values()]
-        each = [*levels, form @ self.course_, *spectra, self._correlations(form)]
+        each = [*levels, form @ self.course_, *spectra]
+        if self.envelope_:
+            each.append(self.envelope_.powers(self._envelope(form)))
+        if self.steps_:
+            ranks = np.rint(np.linspace(0, self.samples_ - 1, QUANTILES + 2)[1:-1]).astype(np.intp)
+            differences, means = self.steps_
+            each.append(ranked(series, self.samples_).take(ranks, axis=2))
+            each.append(np.log(np.abs(series @ differences) @ means + SMOOTH))
+        each.append(self._correlations(form))
         return [concatenate(each, axis=2).reshape(-1, len(self.blocks_))]
+
+    def _envelope(self, form: Values) -> Values:
+        shape = (-1, self.series_.count, self.samples_ // ENVELOPE_STEP)
+        whole = form[:, :, : shape[2] * ENVELOPE_STEP]
+        sizes = np.sqrt(sum_of_squares(whole.reshape(*shape, ENVELOPE_STEP))).reshape(*shape)
+        return sizes - sizes.mean(2, keepdims=True)
 
     def _correlations(self, form: Values) -> Values:
         """Of each series with every series at every lag."""
@@ -87,6 +108,10 @@ class MotionFeatures(BlockLayer):
         derived = self.series_.is_derived
         sizes = {"levels": 4, "course": self.course_.shape[1]}
         sizes |= {name: bands.count for name, bands in self.spectra_.items()}
+        if self.envelope_:
+            sizes["envelope"] = self.envelope_.count
+        if self.steps_:
+            sizes |= {"quantiles": QUANTILES, "steps": 2}
         blocks = []
         for own in derived:
             blocks += [_block(name, own) for name, size in sizes.items() for _ in range(size)]
@@ -117,3 +142,9 @@ def _taps(samples: int, lags: int) -> Ints:
     positions = np.arange(0, samples, math.ceil(samples / MOST_POSITIONS))
     taps: Ints = positions[:, None] + np.append(0, np.unique(np.rint(later)).astype(np.intp))
     return taps % samples
+
+
+def _steps(samples: int, dtype: Any) -> tuple[Array, Array]:
+    """The matrices that take the first and second differences, and the mean of each."""
+    differences = np.hstack([np.diff(np.eye(samples), order) for order in (1, 2)])
+    return differences.astype(dtype), averaging(2 * samples - 3, 2).T.astype(dtype)

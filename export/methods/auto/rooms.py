@@ -6,22 +6,22 @@ a part getting warm.
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from edge.arrays import Floats, Floats32, Windows
+from edge.arrays import Floats, Floats32
 from edge.contract import Room, SensorSpec
 from edge.recordings import Recording
 from edge.signals.conform import conform
 from edge.signals.signal import Signal
-from export.methods.base import Examples
 
 CLIP_S, CLIPS_PER_CLASS = 4.0, 40
 PARTS = 4  # of a clip; their means show movement without the noise of single frames
 BEHIND = 0.3  # the quantile of a pixel that is taken for what lies behind the subjects
 HOTTEST_PERSON = 20.0  # degrees above the room
 LEAST_WARMTH_SHARE = 0.2  # of the subjects' usual peak
+FADED_SHARE = 1 / 3
+FADING = 0.35, 1.4  # of a person's contrast, from a hot day to a cold one
 MOVING_SHARE, FIXED_SHARE = 0.02, 0.9  # of the pixels; of a class's pictures
 
 
@@ -30,7 +30,7 @@ def room_of(recordings: Sequence[Recording], spec: SensorSpec) -> Room | None:
     classes = _pictures(recordings, spec) if spec.shape and spec.rate_hz else []
     if len(classes) < 2:
         return None
-    scenery = _behind(np.concatenate(classes).reshape(-1, len(spec.channels)))
+    scenery = _against_median(np.quantile(np.concatenate(classes), BEHIND, axis=(0, 1)))
     warmth = [pictures - scenery for pictures in classes]
     peak = max(np.median(own.max(axis=2)) for own in warmth)
     swings = [np.ptp(own, axis=1) for own in warmth]
@@ -43,25 +43,16 @@ def room_of(recordings: Sequence[Recording], spec: SensorSpec) -> Room | None:
     return Room(tuple(scenery.round(3).tolist()), float(f"{least:.3g}"))
 
 
-def scenery_in(examples: Examples) -> Windows:
-    """For each camera in a room, what lies behind the subjects of these windows."""
-    scenery = {}
-    for spec in examples.contract.sensors:
-        if spec.room:
-            pictures = examples.inputs[spec.name].mean(axis=1)
-            picture = _behind(pictures.reshape(len(pictures), -1))
-            scenery[spec.name] = picture.reshape(pictures.shape[1:]).astype(np.float32)
-    return scenery
-
-
-def with_scenery(examples: Examples, scenery: Windows, sign: int) -> Examples:
-    """Add the scenery to every frame, or with a sign of -1 subtract it."""
-    changed = {name: examples.inputs[name] + sign * picture for name, picture in scenery.items()}
-    return replace(examples, inputs={**examples.inputs, **changed})
-
-
-def _behind(pictures: Floats | Floats32) -> Floats:
-    return _against_median(np.quantile(_against_median(pictures), BEHIND, axis=0))
+def faded(clips: Floats32, room: Room, random: np.random.RandomState) -> Floats32:
+    """Show some of the clips as on a warmer or colder day: skin stays as warm as it was."""
+    result, rows = clips.copy(), np.flatnonzero(random.random(len(clips)) < FADED_SHARE)
+    scenery = np.reshape(room.picture, clips.shape[2:])
+    for row, gain in zip(rows, np.exp(random.uniform(*np.log(FADING), len(rows))), strict=True):
+        empty = np.median(clips[row] - scenery) + scenery
+        lost_noise = np.median(clips[row].std(axis=0)) * np.sqrt(max(0, 1 - gain**2))
+        noise = random.normal(0, lost_noise, clips.shape[1:])
+        result[row] = empty + gain * (clips[row] - empty) + noise
+    return result
 
 
 def _pictures(recordings: Sequence[Recording], spec: SensorSpec) -> list[Floats]:
@@ -80,5 +71,5 @@ def _pictures(recordings: Sequence[Recording], spec: SensorSpec) -> list[Floats]
     return classes
 
 
-def _against_median(pictures: Floats | Floats32) -> Floats:
-    return np.asarray(pictures - np.median(pictures, axis=-1, keepdims=True), dtype=np.float64)
+def _against_median(pictures: Floats) -> Floats:
+    return np.asarray(pictures - np.median(pictures, axis=-1, keepdims=True))

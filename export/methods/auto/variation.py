@@ -1,5 +1,6 @@
-"""What a tilted sensor or a moved subject does to the features, and whether to ignore it."""
+"""What a tilted sensor, a moved subject or a warm day does to the features, and what to ignore."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -7,6 +8,8 @@ import numpy as np
 from scipy import linalg
 
 from edge.arrays import Bools, Floats, Floats32, Ints
+from export.methods.auto.blocks import Block
+from export.methods.auto.frames import CONTRAST, POSITION, TEMPERATURE
 from export.methods.auto.sensors import SensorFeatures
 from export.methods.base import Examples
 from export.methods.folds import inner_folds
@@ -34,6 +37,7 @@ class Variation:
     varied: Floats32
     labels: Ints
     folds: Ints
+    blocks: Sequence[Block]
 
     @classmethod
     def measure(
@@ -44,24 +48,35 @@ class Variation:
         inputs = examples.subset(rows).inputs
         plain, varied = map(features.transform, (inputs, features.varied(inputs, random)))
         folds = inner_folds(examples.labels, examples.groups)
-        return cls(plain, varied, examples.labels[rows], folds[rows])
+        return cls(plain, varied, examples.labels[rows], folds[rows], features.blocks)
 
     def blurs_classes(self) -> bool:
         """True if the classes are themselves slight tilts, or places close together."""
         if np.ptp(self.folds) == 0:
             return False
         plain, varied = (float(self._errors(rows).mean()) for rows in (self.plain, self.varied))
+        places = np.array([block.name == POSITION for block in self.blocks])
+        if places.any() and self._errors(self.plain[:, places]).mean() < 1.2 * plain < varied:
+            return True  # the place alone tells nearly as much as everything does
         share, factor = BEARABLE_ERRORS
         return varied > max(plain + share, plain * factor)
 
-    def needs(self, columns: Bools, others: Bools) -> bool:
-        """True if some class is told much better with these columns than by the others alone."""
-        if np.ptp(self.folds) == 0 or np.ptp(self.labels) == 0:
-            return True
-        without, with_them = (self._errors(self.plain * x) for x in (others, others | columns))
-        lost = without.astype(int) - with_them
-        worst = max(lost[self.labels == label].mean() for label in np.unique(self.labels))
-        return bool(worst > BEARABLE_LOSS)
+    def needless_warmth(self, rooms: Collection[str]) -> Bools:
+        """The columns that a warmer day changes, unless some class is told by them.
+
+        In ``rooms``, the cameras that watch people, those also stand out less on such a day.
+        """
+        needless = np.zeros(len(self.blocks), dtype=bool)
+        temperatures = np.array([x.name == TEMPERATURE for x in self.blocks])
+        contrasts = np.array([x.name == CONTRAST and x.sensor in rooms for x in self.blocks])
+        can_tell = np.ptp(self.folds) > 0 and np.ptp(self.labels) > 0
+        for columns in (temperatures, contrasts):
+            if can_tell and columns.any():
+                lost = self._errors(self.plain[:, ~(needless | columns)]).astype(int)
+                lost -= self._errors(self.plain[:, ~needless])
+                if all(lost[self.labels == x].mean() <= BEARABLE_LOSS for x in set(self.labels)):
+                    needless |= columns
+        return needless
 
     def steady_scales(self) -> Scales:
         """A feature that the change moves far gets a wide spread, and so counts little."""
