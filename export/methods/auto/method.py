@@ -3,7 +3,6 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Sequence
-from itertools import compress
 from typing import Annotated
 
 import numpy as np
@@ -16,7 +15,7 @@ from edge.progress import Progress
 from export.methods.auto.blocks import Block
 from export.methods.auto.frames import CONTRAST, TEMPERATURE
 from export.methods.auto.hidden import Directions, HiddenMap, draw_frequencies
-from export.methods.auto.rooms import faded
+from export.methods.auto.rooms import on_other_days
 from export.methods.auto.sensors import SensorFeatures
 from export.methods.auto.symmetry import Symmetry, best_symmetry, with_copies
 from export.methods.auto.variation import Variation
@@ -29,6 +28,9 @@ MOST_FRAMES = 12
 RIDGE_PER_WINDOW, RIDGE_RANGE = 8e-5, (0.03, 0.3)  # for hidden rows of unit length
 FEW_WINDOWS, CAUTIOUS_RIDGE = 1000, 2.0
 ENOUGH_WINDOWS, MOST_COPIES = 2000, 3  # varied copies fill a small data set up to the first
+# Of any one class: the loss from ignoring the temperature, and from fading every window too
+BEARABLE_LOSS, BEARABLE_FADING = 0.15, 0.33
+FADED_SHARE = 0.45  # of the windows of people, which are shown as on other days
 ONE_CLASS_GAIN = 0.4  # classes that are taught later will spread wider than the only known one
 UNBALANCED = 5  # times as many windows in the largest class as in the smallest
 
@@ -60,8 +62,9 @@ class AutoMethod(Method, frozen=True):
         variation = Variation.measure(sensors, examples, random)
         steady = not variation.blurs_classes() if self.steady is None else self.steady
         scales = variation.steady_scales() if steady else variation.sharp_scales()
-        ignored = variation.needless_warmth([s.name for s in examples.contract.sensors if s.room])
-        examples = _on_other_days(examples, list(compress(sensors.blocks, ignored)), random)
+        ignored = _ignored_warmth(sensors, variation, random)
+        if ignored[variation.columns(CONTRAST)].any():
+            examples = on_other_days(examples, FADED_SHARE, random)
         scales.spread[ignored] = np.inf
         scatter = Scatter.gather(sensors, scales, examples, random, progress)
         progress("Weighing features", 0, 1)
@@ -79,7 +82,7 @@ class AutoMethod(Method, frozen=True):
             self.ridge or ridge * self.hidden / 2,
             balanced=_is_unbalanced(examples.labels),
             details={
-                **(_frame_details(examples, symmetry, sensors.blocks, ignored)),
+                **(_frame_details(examples, symmetry, ignored[variation.columns(TEMPERATURE)])),
                 "tilt and position": "mostly ignored" if steady else "used",
                 "feature weights": _shares(sensors.blocks, after * ~ignored),
             },
@@ -93,15 +96,20 @@ class AutoMethod(Method, frozen=True):
         return replace(spec, samples=samples, room=spec.room if self.room else None)
 
 
-def _on_other_days(
-    examples: Examples, ignored: Sequence[Block], random: np.random.RandomState
-) -> Examples:
-    """Fade the people in each camera whose contrast tells no class."""
-    inputs, free = dict(examples.inputs), {x.sensor for x in ignored if x.name == CONTRAST}
-    for spec in examples.contract.sensors:
-        if spec.room and spec.name in free:
-            inputs[spec.name] = faded(inputs[spec.name], spec.room, random)
-    return dataclasses.replace(examples, inputs=inputs)
+def _ignored_warmth(
+    sensors: SensorFeatures, variation: Variation, random: np.random.RandomState
+) -> Bools:
+    """The columns that a warmer day changes, unless a class is told by them."""
+    ignored = variation.columns(TEMPERATURE)
+    if ignored.any() and variation.loss_without(ignored, variation.plain) > BEARABLE_LOSS:
+        ignored[:] = False
+    if rooms := [spec.name for spec in variation.examples.contract.sensors if spec.room]:
+        in_rooms = np.isin([block.sensor for block in sensors.blocks], rooms)
+        with_contrast = ignored | (variation.columns(CONTRAST) & in_rooms)
+        faded = sensors.transform(on_other_days(variation.examples, 1.0, random).inputs)
+        if variation.loss_without(with_contrast, faded) <= BEARABLE_FADING:
+            return with_contrast
+    return ignored
 
 
 def _varied_copies(
@@ -114,15 +122,12 @@ def _varied_copies(
     return dataclasses.replace(copies, inputs=sensors.varied(copies.inputs, random))
 
 
-def _frame_details(
-    examples: Examples, symmetry: Symmetry, blocks: Sequence[Block], ignored: Bools
-) -> dict[str, str]:
+def _frame_details(examples: Examples, symmetry: Symmetry, ignored: Bools) -> dict[str, str]:
     if not (cameras := [spec for spec in examples.contract.sensors if spec.shape]):
         return {}
-    is_used = any(x.name == TEMPERATURE and not out for x, out in zip(blocks, ignored, strict=True))
     return {
         "symmetry": symmetry,
-        "absolute temperature": "used" if is_used else "ignored",
+        "absolute temperature": "ignored" if ignored.all() else "used",
         "slow changes": "taken out" if any(spec.room for spec in cameras) else "seen",
     }
 

@@ -4,8 +4,10 @@ Only then are slow changes of the picture taken out, as they would take with the
 a part getting warm.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,14 +16,14 @@ from edge.contract import Room, SensorSpec
 from edge.recordings import Recording
 from edge.signals.conform import conform
 from edge.signals.signal import Signal
+from export.methods.base import Examples
 
 CLIP_S, CLIPS_PER_CLASS = 4.0, 40
 PARTS = 4  # of a clip; their means show movement without the noise of single frames
 BEHIND = 0.3  # the quantile of a pixel that is taken for what lies behind the subjects
 HOTTEST_PERSON = 20.0  # degrees above the room
 LEAST_WARMTH_SHARE = 0.2  # of the subjects' usual peak
-FADED_SHARE = 1 / 3
-FADING = 0.35, 1.4  # of a person's contrast, from a hot day to a cold one
+FAINTEST, STRONGEST = 0.35, 1.4  # of a person's contrast, from a hot day to a cold one
 MOVING_SHARE, FIXED_SHARE = 0.02, 0.9  # of the pixels; of a class's pictures
 
 
@@ -43,16 +45,23 @@ def room_of(recordings: Sequence[Recording], spec: SensorSpec) -> Room | None:
     return Room(tuple(scenery.round(3).tolist()), float(f"{least:.3g}"))
 
 
-def faded(clips: Floats32, room: Room, random: np.random.RandomState) -> Floats32:
-    """Show some of the clips as on a warmer or colder day: skin stays as warm as it was."""
-    result, rows = clips.copy(), np.flatnonzero(random.random(len(clips)) < FADED_SHARE)
-    scenery = np.reshape(room.picture, clips.shape[2:])
-    for row, gain in zip(rows, np.exp(random.uniform(*np.log(FADING), len(rows))), strict=True):
-        empty = np.median(clips[row] - scenery) + scenery
-        lost_noise = np.median(clips[row].std(axis=0)) * np.sqrt(max(0, 1 - gain**2))
-        noise = random.normal(0, lost_noise, clips.shape[1:])
-        result[row] = empty + gain * (clips[row] - empty) + noise
-    return result
+def on_other_days(examples: Examples, share: float, random: np.random.RandomState) -> Examples:
+    """Show a share of the windows as in a warmer or colder room, where skin is as warm as ever."""
+    inputs = dict(examples.inputs)
+    for spec in examples.contract.sensors:
+        if spec.room:
+            clips = inputs[spec.name] = inputs[spec.name].copy()
+            for row in np.flatnonzero(random.random(len(clips)) < share):
+                clips[row] = _faded(clips[row], spec.room, random)
+    return replace(examples, inputs=inputs)
+
+
+def _faded(clip: Floats32, room: Room, random: np.random.RandomState) -> Floats:
+    scenery = np.reshape(room.picture, clip.shape[1:])
+    empty = np.median(clip - scenery) + scenery
+    gain = math.exp(random.uniform(math.log(FAINTEST), math.log(STRONGEST)))
+    lost_noise = np.median(clip.std(axis=0)) * math.sqrt(max(0, 1 - gain**2))
+    return np.asarray(empty + gain * (clip - empty) + random.normal(0, lost_noise, clip.shape))
 
 
 def _pictures(recordings: Sequence[Recording], spec: SensorSpec) -> list[Floats]:

@@ -1,6 +1,6 @@
 """What a tilted sensor, a moved subject or a warm day does to the features, and what to ignore."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -9,7 +9,7 @@ from scipy import linalg
 
 from edge.arrays import Bools, Floats, Floats32, Ints
 from export.methods.auto.blocks import Block
-from export.methods.auto.frames import CONTRAST, POSITION, TEMPERATURE
+from export.methods.auto.frames import POSITION
 from export.methods.auto.sensors import SensorFeatures
 from export.methods.base import Examples
 from export.methods.folds import inner_folds
@@ -18,7 +18,6 @@ PAIRS = 384
 # Features are logarithms, correlations and standard scores, so less spread than this is noise.
 LEAST_SPREAD = 0.02
 BEARABLE_ERRORS = 0.15, 2.0  # the classes are blurred if errors rise by this share and this factor
-BEARABLE_LOSS = 0.15  # of any one class's windows
 
 
 class Scales(NamedTuple):
@@ -35,7 +34,7 @@ class Variation:
 
     plain: Floats32
     varied: Floats32
-    labels: Ints
+    examples: Examples
     folds: Ints
     blocks: Sequence[Block]
 
@@ -45,38 +44,34 @@ class Variation:
     ) -> Self:
         """Measure some of the examples both ways."""
         rows = np.resize(random.permutation(len(examples)), PAIRS)
-        inputs = examples.subset(rows).inputs
+        chosen = examples.subset(rows)
+        inputs = chosen.inputs
         plain, varied = map(features.transform, (inputs, features.varied(inputs, random)))
         folds = inner_folds(examples.labels, examples.groups)
-        return cls(plain, varied, examples.labels[rows], folds[rows], features.blocks)
+        return cls(plain, varied, chosen, folds[rows], features.blocks)
 
     def blurs_classes(self) -> bool:
         """True if the classes are themselves slight tilts, or places close together."""
         if np.ptp(self.folds) == 0:
             return False
         plain, varied = (float(self._errors(rows).mean()) for rows in (self.plain, self.varied))
-        places = np.array([block.name == POSITION for block in self.blocks])
+        places = self.columns(POSITION)
         if places.any() and self._errors(self.plain[:, places]).mean() < 1.2 * plain < varied:
             return True  # the place alone tells nearly as much as everything does
         share, factor = BEARABLE_ERRORS
         return varied > max(plain + share, plain * factor)
 
-    def needless_warmth(self, rooms: Collection[str]) -> Bools:
-        """The columns that a warmer day changes, unless some class is told by them.
+    def loss_without(self, columns: Bools, rows: Floats32) -> float:
+        """The largest share of a class that is lost if ``rows``, less these columns, are used."""
+        labels = self.examples.labels
+        if np.ptp(self.folds) == 0 or np.ptp(labels) == 0:
+            return 1.0  # nothing shows that they can be spared
+        lost = self._errors(rows[:, ~columns]).astype(int) - self._errors(self.plain)
+        return float(max(lost[labels == label].mean() for label in np.unique(labels)))
 
-        In ``rooms``, the cameras that watch people, those also stand out less on such a day.
-        """
-        needless = np.zeros(len(self.blocks), dtype=bool)
-        temperatures = np.array([x.name == TEMPERATURE for x in self.blocks])
-        contrasts = np.array([x.name == CONTRAST and x.sensor in rooms for x in self.blocks])
-        can_tell = np.ptp(self.folds) > 0 and np.ptp(self.labels) > 0
-        for columns in (temperatures, contrasts):
-            if can_tell and columns.any():
-                lost = self._errors(self.plain[:, ~(needless | columns)]).astype(int)
-                lost -= self._errors(self.plain[:, ~needless])
-                if all(lost[self.labels == x].mean() <= BEARABLE_LOSS for x in set(self.labels)):
-                    needless |= columns
-        return needless
+    def columns(self, name: str) -> Bools:
+        """The columns of the blocks of this name."""
+        return np.array([block.name == name for block in self.blocks])
 
     def steady_scales(self) -> Scales:
         """A feature that the change moves far gets a wide spread, and so counts little."""
@@ -87,13 +82,13 @@ class Variation:
 
     def sharp_scales(self) -> Scales:
         """The change is left out, and a feature that is constant within each class counts much."""
-        spread = _class_means(self.plain, self.labels)[2].std(axis=0) + LEAST_SPREAD
+        spread = _class_means(self.plain, self.examples.labels)[2].std(axis=0) + LEAST_SPREAD
         return Scales(self.plain.mean(axis=0), spread, np.zeros((len(spread),) * 2))
 
     def _errors(self, rows: Floats32) -> Bools:
-        wrong = np.zeros(len(rows), dtype=bool)
+        wrong, labels = np.zeros(len(rows), dtype=bool), self.examples.labels
         for held in (self.folds == fold for fold in np.unique(self.folds)):
-            wrong[held] = _held_out_answers(rows, self.labels, held) != self.labels[held]
+            wrong[held] = _held_out_answers(rows, labels, held) != labels[held]
         return wrong
 
 
