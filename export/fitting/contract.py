@@ -57,7 +57,7 @@ def _usual_seconds(rate_hz: float) -> float:
 
 
 def _watches(recordings: Sequence[Recording], settings: Settings) -> bool:
-    return len({one.label for one in recordings}) <= 1
+    return len({one.label for one in recordings} - set(settings.faults)) <= 1
 
 
 def _chosen_channels(
