@@ -38,9 +38,9 @@ _LOG_PREFIX = re.compile(
 _WRITTEN_TIME = re.compile(
     rf"(?:\b(?i:time|date)\w*\"? ?[:=] ?)?[\[(\"]?(?<![\d:])({_DATED})[\])\":]?(?: ?->)?[,;\t |]*"
 )
-# Colours, a modem's probe, and the control characters in which some programs wrap a line
-_CONTROLS = r"[\x00-\x08\x0e-\x1a\ufeff]+"
-_NOISE = re.compile(rf"\x1b\[[\d;]*[A-Za-z]|^(?:AT\+\w+|AT)$|^{_CONTROLS}|{_CONTROLS}$")
+_MAYBE_TIME = re.compile(r":(?<=\d:)\d")  # far quicker to look for
+_NOISE = re.compile(r"\x1b\[[\d;]*[A-Za-z]|^(?:AT\+\w+|AT)$")  # colours, and a modem's probe
+_CONTROLS = bytes([*range(9), *range(14, 27)]).decode() + "\ufeff"  # some wrap a line in them
 # The examples of the DallasTemperature library print degrees Celsius, after a sentence.
 _DALLAS = re.compile(r"Temperature for (?:the )?[Dd]evice (\d+)[^:]* is ?:(?= ?-?[\d.]+ *$)")
 _PRINTED_BYTES = re.compile(r"\bb'([^'\\]*)(?:\\[rn])*'")  # print(port.readline())
@@ -105,7 +105,7 @@ def read_line(text: str) -> Line:
     if (values := _bare_numbers(text)) is not None:
         return Line(Form(len(values)), values, text)
     stamp, tag, text = split_prefix(text)
-    if text.count(":") > 1 and (time := _WRITTEN_TIME.search(text)):
+    if _MAYBE_TIME.search(text) and (time := _WRITTEN_TIME.search(text)):
         stamp, text = time[1], text[: time.start()] + text[time.end() :]
     text = _DALLAS.sub(r"Temperature\1 (C):", _RUNNING_NUMBER.sub(r"\1,", text))
     if (values := _bare_numbers(text)) is not None:
@@ -120,7 +120,7 @@ def read_line(text: str) -> Line:
 
 def split_prefix(text: str) -> tuple[str, str, str]:
     """The time and the module's name that a monitor or a logger put first, and the rest."""
-    text, stamp, tag = _NOISE.sub("", text), "", ""
+    text, stamp, tag = _NOISE.sub("", text).strip(_CONTROLS), "", ""
     if "b'" in text:
         text = _PRINTED_BYTES.sub(r"\1", text.replace("\\t", "\t"))
     if found := _STAMP.match(text):
@@ -137,7 +137,8 @@ def _bare_numbers(text: str) -> list[float] | None:
             return _json_numbers(f"[{text.rstrip(', ')}]")
         except msgspec.DecodeError:
             pass
-    text = _THOUSANDS_SPACE.sub("", text)
+    if "'" in text or not text.isascii():
+        text = _THOUSANDS_SPACE.sub("", text)
     if "," in text and _DECIMAL_COMMAS.fullmatch(text):
         text = text.replace(".", "").replace(",", ".")
     elif "," in text and _THOUSANDS_COMMAS.fullmatch(text):

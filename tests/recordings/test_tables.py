@@ -33,6 +33,9 @@ SPELLINGS = {
     "decimal commas": EUROPEAN,
     "tabs and decimal commas": EUROPEAN.replace(";", "\t"),
     "quoted decimal commas": '"' + EUROPEAN.replace(";", '","').replace("\n", '"\n"')[:-1],
+    "the same with no header": "".join(
+        '"' + row.replace(";", '","') + '"\n' for row in EUROPEAN.splitlines()[1:]
+    ),
     "spaces": CLEAN.replace(",", "   "),
     "comma and space": CLEAN.replace(",", ", "),
     "upper case": CLEAN.upper(),
@@ -165,6 +168,7 @@ def test_a_missing_reading_stays_missing(tmp_path, cell):
         (CLEAN + '1.2,"1,234",2,3\n', "line 62 has '1,234'"),
         (EUROPEAN + "1,2;1.234;2;3\n", "line 62 has '1.234'"),
         (EUROPEAN + "1,2;(1,5);2;3\n", r"line 62 has '\(1,5\)'"),
+        ("x,y,z\n" + '3,-4,"2,092"\n' * 9, "line 2 has '2,092'"),
         (CLEAN.replace(".", ","), "names 4 columns, but the rows have 8"),
         (CLEAN + "1,2\n" * 40, "40 lines are not rows of 4 values"),
         (motion_csv(header="time,ax (g),ay (mg),az (g)"), "differ in unit"),

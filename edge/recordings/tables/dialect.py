@@ -118,7 +118,7 @@ class Dialect:
             return number_in(cell)
         if column in self.in_thousands and grouped[1] not in self.decimal_marks:
             return float(cell.replace(grouped[1], ""))
-        return None if self.decimal_marks else number_in(cell)
+        return None if self.decimal_marks or grouped[1] == self.separator else number_in(cell)
 
 
 def _decimal_marks(cells: Sequence[str]) -> set[str]:

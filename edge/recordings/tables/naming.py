@@ -8,7 +8,7 @@ import numpy as np
 
 from edge.arrays import Floats
 from edge.recordings.options import ReadOptions
-from edge.recordings.tables.table import Table, number_in
+from edge.recordings.tables.table import Table, is_number, number_in
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import frame_shape
 from firmware_bridge.text.clocks import is_date, is_whole
@@ -46,7 +46,7 @@ def named(table: Table, options: ReadOptions) -> Table:
         if rising and not table.is_log:
             table = table.noting(f"columns that only count up are no channels: {', '.join(rising)}")
         for at, words in table.words.items():
-            if meaning_of(titles[at]).role is Role.PLAIN and is_time(_usual(words)):
+            if meaning_of(titles[at]).role is Role.PLAIN and is_time(words[len(words) // 2]):
                 titles[at] = CLOCK
         table = replace(table, names=tuple(titles))
     if warm := table.thermometer:
@@ -151,6 +151,8 @@ def _guess_names(table: Table, options: ReadOptions) -> Table:
             names[at] = CLOCK
         elif find_unit(usual):
             unit = find_unit(usual)
+        elif any(word.endswith("-") and is_number(word[:-1]) for word in words[:100]):
+            table.readings([at])  # which names the cell
         elif len(set(words[1:-1]) - {""}) > 1 and not is_time(f"{usual} 0:00"):
             names[at] = "label"
             raise _ask_for_columns(

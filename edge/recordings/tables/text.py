@@ -112,7 +112,8 @@ def _is_no_table(
     if has_changing_words or len(options.columns) == dialect.width != form.width:
         return False
     has_own_words = form.titles and not any(re.search(r"^value|_\d+$", x) for x in form.titles)
-    is_split_otherwise = not form.titles and not form.tags and len(dialect.numeric) < form.width
+    is_bare = not form.titles and not form.tags and '"' not in sample[-1]
+    is_split_otherwise = is_bare and len(dialect.numeric) < form.width
     return bool(form.style in ("labels", "list") or has_own_words or is_split_otherwise)
 
 
