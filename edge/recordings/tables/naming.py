@@ -1,5 +1,6 @@
 """Gives each column of a table its title: the user's, the header's, or a safe guess."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +11,7 @@ from edge.arrays import Floats
 from edge.recordings.options import ReadOptions
 from edge.recordings.tables.table import Table, is_number, number_in
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.layout import frame_shape
+from firmware_bridge.layout import GYRO_CHANNELS, frame_shape
 from firmware_bridge.text.clocks import is_date, is_whole
 from firmware_bridge.text.columns import guess_titles, numbered_titles, with_clocks
 from firmware_bridge.text.dates import is_time
@@ -27,6 +28,7 @@ from firmware_bridge.text.records import excerpt
 from firmware_bridge.units import find_time_unit, find_unit
 
 _MLX90640_RAM_WORDS = (832, 834)
+_CHANNEL = re.compile(r"[ag][xyz]|[pc]\d+")  # among guessed titles
 _ROWS_TO_JUDGE = 10_000
 _AS_TAKES = "If a line is one take, give its channels and rate, as in --columns {} --rate 100"
 
@@ -158,7 +160,7 @@ def _guess_names(table: Table, options: ReadOptions) -> Table:
             raise _ask_for_columns(
                 names, f"its column {at + 1} holds text such as {excerpt(usual)}"
             )
-    channels = [at for at, title in enumerate(titles) if title[0] in "agp" or title[1:].isdigit()]
+    channels = [at for at, title in enumerate(titles) if _CHANNEL.fullmatch(title)]
     if SKIPPED in titles:
         raise _ask_for_columns(names, "its first columns rise together, like the parts of a clock")
     if len(channels) in (768, *_MLX90640_RAM_WORDS):
@@ -168,7 +170,9 @@ def _guess_names(table: Table, options: ReadOptions) -> Table:
     if numbered_titles(1)[0] in titles:
         why = "a column rises like a clock" if CLOCK in titles else "it has no header"
         raise _ask_for_columns(names, why)
-    return replace(table, names=tuple(with_unit(x, unit) if x[0] in "ap" else x for x in names))
+    main = {numeric[at] for at in channels if titles[at] not in GYRO_CHANNELS}
+    names = [with_unit(name, unit) if at in main else name for at, name in enumerate(names)]
+    return replace(table, names=tuple(names))
 
 
 def _unless_takes(table: Table, values: Floats) -> Table:
@@ -212,8 +216,8 @@ def _usual(words: Sequence[str]) -> str:
 def _ask_for_columns(names: list[str], why: str) -> FieldelmError:
     """The example fits the file, so that it can be typed as it stands."""
     example = ",".join("time" if name == CLOCK else name for name in names)
-    fix = f"Name them in order, as in --columns {example}" + " --rate 100" * (CLOCK not in names)
-    fix += f" ('{SKIPPED}' skips a column)."
+    rate = "" if CLOCK in names else " --rate 100"
+    fix = f"Name them in order, as in --columns {example}{rate} ('{SKIPPED}' skips a column)."
     if len(names) > 16:
         fix = (
             f"{_AS_TAKES.format('ax')}. If it is a frame, give --frame ROWSxCOLUMNS, and name any "
