@@ -47,7 +47,7 @@ def outcome(
     hidden = after.graph.hidden(cut.inputs)
     levels = after.normal.levels(cut.inputs) if after.normal else None
     then = judge(before, hidden, levels, alarm_sensitivity) if before.classes else []
-    recognised = Counter(x.label for x in then if not (x.is_unknown or x.is_over))
+    recognised = Counter(x.label for x in then if _is_recognised(x, before))
     recognised_as_own = recognised.pop(label, 0)
     old, new = (_answers(model, (x for x, _ in rows.parts())) for model in (before, after))
     recalls = {name: _recall(name, own, before, after) for name, own in known.items()}
@@ -98,6 +98,12 @@ def known_windows(features: Features, lessons: Iterable[Lesson]) -> dict[str, Fl
 def _recall(label: str, hidden: Floats32, before: Snapshot, after: Snapshot) -> Recall:
     old, new = (round(_answers(x, [hidden]).count(label) / len(hidden), 4) for x in (before, after))
     return Recall(label, len(hidden), old, new, harmed=old - new >= NOTABLE_DROP)
+
+
+def _is_recognised(verdict: Verdict, model: Snapshot) -> bool:
+    """A fault is expected to be over the limit, and a normal class is not."""
+    is_normal = model.normal is not None and model.normal.spec.includes(verdict.label)
+    return not (verdict.is_unknown or (verdict.is_over and is_normal))
 
 
 def _alarms(verdicts: list[Verdict]) -> bool:

@@ -5,9 +5,10 @@ A pull never takes from a backup what the device has lost, and never mixes two d
 
 import itertools
 import json
+import shutil
 import tomllib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
@@ -35,17 +36,17 @@ from edge.protocol.lessons import (
 from edge.recordings import Recording, write_recording
 from edge.recordings.recording import stands_for
 from edge.recordings.sidecar import parse_sidecar
-from firmware_bridge.errors import FieldelmError
+from firmware_bridge.errors import FieldelmError, ModelRefusedError
 
 VERSION = 1
-FACTS, CONFIG, HISTORY, LESSON_GROUP = "device.json", "config.toml", "history", "lesson"
+FACTS, CONFIG, HISTORY, LESSON_GROUP = "device.json", "pulled-config.toml", "history", "lesson"
 
 
 class _Facts(Struct, frozen=True):
     version: int = VERSION
     ids: list[str] = []
     facts: dict[str, str] = {}
-    left_out: list[str] = []  # the secret settings that config.toml lacks
+    left_out: list[str] = []  # the secret settings that the backup lacks
 
 
 class SavedPull(Struct, frozen=True):
@@ -55,6 +56,7 @@ class SavedPull(Struct, frozen=True):
     lessons: int
     out: str
     history: list[str]  # its files
+    settings: bool  # whether the device had any
     left_out: list[str]  # the settings that may hold secrets
     warnings: list[str]
 
@@ -80,9 +82,15 @@ def pull(target: Target, folder: Path, clips: bool = False, secrets: bool = Fals
     with ExitStack() as stack:
         old: ModelFile | None = None
         old_lessons: Callable[[], Iterable[Lesson]] = list
+        earlier: list[_Labelled] = []
         if path.exists():
-            old, old_lessons = open_model(stack.enter_context(path.open("rb")))
-        earlier = [_Labelled(lesson.id, lesson.label) for lesson in old_lessons()]
+            try:
+                old, old_lessons = open_model(stack.enter_context(path.open("rb")))
+                earlier = [_Labelled(lesson.id, lesson.label) for lesson in old_lessons()]
+            except ModelRefusedError as error:
+                raise FieldelmError(
+                    f"{path} cannot be read, and was left as it is. Pull into another folder."
+                ) from error
         _check_same_device(folder, start, old, earlier)
         (folder / "lessons").mkdir(parents=True, exist_ok=True)
         old_records = old.records if old else NO_RECORDS
@@ -120,7 +128,13 @@ def pull(target: Target, folder: Path, clips: bool = False, secrets: bool = Fals
             f"{folder / 'lessons'}: give that folder to 'fieldelm train' with your data."
         )
     return SavedPull(
-        file.id if file else None, len(labels), str(folder), history, left_out, warnings
+        file.id if file else None,
+        len(labels),
+        str(folder),
+        history,
+        bool(start.device.settings),
+        left_out,
+        warnings,
     )
 
 
@@ -196,13 +210,14 @@ def _set_aside(
     """Hide the recordings that are out of date. Gives the lessons that were corrected by hand."""
     corrected = set()
     for path in list(folder.glob(f"lessons/*/{LESSON_GROUP}__*.json")):
-        sidecar, home = parse_sidecar(path.read_text("utf-8-sig")), path.parent
-        key = sidecar.lesson_id or ""
-        label = labels.get(key)
-        if label and sidecar.label == label and stands_for(home.name, label):
+        key, home = path.stem.removeprefix(f"{LESSON_GROUP}__"), path.parent
+        label, stated = labels.get(key), None
+        with suppress(FieldelmError, UnicodeDecodeError):  # a damaged one is written again
+            stated = parse_sidecar(path.read_text("utf-8-sig")).label
+        if label and stated == label and stands_for(home.name, label):
             continue
-        shown = sidecar.label if stands_for(home.name, sidecar.label or "") else home.name
-        if label and label == before.get(key) and shown != label:
+        shown = stated if stands_for(home.name, label or "") else home.name
+        if stated and label and label == before.get(key) and shown != label:
             corrected.add(key)
             warnings.append(
                 f"Lesson {key[:8]} is {shown!r} here, and still {label!r} on the device. To "
@@ -242,7 +257,11 @@ def _save_facts(folder: Path, device: DeviceFacts) -> list[str]:
             settings[key] = source[key]
         else:
             left_out.append(name)
-    if settings:
+    if not (settings or left_out):
+        left_out = old.left_out
+    elif settings != earlier:
+        if earlier:
+            shutil.copy(folder / CONFIG, folder / f"previous-{CONFIG}")
         lines = (f"{key} = {_as_toml(value)}\n" for key, value in settings.items())
         write_atomically(folder / CONFIG, "".join(lines).encode(), mode=0o600)
     facts = structs.replace(old, ids=device.ids or old.ids, facts=device.facts, left_out=left_out)

@@ -27,7 +27,9 @@ def command(out: Path, clips: bool, secrets: bool, target: Target, as_json: bool
         print_json(saved)
         return
     model = f"model {saved.model} and {counted(saved.lessons, 'lesson')}"
-    say(f"Saved {model if saved.model else 'no model'} in {out}, with the history and settings.")
+    parts = {"the history": saved.history, "the settings": saved.settings}
+    beside = " and ".join(name for name, is_saved in parts.items() if is_saved) or "nothing else"
+    say(f"Saved {model if saved.model else 'no model'} in {out}, with {beside}.")
     if saved.left_out:
         say(
             f"Left out, as they may be secret: {', '.join(saved.left_out)}. --secrets fetches them."

@@ -86,6 +86,11 @@ def test_a_group_takes_a_push_and_keeps_its_lessons(broker, watcher, join, tmp_p
     assert public_key() in table
     assert "junk" not in table
 
+    shared = fieldelm_json("share", "--fleet", broker.url, "--state", tmp_path / "{name}")
+    assert [x["lessons_carried"] for x in shared["devices"]] == [2, 2]
+    assert other.status()["lessons"] == 0
+    wait_for(lambda: "different" not in fieldelm("status", "--fleet", broker.url).stdout, "both")
+
 
 def test_a_push_outlasts_a_broker_that_forgets_everything(broker, watcher, join, tmp_path):
     service = join("slow")

@@ -3,6 +3,7 @@
 The files in version_1 came from the demo's simulated motor. Never write them again.
 """
 
+import itertools
 import shutil
 from contextlib import closing
 from pathlib import Path
@@ -13,6 +14,10 @@ import pytest
 import fieldelm
 from edge.device.device import Device
 from edge.recordings import read_recordings
+from tests.support.cli import fieldelm as run
+from tests.support.cli import fieldelm_json, fieldelm_lines
+from tests.support.models import saved_take
+from tests.support.released import FIRST, LATEST, program_in, unpack_released
 
 STORED = Path(__file__).parent / "version_1"
 LESSON, UNDONE = "570f7d65-c846-4847-917c-39f60dacec45", "54d7dc2c-ea64-4855-a5b1-e509368c4fe3"
@@ -41,3 +46,41 @@ def test_a_pull():
     assert lesson.id == recording.lesson_id == LESSON
     assert recording.signals["accel"].layout.unit == "g"
     assert np.array_equal(lesson.signals["accel"].values, recording.signals["accel"].values)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("commit", [FIRST, LATEST])
+def test_what_a_released_commit_stores_opens_whole_with_the_same_scores(tmp_path, commit):
+    old = program_in(unpack_released(tmp_path / "released", commit))
+    data, state, model = tmp_path / "data", f"--state={tmp_path / 'state'}", tmp_path / "m.felm"
+    for label, day in itertools.product(("idle", "running"), range(2)):
+        saved_take(data, label, seed=day)
+    for seed in range(2):
+        small = "--option=hidden=32", "--window=1", f"--seed={seed}"
+        fieldelm_json("train", data, f"--out={model}", *small, program=old)
+        fieldelm_json("push", model, state, program=old)
+    for seed, label in enumerate(["rattle", "idle", "gone"]):
+        source = f"--recording={saved_take(tmp_path / 'new', 'bad_bearing', seed=seed)}"
+        taught = fieldelm_json("teach", label, "--new", source, state, program=old)
+    fieldelm_json("undo", taught["id"], state, program=old)
+    lessons = fieldelm_json("lessons", state, program=old)["lessons"]
+    fieldelm_json("pull", f"--out={tmp_path / 'pulled'}", state, program=old)
+    pulled, probe = tmp_path / "pulled/model.felm", saved_take(tmp_path / "new", "unbalanced")
+
+    def figures(**program):
+        lines = fieldelm_lines("predict", pulled, probe, "--stream", **program)
+        windows = [x for x in lines if x["type"] == "window"]
+        return np.array(
+            [[*x["scores"].values(), x["novelty"], x.get("anomaly") or 0] for x in windows]
+        )
+
+    expected, device = figures(program=old), fieldelm.connect(tmp_path / "state")
+    assert expected.shape == (13, 5)
+    np.testing.assert_allclose(figures(), expected, atol=2e-4)
+    assert [{key: x[key] for key in lessons[0]} for x in device.lessons()] == lessons
+    assert device.pull(tmp_path / "pulled")["warnings"] == []
+    np.testing.assert_allclose(figures(), expected, atol=2e-4)
+    assert fieldelm.load(pulled).file.records.undone == {taught["id"]}
+    assert fieldelm_json("rollback", state)["lessons_carried"] == 2
+    assert "newer fieldelm" in run("lessons", state, program=old, exit_code=1).stderr

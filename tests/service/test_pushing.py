@@ -1,7 +1,10 @@
 import io
 import signal
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -13,7 +16,7 @@ from edge.protocol.lessons import Given, Push, Teach
 from edge.service import control
 from firmware_bridge.errors import ModelRefusedError
 from tests.support import tampering
-from tests.support.cli import fieldelm, fieldelm_json, wait_for
+from tests.support.cli import FIELDELM, fieldelm, fieldelm_json, wait_for
 from tests.support.exactness import assert_exact
 from tests.support.models import model_bytes, model_file, saved_model, saved_take, take
 from tests.support.service import RunningService, assert_no_window_was_skipped, show, tracks_of
@@ -92,6 +95,22 @@ def test_a_transfer_cut_halfway_changes_nothing(service, state):
         assert service.status()["model"] == model_file().id  # nor does it hold others up
     assert service.call(Push(model_bytes(seed=2)))["model"] == model_file(seed=2).id
     assert service.status()["previous"] == [model_file().id]
+
+
+def test_ctrl_c_during_a_push_says_that_the_model_was_swapped(service, state, tmp_path):
+    command = [*FIELDELM, "push", saved_model(tmp_path, seed=1), "--state", state]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as pushing:
+        tasks = Path(f"/proc/{service.process.pid}/task")
+        wait_for(lambda: _has_children(tasks), "the model's trial")
+        pushing.send_signal(signal.SIGINT)
+        said = pushing.communicate(timeout=120)[1]
+    assert f"The pushed model {model_file(seed=1).id} is active" in said
+    assert (pushing.returncode, service.status()["model"]) == (130, model_file(seed=1).id)
+
+
+def _has_children(tasks):
+    with suppress(OSError):  # a thread has just ended
+        return any(path.read_text() for path in tasks.glob("*/children"))
 
 
 @pytest.mark.parametrize("running", [True, False])

@@ -103,7 +103,7 @@ def test_a_recording_out_of_contract_teaches_nothing(stopped_device, signals, ca
 def test_a_stopped_device_takes_a_recording_but_has_no_stream(stopped_device, state, tmp_path):
     recording = saved_take(tmp_path, "bad_bearing")
     done = fieldelm("teach", "rattle", "--new", "--recording", recording, "--state", state)
-    assert "The answer changed" in done.stdout
+    assert "are recognised as rattle" in done.stdout
     status = fieldelm_json("status", "--state", state)
     assert (status["lessons"], status["classes"][-1], status["running"]) == (1, "rattle", False)
     assert "not running" in fieldelm("teach", "idle", "--state", state, exit_code=3).stderr
