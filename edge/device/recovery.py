@@ -82,6 +82,8 @@ def check_faults_stay(active: Snapshot | None, pushed: Features) -> None:
     anomaly, declared = pushed.manifest.anomaly, pushed.manifest.training.get("declared_normal", ())
     if not (active and watched and watched.watches and anomaly):
         return
+    if not (active.normal and active.normal.can_score):  # a starter that only tells classes apart
+        return
     allowed = [pushed.new_names.get(name, name) for name in declared]
     for label in active.classes:
         if anomaly.includes(label) and not watched.includes(label) and label not in allowed:

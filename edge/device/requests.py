@@ -47,6 +47,7 @@ def stored_status(view: View) -> StatusReport:
         method=manifest.method if manifest else None,
         window_s=manifest.contract.window.seconds if manifest else None,
         lessons=len(view.lessons),
+        knowledge=view.knowledge,
         lessons_unusable=len(view.unusable),
         model_name=view.models[0].name if view.model else None,
         model_date=view.models[0].date if view.model else None,

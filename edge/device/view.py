@@ -76,17 +76,14 @@ class View:
 
     def changes(self) -> list[ListedChange]:
         """List the renames, and then the relabels, that can be undone."""
-        records, given = self.records, {entry.id: entry.label for entry in self.entries}
+        records, stored = self.records, {entry.id for entry in self.entries}
         changes = [
             ListedChange(key, x.created, x.old, x.new)
             for key, x in records.standing(records.renames).items()
         ]
-        for key, relabel in records.standing(records.relabels).items():
-            if old := given.get(relabel.lesson):
-                changes.append(
-                    ListedChange(key, relabel.created, old, relabel.label, relabel.lesson)
-                )
-                given[relabel.lesson] = relabel.label
+        for key, x in records.standing(records.relabels).items():
+            if x.lesson in stored:
+                changes.append(ListedChange(key, x.created, None, x.label, x.lesson))
         return changes
 
     def find(self, prefix: str) -> tuple[str, Undoable, str]:

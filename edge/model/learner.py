@@ -70,7 +70,7 @@ class Learner:
         novelty, normal = self.features.novelty, self.features.normal
         trim(self._digests, self.features)
         if digests := self._digests.values():
-            novelty = novelty and novelty.including(b"".join(each.points for each in digests))
+            novelty = novelty and novelty.including([(x.label, x.points) for x in digests])
             normal = normal and normal.including([each.levels for each in digests])
         return Snapshot(self.manifest, self.graph, tuple(self.classes), self.beta, novelty, normal)
 

@@ -160,7 +160,7 @@ class ListedChange(Struct, frozen=True):
 
     id: str
     created: str
-    old: str
+    old: str | None  # of a rename
     new: str
     lesson: str | None = None
 

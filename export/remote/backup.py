@@ -154,6 +154,11 @@ def restore(target: Target, folder: Path, force: bool = False) -> Swapped:
 
 def files_to_restore(folder: Path) -> list[Path]:
     """List the files of a backup that ``restore`` reads; raises if the folder is no backup."""
+    if not (folder / PULLED_MODEL).is_file() and any(folder.glob("lessons/*/*.json")):
+        raise FieldelmError(
+            f"{folder} has lessons but no {PULLED_MODEL}. Train a model with {folder / 'lessons'}, "
+            "and push that."
+        )
     history = [folder / HISTORY / name for name in get_args(HistoryFile)]
     if paths := [x for x in (folder / PULLED_MODEL, folder / FACTS, *history) if x.is_file()]:
         return paths

@@ -24,8 +24,10 @@ def command(target: Target, as_json: bool) -> None:
         if lesson.unusable:
             say(f"{lesson.id[:8]} is kept, but unusable for now: {lesson.unusable}")
     for change in reply.changes:
-        what = f"relabelled lesson {change.lesson[:8]} from" if change.lesson else "renamed"
-        say(f"{change.id[:8]} {what} {change.old} to {change.new}.")
+        what = (
+            f"relabelled lesson {change.lesson[:8]}" if change.lesson else f"renamed {change.old}"
+        )
+        say(f"{change.id[:8]} {what} to {change.new}.")
     for lesson in reply.replaced:
         say(f"{lesson.id} ({_title(lesson)}) was replaced, and is kept in case that is undone.")
 

@@ -64,7 +64,7 @@ def test_a_slip_is_renamed_relabelled_and_undone_by_commands(tmp_path):
     done = run("teach", "running", "--lesson", lesson["id"][:4], *state)
     assert "normal now, and no longer alarm" in done.stdout
     listed = fieldelm_json("lessons", *state)
-    assert [(x["old"], x["new"]) for x in listed["changes"]][0] == ("ratle", "rattle")
+    assert [x["new"] for x in listed["changes"]] == ["rattle", "running"]
     assert [x["label"] for x in listed["lessons"]] == ["running"]
     assert "Undid relabel" in run("undo", done.stdout.split()[-1], *state).stdout
     assert fieldelm.connect(state[1]).status()["classes"][-1] == "rattle"
@@ -74,7 +74,8 @@ def test_trained_classes_merge_exactly_and_stay_merged_in_a_later_model(device, 
     teach(device, "unbalanced", "unbalanced")
     merge = device.rename("unbalanced", "running")
     assert (merge.merged, merge.classes) == (True, ["idle", "running"])
-    assert device.push(model_bytes(seed=1)).renamed == (names := {"unbalanced": "running"})
+    names = {"unbalanced": "running"}
+    assert device.push(model_bytes(seed=1)).renamed == names
     lessons = [("running", samples("unbalanced"))]
     assert_exact(device.view.classes, device.view.model.beta, model_bytes(seed=1), lessons, names)
     loaded = fieldelm.Model(model_file(seed=1).with_lessons([], device.view.records))
@@ -158,7 +159,8 @@ def test_a_lesson_is_judged_by_what_was_known_before_it(device):
     assert not any(x.harmed for x in (right.own, *right.others))
     wrong = teach(device, "idle", "running")
     assert (wrong.resembled, wrong.new_conditions) == (["running"], True)
-    twin = teach(device, "twin", "unbalanced")
+    known = next(x for x in training_data() if x.label == "unbalanced")
+    twin = device.teach(Lesson.of("twin", known.signals), new=True)
     assert [x.label for x in twin.others if x.harmed] == twin.resembled == ["unbalanced"]
     fault = teach(device, "rattle", "bad_bearing")
     assert (fault.alarmed, fault.alarms, fault.own) == (True, True, None)
