@@ -91,6 +91,8 @@ class Device(State):
             rows = self._active().admit(lesson)
             self._apply(before.records.relabelling(key, lesson_id, label))
             taught = self._outcome(lesson, rows, before)
+            # What the model made of these samples came from the wrong label, and is no warning.
+            taught = structs.replace(taught, resembled=[], new_conditions=False)
             return structs.replace(taught, id=key, relabelled=lesson_id)
 
     def rename(self, old: str, new: str) -> Renamed:

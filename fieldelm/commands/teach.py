@@ -86,7 +86,7 @@ def _describe(reply: Taught) -> None:
     if reply.replaced:
         say(f"It replaces lesson {reply.replaced[:8]}, which was given for the same moment.")
     say(_change(reply))
-    if reply.resembled and not reply.relabelled:
+    if reply.resembled:
         warn(
             f"Most of these seconds were recognised as {' and '.join(reply.resembled)}. If that "
             "was right, undo this lesson."
