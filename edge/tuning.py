@@ -1,16 +1,19 @@
 """When events start: the rules that training stores in a model, and what a user may change."""
 
+import math
 from collections.abc import Iterable, Mapping
 from numbers import Real
-from typing import Annotated
+from typing import Annotated, Any
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, structs
 
 from firmware_bridge.errors import UsageError
 
 ALL = "*"  # stands for every label that is not named
 MOST_SENSITIVE = 100.0
 LONGEST_COOLDOWN_S = 7 * 86_400.0
+
+LIMITS = {"velocity": ("mm/s", 0.001, 10_000.0), "temperature": ("degC", -273.0, 3000.0)}
 
 ByLabel = float | dict[str, float]
 
@@ -41,6 +44,11 @@ class Tuning(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     sensitivity: ByLabel = 1.0  # above 1, fewer misses and more false events; 0 gives no events
     cooldown: ByLabel = 0.0  # seconds after an event's end in which its label starts no other
     alarm_sensitivity: float = 1.0  # multiplies the anomaly score
+    # Limits that hold whatever was learned, in mm/s and in degC
+    velocity_warning: float | None = None
+    velocity_danger: float | None = None
+    temperature_warning: float | None = None
+    temperature_danger: float | None = None
 
     def __post_init__(self) -> None:
         for value in _table(self.sensitivity).values():
@@ -50,23 +58,45 @@ class Tuning(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
         _check(
             "The alarm's sensitivity", self.alarm_sensitivity, 1 / MOST_SENSITIVE, MOST_SENSITIVE
         )
+        for name, (unit, least, most) in LIMITS.items():
+            warning, danger = self._limit(name)
+            for limit in {warning, danger} - {None}:
+                _check(f"A {name} limit, in {unit},", limit, least, most)
+            if warning is not None and danger is not None and warning > danger:
+                raise UsageError(
+                    f"The {name}'s warning limit ({warning:g}) is above its danger limit "
+                    f"({danger:g}). Swap them."
+                )
+
+    @property
+    def limits(self) -> dict[str, tuple[float, float]]:
+        """The warning and the danger limit of each quantity that has either."""
+        limits = {}
+        for name in LIMITS:
+            warning, danger = (math.inf if x is None else x for x in self._limit(name))
+            if min(warning, danger) < math.inf:
+                limits[name] = min(warning, danger), danger
+        return limits
+
+    def _limit(self, name: str) -> tuple[float | None, float | None]:
+        return getattr(self, f"{name}_warning"), getattr(self, f"{name}_danger")
 
     def sensitivity_of(self, label: str) -> float:
+        """Give the sensitivity of one label's events."""
         table = _table(self.sensitivity)
         return table.get(label, table.get(ALL, 1.0))
 
     def cooldown_of(self, label: str) -> float:
+        """Give the seconds for which one label's events cool down."""
         table = _table(self.cooldown)
         return table.get(label, table.get(ALL, 0.0))
 
     def updated(self, given: Mapping[str, ByLabel]) -> "Tuning":
         """These settings, with the given ones in their place. Other labels keep their values."""
-        alarm = _table(given.get("alarm_sensitivity", self.alarm_sensitivity))[ALL]
-        return Tuning(
-            _merged(self.sensitivity, given.get("sensitivity", {})),
-            _merged(self.cooldown, given.get("cooldown", {})),
-            alarm,
-        )
+        settings: dict[str, Any] = structs.asdict(self) | dict(given)
+        for name in ("sensitivity", "cooldown"):
+            settings[name] = _merged(getattr(self, name), given.get(name, {}))
+        return Tuning(**settings)
 
     def mismatch(self, classes: Iterable[str]) -> str | None:
         """A message if a label is named that is none of these classes."""

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from edge.tuning import ALL, AS_TRAINED, ByLabel
+from edge.tuning import ALL, AS_TRAINED, LIMITS, ByLabel
 from firmware_bridge.errors import UsageError
 
 T = TypeVar("T")
@@ -31,6 +31,16 @@ _OPTIONS = (
         metavar="X",
         help="Multiplies the anomaly score: above 1, alarms come sooner. [default: 1]",
     ),
+    *(
+        click.option(
+            f"--{name}-{level}",
+            type=float,
+            metavar=unit.upper(),
+            help=f"A {name} above this is a {level}, whatever was learned.",
+        )
+        for name, (unit, _, _) in LIMITS.items()
+        for level in ("warning", "danger")
+    ),
 )
 
 
@@ -46,8 +56,9 @@ def tuning_options(command: Callable[..., T]) -> Callable[..., T]:
         for name in ("sensitivity", "cooldown"):
             if texts := given.pop(name):
                 tuned[name] = _by_label(name, texts)
-        if (alarm := given.pop("alarm_sensitivity")) is not None:
-            tuned["alarm_sensitivity"] = alarm
+        for name in AS_TRAINED.__struct_fields__:
+            if (number := given.pop(name, None)) is not None:
+                tuned[name] = number
         AS_TRAINED.updated(tuned)  # refuses a value out of range before any work is done
         return command(tuned=tuned, **given)
 

@@ -1,93 +1,221 @@
-"""Debounces anomaly scores into alarms: a knock gives none, and a lasting fault gives one."""
+"""Decides, from one score over time, whether a fault stands. One problem is one fault.
 
-from collections import Counter
+- A fault stands once the score has been over 1 for the hold, net of the time under it. The hold
+  is two windows long, because one knock shows in every window that overlaps it.
+- What may be a start or a stop must also have settled, and is forgiven if it leads to another
+  normal state.
+- Shorter episodes add up, so that a fault that comes and goes stands too.
+- A fault is over once the machine has been seen well for twice the hold, and for longer than the
+  fault has been known to pause.
+
+Only signal counts: a gap, or a window with no score, is neither for nor against.
+"""
+
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from msgspec.structs import replace
+import numpy as np
 
-from edge.engine.results import Alarm, Window
-from edge.engine.spans import Spans
-from edge.model.manifest import Manifest
-from edge.signals.grid import Place
+from edge.arrays import Floats
+from edge.contract import WindowSpec
+from edge.engine.results import AlarmLevel, Knock
+from edge.model.references import size_of
 
-SHORTEST_HOLD_S = 1.0
-FEWEST_WINDOWS = 3
-CALM, UNEASY_PACE = 0.9, 0.1  # just under the limit, an alarm takes ten times as long to end
+SHORTEST_HOLD_S, FEWEST_WINDOWS = 1.0, 3
+CALM, UNEASY_PACE = 0.9, 0.1  # just under the limit, a fault takes ten times as long to end
+SLOW_CALM = 0.8
+SETTLE_S, MOVING_DB = 12.0, 3.0
+OTHER_STATE = 1.5  # the score of one normal state against another
+KNOCK_SCORE = 2.0
+# An episode counts 1 if it is a knock, 2 if it lasts the hold, and else its share of EPISODE_S.
+EPISODE_S, MOST_EPISODES, NOTABLE, FORGET_S = 6.0, 3.5, 0.3, 120.0
+LONGEST_LULL_S = 600.0
+LASTING_S = 60.0  # a fault that has lasted so long is not cured by switching the machine off
+REDESCRIBE_S = 60.0
 ROUNDING_S = 1e-6
-# Violent vibration causes these itself. Under any other fault there is nothing to score.
-SCORED_FAULTS = frozenset({"clipping", "unit"})
 
 
-class AlarmDetector:
-    """An alarm starts once the score has been over 1 for the hold, net of the time under it.
+@dataclass(slots=True)
+class Evidence:
+    """What one window says of the machine."""
 
-    It ends once the score has stayed under 1 for twice the hold. The hold is two windows long,
-    because one knock shows in every window that overlaps it. Gaps and windows with no score count
-    for nothing, so only a machine that is seen to be well ends an alarm.
-    """
+    start: float
+    end: float
+    score: float  # 1 at the limit
+    describe: Callable[[], str]
+    is_dangerous: bool = False
+    can_clear: bool = True  # false if the sensor that saw the fault has failed
+    slow: float = 0.0  # the score of the averaged levels
+    slow_outlook: float = 0.0  # where that is heading, while the average is young
+    name: str | None = None  # of the fault that was recognised
+    is_named_fault: bool = False  # the name is enough, whatever the score
+    is_vibration: bool = False  # what is over the limit is the vibration
+    strength: float = 0.0  # in dB, against the loudest normal state
+    may_be_passing: bool = False  # it may be on its way from one normal state to another
+    is_resting: bool = False  # the machine stands still
+    state: Callable[[], Floats] | None = None  # gives the levels of the nearest normal state
 
-    def __init__(self, manifest: Manifest, spans: Spans) -> None:
-        window, self._spans = manifest.contract.window, spans
+
+@dataclass(slots=True)
+class Finding:
+    """A fault as it is known so far. One that an earlier run found may have no peak yet."""
+
+    start: float
+    end: float
+    peak: float = 0.0
+    change: str = ""
+    name: str | None = None
+    level: AlarmLevel = "warning"
+    slow_bound: float = math.inf  # it is not over while the slow score is above this
+
+
+@dataclass(slots=True)
+class _Episode:
+    """Windows over the limit, from the first until as many have been under it."""
+
+    first: Evidence
+    worst: Evidence
+    before: Evidence | None
+    end: float
+    moved_at: float
+    weakest: float
+    strongest: float
+    seconds: float = 0.0
+    has_lasted: bool = False
+
+    def extend(self, seen: Evidence, seconds: float) -> None:
+        self.end, self.seconds = seen.end, self.seconds + seconds
+        if seen.score > self.worst.score:
+            self.worst = seen
+        if not self.weakest - MOVING_DB < seen.strength < self.strongest + MOVING_DB:
+            self.weakest = min(self.weakest, seen.strength)
+            self.strongest, self.moved_at = max(self.strongest, seen.strength), seen.end
+
+    def is_settling(self, seen: Evidence) -> bool:
+        is_start = bool(self.before and self.before.is_resting and seen.is_vibration)
+        return (seen.may_be_passing or is_start) and seen.end - self.moved_at < SETTLE_S
+
+    def led_elsewhere(self, after: Evidence) -> bool:
+        if not self.before or self.before.state is None or after.state is None:
+            return False
+        return bool(size_of(np.nan_to_num([after.state() - self.before.state()]))[0] > OTHER_STATE)
+
+
+class FaultDetector:
+    """Follows one score. ``finding`` is the fault that stands, if any."""
+
+    def __init__(self, window: WindowSpec, finding: Finding | None = None) -> None:
+        self.finding = finding
         self._hop_s = window.hop_s
         self._hold_s = max(2 * window.seconds, FEWEST_WINDOWS * window.hop_s, SHORTEST_HOLD_S)
-        self._suspect: Alarm | None = None  # what may become an alarm
-        self._labels = Counter[str]()
-        self._over_s = self._under_s = 0.0
-        self._time: float | None = None
-        self._last_over: float | None = None
-        self._always_over = True
-        self.use(manifest)
+        self._last: Evidence | None = None
+        self._episode: _Episode | None = None
+        self._over_s = self._danger_s = self._calm_s = self._episodes = 0.0
+        self._lull_s = self._described_at = math.inf
+        self._pause_s = 0.0  # the longest lull after which the fault came back
+        self._has_stood = False  # the fault stood when the lull began
+        self._stood_s = LASTING_S if finding else 0.0
+        self._named = 0  # windows in a row with the same name
 
-    def use(self, manifest: Manifest) -> None:
-        """Go on with another model that cuts the same windows."""
-        self._normal = manifest.anomaly.normal if manifest.anomaly else ()
+    def feed(self, seen: Evidence) -> Knock | None:
+        """Take one window's evidence. Gives the knock that it shows to be over, if any."""
+        last, self._last = self._last, seen
+        elapsed_s = seen.end - last.end if last else 0.0
+        seconds = max(self._hop_s, min(elapsed_s, self._hold_s / FEWEST_WINDOWS)) + ROUNDING_S
+        is_over = seen.score > 1 or seen.is_named_fault
+        self._named = self._named + 1 if last and last.name == seen.name else 1
+        self._over_s = self._held(self._over_s, is_over, seconds)
+        self._danger_s = self._held(self._danger_s, is_over and seen.is_dangerous, seconds)
+        self._episodes = max(0.0, self._episodes - seconds / max(FORGET_S, 30 * self._hold_s))
+        knock = None
+        if is_over:
+            self._go_on(seen, last, seconds)
+        elif self._episode is None:
+            self._lull_s += seconds
+        elif self._over_s == 0:
+            knock, self._episode = self._weigh(self._episode, seen), None
+        if seen.slow > 1 and last and last.slow > 1:
+            self._stand(last.start, seen)
+        if self.finding:
+            self._follow(self.finding, seen, is_over, seconds)
+        return knock
 
-    def feed(self, place: Place, window: Window, describe: Callable[[], str]) -> list[Alarm]:
-        """Give the alarm that this window starts or ends. ``describe`` says what changed in it."""
-        if window.anomaly is None:
-            return []
-        elapsed_s = 0.0 if self._time is None else window.time - self._time
-        counted_s = max(self._hop_s, min(elapsed_s, self._hold_s / FEWEST_WINDOWS)) + ROUNDING_S
-        self._time, alarm = window.time, self._spans.alarm
-        if window.anomaly > 1:
-            self._over_s, self._under_s = min(self._hold_s, self._over_s + counted_s), 0.0
-            self._suspect = self._extended(place, window, window.anomaly, describe)
-            if alarm or self._over_s == self._hold_s:
-                self._spans.keep(self._suspect)
-                return [] if alarm else [self._suspect]
-            return []
-        self._always_over = False
-        if alarm:
-            self._under_s += counted_s if window.anomaly < CALM else counted_s * UNEASY_PACE
-            if self._under_s < 2 * self._hold_s:
-                return []
-            self._over_s, self._suspect = 0.0, None
-            self._labels.clear()
-            end = place.start if self._last_over is None else self._last_over
-            return [self._spans.end(alarm, window.time, end, reason="normal")]
-        self._over_s = max(0.0, self._over_s - counted_s)
-        if self._over_s == 0:
-            self._suspect = None
-            self._labels.clear()
-        return []
+    def last_chance(self) -> None:
+        """Find the fault of a stream that ends too soon, and was over the limit throughout."""
+        episode, last = self._episode, self._last
+        if episode and last and episode.before is None and episode.end == last.end:
+            finding = self._stand(episode.first.start, episode.worst)
+            finding.level = "danger" if 2 * self._danger_s > episode.seconds else finding.level
 
-    def last_chance(self) -> list[Alarm]:
-        """Start an alarm for a stream that is shorter than the hold, and was over throughout."""
-        if self._suspect and self._always_over and not self._spans.alarm:
-            return [self._spans.keep(self._suspect)]
-        return []
+    def forget(self) -> None:
+        """Drop the episodes that were held against an earlier idea of normal."""
+        self._episode, self._last, self._episodes = None, None, 0.0
 
-    def _extended(
-        self, place: Place, window: Window, score: float, describe: Callable[[], str]
-    ) -> Alarm:
-        alarm = self._spans.alarm or self._suspect
-        alarm = alarm or Alarm("start", window.time, round(place.start, 6), None, 0.0, "")
-        if score > alarm.peak:
-            figures = {"rms": window.rms, "max_temperature": window.max_temperature}
-            alarm = replace(alarm, peak=score, change=describe(), **figures)
-        if not window.unknown and window.label not in self._normal:
-            self._labels[window.label] += 1
-        label, windows = next(iter(self._labels.most_common(1)), (None, 0))
-        self._last_over = place.end
-        time = alarm.time if self._spans.alarm else window.time
-        return replace(alarm, time=time, label=label if windows >= FEWEST_WINDOWS else alarm.label)
+    def _held(self, held_s: float, holds: bool, seconds: float) -> float:
+        return min(self._hold_s, held_s + seconds) if holds else max(0.0, held_s - seconds)
+
+    def _go_on(self, seen: Evidence, last: Evidence | None, seconds: float) -> None:
+        episode = self._episode = self._episode or _Episode(
+            seen, seen, last, seen.end, seen.end, seen.strength, seen.strength
+        )
+        episode.extend(seen, seconds)
+        episode.has_lasted |= self._over_s == self._hold_s
+        is_lasting = self._over_s == self._hold_s and not episode.is_settling(seen)
+        if is_lasting or self._danger_s == self._hold_s:
+            self._stand(episode.first.start, seen)
+
+    def _weigh(self, episode: _Episode, after: Evidence) -> Knock | None:
+        """Count an episode that is over."""
+        worst = episode.worst
+        if worst.score <= 1 or episode.led_elsewhere(after):
+            return None
+        is_hard = worst.score >= KNOCK_SCORE
+        weight = min(1.0, episode.seconds / max(EPISODE_S, self._hold_s))
+        weight = 2.0 if episode.has_lasted else 1.0 if is_hard else weight
+        self._episodes = min(MOST_EPISODES, self._episodes + weight)
+        if weight >= NOTABLE:
+            if self._episodes == MOST_EPISODES:
+                self._stand(episode.first.start, worst, "on and off: ")
+                self._has_stood = True
+            if self.finding and self._has_stood and self._lull_s <= LONGEST_LULL_S:
+                self._pause_s = max(self._pause_s, self._lull_s)
+            self._lull_s, self._calm_s, self._has_stood = 0.0, 0.0, self.finding is not None
+        if self.finding or episode.has_lasted or not (is_hard and worst.is_vibration):
+            return None
+        start, end = round(episode.first.start, 6), round(episode.end, 6)
+        return Knock(round(after.end, 6), start, end, round(worst.score, 4), worst.describe())
+
+    def _stand(self, start: float, seen: Evidence, manner: str = "") -> Finding:
+        self._calm_s = 0.0
+        if self.finding is None:
+            peak = max(seen.score, seen.slow, self._episode.worst.score if self._episode else 0.0)
+            self.finding = Finding(start, seen.end, peak, manner + seen.describe())
+            self._described_at, self._stood_s = seen.end, 0.0
+            self._pause_s = self._pause_s if self._lull_s <= LONGEST_LULL_S else 0.0
+        return self.finding
+
+    def _follow(self, finding: Finding, seen: Evidence, is_over: bool, seconds: float) -> None:
+        """Keep a standing fault's description current, and drop it once it is over."""
+        score = max(seen.score, seen.slow)
+        if is_over or seen.slow > 1:
+            has_risen = finding.level == "warning" and self._danger_s == self._hold_s
+            is_stale = not 0 <= seen.end - self._described_at < REDESCRIBE_S
+            if has_risen or score > finding.peak or (is_stale and self._calm_s == 0):
+                finding.change, self._described_at = seen.describe(), seen.end
+            finding.level = "danger" if has_risen else finding.level
+            finding.peak, finding.end = max(finding.peak, score), seen.end
+            finding.name = (
+                seen.name if seen.name and self._named >= FEWEST_WINDOWS else finding.name
+            )
+            finding.slow_bound = SLOW_CALM if seen.slow > 1 else finding.slow_bound
+            self._calm_s = max(0.0, self._calm_s - seconds)
+        elif self._is_clearing(finding, seen):
+            self._calm_s += seconds if seen.score < CALM else seconds * UNEASY_PACE
+        self._stood_s += seconds if is_over or seen.slow > 1 else 0.0
+        if self._calm_s >= 2 * (self._hold_s + self._pause_s):
+            self.finding = None
+
+    def _is_clearing(self, finding: Finding, seen: Evidence) -> bool:
+        is_switched_off = seen.is_resting and self._stood_s >= LASTING_S
+        return seen.can_clear and seen.slow_outlook <= finding.slow_bound and not is_switched_off

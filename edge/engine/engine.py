@@ -4,19 +4,33 @@ It takes samples and returns results. It has no thread, does no I/O, and reads n
 """
 
 import itertools
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec.structs import replace
 
-from edge.contract import Contract, ContractError
-from edge.engine.outages import OutageDetector
-from edge.engine.results import EndReason, Output, Result, Span, shown
+from edge.contract import Contract
+from edge.engine.results import (
+    Condition,
+    EndReason,
+    Notice,
+    Output,
+    Result,
+    Span,
+    State,
+    Window,
+    shown,
+)
 from edge.engine.spans import Spans
+from edge.engine.supervisor import FIRST_SAMPLE_S, LONGEST_STEP_S, WINDOWLESS_S, Supervisor
+from edge.engine.watch import VELOCITY, Watch
 from edge.inputs.inputs import Inputs
 from edge.inputs.sensor import Sensor
-from edge.signals.conform import check_fit
-from edge.signals.grid import Grid
+from edge.signals.grid import Grid, Place
+from edge.signals.readings import Readings
+from edge.signals.room import RoomFollower
 from edge.signals.signal import Signal, Signals
 from edge.signals.windows import Cutter
 from edge.tuning import AS_TRAINED, Tuning
@@ -27,8 +41,13 @@ if TYPE_CHECKING:
     from edge.engine.classifier import Classifier
     from edge.model.learner import Snapshot
 
-FIRST_SAMPLE_S = 20.0  # a board restarts when its port opens, and then its baud must be found
+__all__ = ["FIRST_SAMPLE_S", "Engine", "classify_recording"]
+
 VALUES_AT_A_TIME = 200_000  # of a recording
+UNMEASURED = {
+    "velocity": "It needs an accelerometer of over 20 Hz, and a model that knows its unit.",
+    "temperature": "It needs a thermometer or a thermal camera.",
+}
 
 
 class Engine:
@@ -41,47 +60,85 @@ class Engine:
         settings: Sequence[SensorSetting] = (),
     ) -> None:
         self.inputs, self.spans = Inputs(settings), Spans()
-        self._outages = OutageDetector(self.spans)
         self.classifier: Classifier | None = None
-        self.misfits: dict[str, str] = {}  # by sensor: why its rate or unit does not fit
-        self._tuning = tuning
+        self._supervisor, self._watch = (
+            Supervisor(self.inputs, self.spans),
+            Watch(tuning, self.spans),
+        )
         self._grid: Grid | None = None
-        self._checked: dict[str, object] = {}
-        self._down: set[str] = set()
-        self._expected_at: float | None = None
+        self._rooms: defaultdict[str, RoomFollower] = defaultdict(RoomFollower)
+        self._latest: Window | None = None
+        self._is_polled = False  # samples come as they happen, so a silence means something
+        self._untold = set(tuning.limits)  # the limits that have not been found to lack a reading
         self.use(model)
 
     @property
+    def misfits(self) -> dict[str, str]:
+        """By sensor, why its rate or its unit does not fit the model."""
+        return self._supervisor.misfits
+
+    @property
+    def is_learning(self) -> bool:
+        """While this is set, only outages and the owner's limits give alarms."""
+        return self._watch.is_learning
+
+    @is_learning.setter
+    def is_learning(self, is_learning: bool) -> None:
+        self._watch.is_learning = is_learning
+
+    @property
     def is_classifying(self) -> bool:
-        return self.classifier is not None and not self._down
+        """True while some sensor that the model reads is sending what it can take."""
+        sensors = (x for x in self._supervisor.needed if x.name not in self.misfits)
+        return self.classifier is not None and any(x.is_live(self.inputs.now) for x in sensors)
+
+    @property
+    def latest(self) -> Window | None:
+        """The last window, for as long as it is current."""
+        return self._latest if self.is_classifying and not self._is_overdue() else None
+
+    def condition(self) -> Condition:
+        """Say how the machine is now, and what is not being watched."""
+        running, latest = self._watch.running, self.latest
+        unwatched = dict(self._supervisor.outages.trouble)
+        if self._is_overdue():
+            unwatched = {sensor.name: "gaps" for sensor in self._supervisor.usable()} | unwatched
+        if latest and not unwatched:
+            unwatched = dict.fromkeys(self._watch.unmeasured, "no reading")
+        state: State = "stopped" if running.is_running is False else "well"
+        if self.spans.alarm:
+            state = self.spans.alarm.level
+        elif unwatched or self._latest is None:
+            state = "not watching"
+        elif self.is_learning:
+            state = "learning"
+        elif self._latest.anomaly is None:
+            state = "not watching"
+        figures = (latest.velocity, latest.max_temperature) if latest else ()
+        return Condition(state, unwatched, running.seconds, running.starts, *figures)
 
     def use(self, model: "Snapshot | None") -> list[Output]:
         """Change the model between two windows. If it cuts the same ones, none is skipped."""
         if model is None:
-            return self.expect(None)
-        contract = model.manifest.contract
-        if self.classifier and self._grid and _cut_alike(contract, self._grid.contract):
-            if contract != self.inputs.contract:
-                self._match_to(contract)
-            self._grid.contract = contract
+            self._watch.unlearn()
+            return [*self.expect(None), *self._watch.lines(self._time())]
+        contract, before = model.manifest.contract, self.inputs.contract
+        if self.classifier and before and _cut_alike(contract, before):
             self.classifier.use(model)
-            return []
+            return [] if contract == before else [*self._supervisor.expect(contract)]
         from edge.engine.classifier import Classifier  # the doctor must not load onnxruntime
 
         results = self.expect(contract)
-        self.classifier = Classifier(model, self._tuning, self.spans, self._outages)
+        self._watch.use(contract.window)
+        self.classifier = Classifier(model, self._watch, self._supervisor)
         self._grid = Grid(contract, after=self._first_start(contract))
         return results
 
     def expect(self, contract: Contract | None) -> list[Output]:
         """Stop classifying, but hold the streams against a contract."""
         results = self.pause()
-        self.classifier = self._grid = self._expected_at = None
-        self._match_to(contract)
-        time = self.inputs.stream_time() or 0.0
-        for name in self.spans.outages.keys() - {spec.name for spec in self.inputs.specs}:
-            results += self._outages.set(name, None, time, time)
-        return results
+        self.classifier = self._grid = self._latest = None
+        return [*results, *self._supervisor.expect(contract)]
 
     def feed(
         self, samples: Sequence[Samples], now: float, sources: Collection[str] | None = None
@@ -90,10 +147,16 @@ class Engine:
 
         ``now`` is in seconds, on a monotonic clock.
         """
-        self._expected_at = now if self._expected_at is None else self._expected_at
+        self._is_polled = True
         self.inputs.add(samples, now, sources)
-        self._check_fits()
-        return [*self._check_sensors(have_failed=False), *self._classify(), *self._check_sensors()]
+        self._supervisor.check_fits()
+        if self.classifier is None:
+            return []
+        lines = self._classify()
+        lines += self._failing([*self._supervisor.check_streams()])
+        if thermometers := self._supervisor.thermometers:
+            lines += [*self._supervisor.check_thermometers(), *self._check_heat(thermometers)]
+        return lines
 
     def feed_timed(self, signals: Signals, rates_hz: Mapping[str, float]) -> list[Output]:
         """Take samples that fit the model, under its sensors' names and already on one clock."""
@@ -109,8 +172,13 @@ class Engine:
 
     def close(self) -> list[Output]:
         """End all that is under way, because the stream is over for good."""
-        lines = [*self.pause(), *(self.classifier.last_chance() if self.classifier else ())]
-        time = max((sensor.end for sensor in self.inputs.sensors.values()), default=0.0)
+        needed = self._supervisor.needed
+        time, lines = max((sensor.end for sensor in needed), default=0.0), list[Output]()
+        if self.classifier and (dead := [x for x in needed if x.end < time - WINDOWLESS_S]):
+            for sensor in dead:  # until now, its samples might still have come
+                lines += self._supervisor.outages.fails(sensor.name, "silent", sensor.end, time)
+            lines += self._classify([sensor for sensor in needed if sensor not in dead])
+        lines += [*self.pause(), *self._watch.last_chance(time)]
         return lines + [self.spans.end(x, time, time, reason="stop") for x in self.spans.under_way]
 
     def resume(self, spans: Iterable[Span]) -> list[Output]:
@@ -119,99 +187,99 @@ class Engine:
         An alarm or an outage goes on with no new start line. The rest are ended here.
         """
         lines: list[Output] = []
-        inputs = {spec.name for spec in self.inputs.specs}
-        for span in map(self.spans.keep, spans):
+        for span in spans:
+            self.spans.keep(replace(span, phase="start"))
             if span.type == "unknown":
                 lines.append(self.spans.end(span, 0.0, span.time))
-            elif span.type == "event" or (span.type == "outage" and span.sensor not in inputs):
+            elif span.type == "event" or (span.type == "alarm" and self.classifier is None):
                 lines.append(self.spans.end(span, 0.0, span.time, reason="stop"))
-            elif span.type == "outage":
-                self._down.add(span.sensor)
-        return lines
+            elif span.type == "alarm":
+                self._watch.resume(span)
+        return [*lines, *self._supervisor.drop_others()]
 
     def between(self, start_s: float, end_s: float) -> dict[str, Signal]:
-        """Every sensor's raw samples in a span of the stream, as far as they are still kept."""
+        """Give every sensor's raw samples in a span of the stream, as far as they are kept."""
         sensors = self.inputs.sensors.items()
         signals = {name: sensor.buffer.between(start_s, end_s) for name, sensor in sensors}
         return {name: signal for name, signal in signals.items() if len(signal)}
 
     def next_window_in(self) -> float | None:
-        """How many more seconds of samples the next window needs, if one is on its way."""
+        """Say how many more seconds of samples the next window needs, if one is on its way."""
         if not (self._grid and self.is_classifying):
             return None
-        return self._grid.next_end - min(sensor.end for sensor in self._needed())
+        ends = (self.inputs.sensors[spec.name].end for spec in self._grid.contract.sensors)
+        return self._grid.next_end - min(ends)
 
-    def _needed(self) -> list[Sensor]:
-        return [self.inputs.sensors[spec.name] for spec in self.inputs.specs]
+    def _time(self) -> float:
+        return self.inputs.stream_time() or 0.0
 
-    def _match_to(self, contract: Contract | None) -> None:
-        self.inputs.expect(contract)
-        self._checked, self.misfits = {}, {}
-        for sensor in self.inputs.sensors.values():
-            sensor.buffer.needed_from = np.inf
-        self._down &= {spec.name for spec in self.inputs.specs}
+    def _is_overdue(self) -> bool:
+        contract = self.inputs.contract
+        due_s = 2 * contract.window.seconds + LONGEST_STEP_S if contract else 0.0
+        return self._supervisor.windowless_s > due_s
 
     def _first_start(self, contract: Contract) -> float:
         """A new grid begins with the latest window, and never replays the past."""
-        ends = [sensor.end for sensor in self._needed() if sensor.rate_hz]
-        if ends and all(sensor.is_live(self.inputs.now) for sensor in self._needed()):
+        needed = self._supervisor.needed
+        ends = [sensor.end for sensor in needed if sensor.rate_hz]
+        if ends and all(sensor.is_live(self.inputs.now) for sensor in needed):
             return min(ends) - contract.window.seconds
         return max(ends, default=-np.inf)
 
-    def _check_fits(self) -> None:
-        for spec, sensor in zip(self.inputs.specs, self._needed(), strict=True):
-            state = sensor.buffer, sensor.rate_hz
-            if self.inputs.contract and sensor.rate_hz and self._checked.get(spec.name) != state:
-                self._checked[spec.name] = state
-                self.misfits.pop(spec.name, None)
-                try:
-                    seconds = self.inputs.contract.window.seconds
-                    check_fit(sensor.layout, sensor.rate_hz, spec, seconds)
-                except ContractError as error:
-                    self.misfits[spec.name] = str(error)
+    def _failing(self, outages: list[Output]) -> list[Output]:
+        """With no windows to do it, end what a sensor's failure cuts short."""
+        if self._supervisor.outages.trouble and (outages or self.latest is None):
+            self._watch.running.interrupt()
+            return [*self.pause("fault"), *outages]
+        return outages
 
-    def _check_sensors(self, have_failed: bool = True) -> list[Output]:
-        """Report the sensors that have failed since the last call, or else those that are back."""
-        results: list[Output] = []
-        now = self.inputs.now
-        for sensor in self._needed() if self.classifier else ():
-            is_down = sensor.name in self.misfits or not sensor.is_live(now)
-            is_awaited = not sensor.rate_hz and now - (self._expected_at or 0) < FIRST_SAMPLE_S
-            if is_down != have_failed or is_down == (sensor.name in self._down) or is_awaited:
-                continue
-            self._down ^= {sensor.name}
-            time = self.inputs.stream_time() or 0.0
-            if is_down:
-                cause = "mismatch" if sensor.is_misfit or sensor.name in self.misfits else "silent"
-                results += self.pause("fault")
-                results += self._outages.set(sensor.name, cause, min(sensor.end, time), time)
-            else:
-                results += self._outages.set(sensor.name, None, min(sensor.start, time), time)
-        return results
+    def _check_heat(self, thermometers: list[Sensor]) -> list[Output]:
+        """A thermometer's limits hold even while there are no windows."""
+        readings, end = Readings(), max(sensor.end for sensor in thermometers)
+        if self.latest or all(sensor.heard_at < self.inputs.now for sensor in thermometers):
+            return []
+        self._supervisor.add_temperatures(readings)
+        return self._watch.feed(Place(end, end, False), readings)
 
-    def _classify(self) -> list[Output]:
-        inputs = self._needed()
-        if not (self.classifier and self._grid):
+    def _classify(self, used: list[Sensor] | None = None) -> list[Output]:
+        used, contract = used or self._supervisor.usable(), self.inputs.contract
+        if not (self.classifier and self._grid and contract):
             return []
-        if self.misfits or not all(sensor.rate_hz for sensor in inputs):
-            self._hold_from(inputs, np.inf if self.misfits else -np.inf)
+        if not (used and all(sensor.rate_hz for sensor in used)):
+            self._hold_from(used, self._grid.needed_from)
             return []
-        signals = {sensor.name: sensor.buffer.latest for sensor in inputs}
-        cutter = Cutter(self._grid.contract, signals, {x.name: 1 / x.rate_hz for x in inputs})
+        names = [sensor.name for sensor in used]
+        if len(used) < len(contract.sensors):
+            sensors = tuple(spec for spec in contract.sensors if spec.name in names)
+            contract = replace(contract, sensors=sensors)
+        self._grid.use(contract, max(self._supervisor.fitting_from.get(x, -np.inf) for x in names))
+        signals = {sensor.name: sensor.buffer.latest for sensor in used}
+        cutter = Cutter(contract, signals, {x.name: 1 / x.rate_hz for x in used}, self._rooms)
         places = self._grid.advance(cutter.signals, cutter.periods)
-        self._hold_from(inputs, self._grid.needed_from)
-        return [
-            result for cut in cutter.batches(places) for result in self.classifier.classify(cut)
-        ]
+        self._hold_from(used, self._grid.needed_from)
+        lines = [line for cut in cutter.batches(places) for line in self.classifier.classify(cut)]
+        if places:
+            self._latest = next(line for line in reversed(lines) if line.type == "window")
+            lines += self._unmeasured_limits(self._latest)
+            for name in self._rooms.keys() & names:
+                self.inputs.sensors[name].buffer.room = self._rooms[name].picture
+        last_end = places[-1].end if places else None
+        return lines + self._failing([*self._supervisor.check_windows(used, last_end)])
 
-    def _hold_from(self, inputs: list[Sensor], time: float) -> None:
+    def _unmeasured_limits(self, window: Window) -> Iterator[Notice]:
+        for name in self._watch.unmeasured if self._untold and not window.faults else ():
+            may_come = self._is_polled and name != VELOCITY and window.time < FIRST_SAMPLE_S
+            if name in self._untold and not may_come:
+                self._untold.remove(name)
+                yield Notice(f"The {name} limit is not being checked. {UNMEASURED[name]}")
+
+    def _hold_from(self, used: list[Sensor], time: float) -> None:
         """Keep what coming windows need, but wait for no sensor that may never catch up."""
         window = self._grid.contract.window.seconds if self._grid else 0.0
-        is_waiting = self._expected_at is not None and not all(
-            sensor.is_live(self.inputs.now) for sensor in inputs
-        )
-        for sensor in inputs:
-            sensor.buffer.needed_from = max(time, sensor.end - window) if is_waiting else time
+        is_waiting = self._is_polled and not all(x.is_live(self.inputs.now) for x in used)
+        for sensor in self._supervisor.needed:
+            is_brief = is_waiting or sensor not in used
+            sensor.buffer.needed_from = max(time, sensor.end - window) if is_brief else time
 
 
 def classify_recording(

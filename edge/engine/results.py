@@ -34,6 +34,7 @@ class Window(_Result, frozen=True):
     max_temperature: float | None = None  # of the hottest pixel, in the model's unit
     velocity: float | None = None  # RMS of all axes, in mm/s; None without a unit
     crest: float | None = None  # the acceleration's peak over its RMS
+    slow_anomaly: float | None = None  # of the averaged levels; 1 at its limit
 
 
 class Event(_Result, frozen=True):
@@ -65,6 +66,7 @@ class Alarm(_Result, frozen=True):
     max_temperature: float | None = None
     reason: EndReason | Literal["normal"] | None = None
     level: AlarmLevel = "warning"  # the highest so far
+    velocity: float | None = None
 
 
 class Outage(_Result, frozen=True):
@@ -76,7 +78,7 @@ class Outage(_Result, frozen=True):
     sensor: str
     start: float
     end: float | None
-    cause: str  # "silent", "mismatch", "gaps", or a kind of fault
+    cause: str  # "silent", "mismatch", "gaps", "moved", "timing", or a kind of fault
     reason: Literal["normal", "stop"] | None = None  # why it ended
 
 
@@ -91,6 +93,17 @@ class Unknown(_Result, frozen=True):
     end: float | None
 
 
+class Knock(_Result, frozen=True):
+    """A single hard knock, which is over before it could be an alarm."""
+
+    type: ClassVar[Literal["knock"]] = "knock"
+    time: float
+    start: float
+    end: float
+    peak: float
+    change: str
+
+
 class Notice(_Result, frozen=True):
     """Something to tell whoever is watching."""
 
@@ -101,9 +114,21 @@ class Notice(_Result, frozen=True):
 
 Span = Event | Alarm | Outage | Unknown
 Result = Window | Event | Alarm | Outage | Notice  # the lines that users see
-Output = Result | Unknown
+Output = Result | Unknown | Knock
+State = Literal["learning", "stopped", "well", "warning", "danger", "not watching"]
+
+
+class Condition(Struct, frozen=True):
+    """How the machine is now. It is well or stopped only while everything is watched."""
+
+    state: State
+    unwatched: dict[str, str]  # the cause, by sensor; or by limit, if nothing measures it
+    running_s: float  # since the engine began
+    starts: int
+    velocity: float | None = None
+    max_temperature: float | None = None
 
 
 def shown(outputs: Iterable[Output]) -> list[Result]:
-    """Leave out the unknown stretches, which only the history and the page use."""
-    return [output for output in outputs if output.type != "unknown"]
+    """Leave out the unknown stretches and the knocks, which only the history and the page use."""
+    return [output for output in outputs if not isinstance(output, Unknown | Knock)]

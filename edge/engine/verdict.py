@@ -46,10 +46,12 @@ def novelties(model: Snapshot, hidden: Floats32) -> Floats:
 
 def verdict(model: Snapshot, scores: list[float], novelty: float, anomaly: float) -> Verdict:
     """Judge one window from its figures. An ``anomaly`` of NaN means that it has none."""
+    is_scored = not math.isnan(anomaly)
+    if not scores:  # nothing has been taught yet
+        return Verdict("", 0.0, scores, novelty, anomaly if is_scored else None, True)
     best, manifest = max(scores), model.manifest
     label, spec = model.classes[scores.index(best)], manifest.anomaly
-    is_scored = not math.isnan(anomaly)
-    if is_scored and spec and spec.watches and label in spec.normal:
+    if is_scored and spec and spec.watches and spec.includes(label):
         is_unknown = anomaly > 1
     else:
         is_unknown = novelty > 1

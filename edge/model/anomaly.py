@@ -54,20 +54,8 @@ class Normal:
         """Give the anomaly score of each row of levels, or NaN if nothing is normal yet."""
         return score_of(self.changes(levels)) if self.can_score else np.full(len(levels), np.nan)
 
-    def describe(self, levels: Floats32) -> str:
-        """Say what differs most from normal in one window's levels."""
-        changes = np.nan_to_num(self.changes(levels[None])[0])
-        index = int(np.abs(changes).argmax())
-        level = self.spec.levels[index]
-        amount = abs(changes[index]) * level.step
-        number = f"{amount:,.0f}" if amount >= 3 else f"{amount:.2g}"
-        direction = "up" if changes[index] > 0 else "down"
-        comma = "," if "," in level.name else ""
-        return f"{level.name}{comma} {direction} {number} {level.unit}".rstrip()
-
-    def including(self, lessons: Sequence[bytes] | bytes) -> "Normal":
+    def including(self, lessons: Sequence[bytes]) -> "Normal":
         """Add the references of each lesson that was normal."""
-        lessons = [lessons] if isinstance(lessons, bytes) else lessons
         width = len(self.spec.levels)
         each = [np.frombuffer(own, np.float32).reshape(-1, width) for own in lessons if own]
         if not each:

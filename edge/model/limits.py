@@ -12,7 +12,7 @@ from edge.contract import Contract
 from edge.model.references import NearestReferences, size_of
 
 FALSE_SHARE = 0.01  # of held-out windows may lie over the limit
-LEAST_LIMIT, SLOW_LIMIT = 3.35, 4.0  # in spreads
+LEAST_LIMIT, SLOW_LIMIT = 3.35, 4.5  # in spreads
 SLOW_S, SLOW_WINDOWS, SLOW_SAMPLES = 20.0, 10, 20_000  # what the slow average spans
 FEWEST_LESSONS, MOST_LESSONS, ROWS_PER_LESSON = 8, 128, 8
 OWN_STATE = 2.5  # a lesson so much further from the rest than is usual shows something else

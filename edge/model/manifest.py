@@ -54,7 +54,10 @@ class Level(Struct, frozen=True, array_like=True):
     unit: str  # such as "dB"; may be empty
     step: Annotated[float, Meta(gt=0)]  # a change of so many units, by itself, scores 1
     kind: LevelKind | None = None  # None in files that were trained before levels had kinds
-    slow_step: Annotated[float, Meta(gt=0)] | None = None  # the same, for a rise of its average
+    slow_step: Annotated[float, Meta(gt=0)] | None = None  # the same, for a change of its average
+    series: str | None = None  # the spectrum that a band is part of, such as "az"
+    band: tuple[float, float] | None = None  # in Hz
+    region: tuple[int, int] | None = None  # the row and column of a ninth of a picture
 
 
 class Anomaly(Struct, frozen=True):

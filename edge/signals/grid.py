@@ -18,12 +18,15 @@ Interval = tuple[float, float]
 
 
 class Place(NamedTuple):
+    """Where one window lies, in seconds of its stream."""
+
     start: float
     end: float
     starts_segment: bool
 
 
 def periods_of(signals: Signals, contract: Contract) -> dict[str, float]:
+    """Give the seconds between each sensor's samples."""
     return {s.name: 1 / (signals[s.name].rate_hz or s.rate_hz or 1.0) for s in contract.sensors}
 
 
@@ -67,6 +70,15 @@ class Grid:
             return self._anchor
         return self._origin + self._placed * self._hop_s + self.contract.window.seconds
 
+    def use(self, contract: Contract, after: float) -> None:
+        """Go on with these sensors, and place no window that starts before ``after``."""
+        if contract is not self.contract and _names(contract) != _names(self.contract):
+            self._anchor += self._hop_s if self._placed else 0.0
+            self._origin, self._placed = None, 0
+        if after > self._anchor:
+            self._origin, self._anchor, self._placed = None, after, 0
+        self.contract = contract
+
     def advance(self, signals: Signals, periods: Periods) -> list[Place]:
         """The windows that these signals complete. They must reach back to the last one placed."""
         if self.contract.window.kind == "still":
@@ -98,6 +110,10 @@ class Grid:
         after_gap = np.diff(times, prepend=self._anchor) > longest_pause(spec, 1.0)
         self._anchor = float(times[-1]) if len(times) else self._anchor
         return [Place(t, t, gap) for t, gap in zip(times.tolist(), after_gap.tolist(), strict=True)]
+
+
+def _names(contract: Contract) -> list[str]:
+    return [spec.name for spec in contract.sensors]
 
 
 def _from(signal: Signal, time: float) -> Signal:

@@ -11,6 +11,7 @@ MAX_DEAD_SHARE = 0.0625  # four pixels of an 8x8 frame
 
 
 def dead_pixels(frames: Floats) -> Bools:
+    """Mark the pixels that hold no reading."""
     dead: Bools = ~np.isfinite(frames) | (frames == FAILED_READ)
     return dead
 

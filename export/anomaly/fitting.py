@@ -87,7 +87,17 @@ class _Windows:
             averages.append(average)
         weight = slow_weight(self._contract, np.inf)
         by_chance = spread_of(changes) * np.sqrt(weight / (2 - weight))
-        spread: Floats = np.maximum(by_chance, spread_of(np.array(averages)))
+        spreads = by_chance, spread_of(np.array(averages)), self._between_recordings(changes)
+        margin = 1 + (weight * self.independent) ** -0.5  # few spans show little of the wandering
+        spread: Floats = margin * np.max(spreads, axis=0)
+        return spread
+
+    def _between_recordings(self, changes: Floats) -> Floats:
+        """How far a recording's own mean lies off, beyond chance. Short ones blur in an average."""
+        each = [changes[self._owners == owner] for owner in np.unique(self._owners)]
+        means = spread_of(np.array([own.mean(axis=0) for own in each]))
+        by_chance = np.square(spread_of(changes)) * len(each) / self.independent
+        spread: Floats = np.sqrt(np.maximum(0, np.square(means) - by_chance))
         return spread
 
     def near_in_time(self, rows: Ints) -> Bools:

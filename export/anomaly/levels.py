@@ -25,7 +25,7 @@ from export.graphs.features import convert
 from firmware_bridge.layout import ACCEL_CHANNELS, UNSPECIFIED
 
 DECIBELS = "dB"
-LEAST_BAND_DB, LEAST_RMS_DB, LEAST_SLOW_DB = 6.0, 3.0, 1.0
+LEAST_BAND_DB, LEAST_RMS_DB, LEAST_SLOW_DB = 6.0, 3.0, 1.5
 LEAST_TILT = 0.2  # of gravity
 LEAST_DEGREES = 2.0
 LEAST_PROBE_DEGREES = 5.0  # a probe has no surroundings to compare with, and feels the weather
@@ -114,11 +114,16 @@ class _Channels:
             return [rms] if self._shape[0] > 1 else []
         stands_alone = not self._axes.any() and name in spec.layout.main_channels
         kind: LevelKind = "strength" if stands_alone else "other"
-        details = "kurtosis", *self._spectra.names
-        return [
+        levels = [
             _vibration_level(f"{name}, RMS", LEAST_RMS_DB, kind),
-            *(_vibration_level(f"{name}, {detail}", LEAST_BAND_DB) for detail in details),
+            _vibration_level(f"{name}, kurtosis", LEAST_BAND_DB),
         ]
+        for low, high in self._spectra.bands:
+            band = _vibration_level(f"{name}, {low:,.9g} to {high:,.9g} Hz", LEAST_BAND_DB)
+            levels.append(replace(band, series=name, band=(low, high)))
+        if self._spectra.has_envelope:
+            levels.append(_vibration_level(f"{name}, envelope", LEAST_BAND_DB))
+        return levels
 
     def write_graph(self, windows: Tensor) -> Tensor:
         samples = self._shape[0]
@@ -132,7 +137,7 @@ class _Channels:
         squares = swing * swing
         powers = [squares.mean(2, keepdims=True)]
         if self._spectra:
-            bands = self._spectra.bands
+            bands = len(self._spectra.bands)
             powers += [squares.op("ReduceSumSquare", axes=[2]), *self._spectra.powers(swing)]
             floors = np.hstack([floors, 3 * samples * floors**2, floors.repeat(bands, 1) / bands])
             to_db = DB_PER_LOG * np.eye(2 + bands)
@@ -173,11 +178,12 @@ class _Frames:
         least = max(2 * self._noise, LEAST_DEGREES * (unit in ("°C", "°F", "K")))
         down, across = ROWS if rows >= 3 else ("",), COLUMNS if columns >= 3 else ("",)
         self._regions = np.kron(averaging(rows, len(down)), averaging(columns, len(across))).T
-        places = [" ".join(filter(None, place)) or "all" for place in product(down, across)]
-        names = ["whole picture", "hottest pixel", "coldest pixel"]
-        names += [f"{place} of the picture" for place in places]
-        self.levels = [Level(name, unit, least, "heat") for name in names[:2]]
-        self.levels += [Level(name, unit, least, "other") for name in names[2:]]
+        self.levels = [Level(x, unit, least, "heat") for x in ("whole picture", "hottest pixel")]
+        self.levels.append(Level("coldest pixel", unit, least, "other"))
+        for row, column in product(range(len(down)), range(len(across))):
+            place = " ".join(filter(None, (down[row], across[column]))) or "all"
+            ninth = Level(f"{place} of the picture", unit, least, "other", region=(row, column))
+            self.levels.append(ninth)
         if self._shape[0] > 1:
             self.levels.append(Level("movement in the picture", DECIBELS, LEAST_BAND_DB, "other"))
         self._people = None  # the contrast up to which nothing in a room is strange

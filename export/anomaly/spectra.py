@@ -12,6 +12,7 @@ SEGMENT, MOST_BANDS, ALL_BANDS = 128, 32, 96
 SLOWED_HZ = 1600.0  # enough for a shaft's harmonics, and for the rates at which bearings knock
 LOW_BANDS, LEAST_LOW_FACTOR = 8, 4
 ENVELOPE_SEGMENT = 256
+SKIRT = 0.2  # of its neighbours that a band hears, so a tone that drifts over an edge moves little
 
 
 class Spectra:
@@ -28,7 +29,7 @@ class Spectra:
         edges = np.geomspace(8, 8 + length // 2, max(1, min(MOST_BANDS, ALL_BANDS // channels)) + 1)
         edges = np.unique(2 * np.rint((edges[:-1] - 8) / 2)).astype(int)
         self._wide = _Welch(samples, length, [*edges.tolist(), length // 2])
-        self.names = self._wide.names(rate_hz)
+        self.bands = self._wide.bands(rate_hz)  # in Hz
         self._low = self._rhythms = None
         slowed = (samples - 1) // factor - 2
         if slowed >= 2 * SEGMENT and rate_hz >= SLOWED_HZ / 2:
@@ -37,10 +38,8 @@ class Spectra:
             if factor >= LEAST_LOW_FACTOR:
                 edges = np.rint(np.geomspace(4, 4 + SEGMENT // 4, LOW_BANDS + 1) - 4).astype(int)
                 self._low = _Welch(slowed, SEGMENT, edges.tolist())
-                self.names += self._low.names(rate_hz / factor)
-        self.bands = len(self.names)
-        if self._rhythms:
-            self.names.append("envelope")
+                self.bands += self._low.bands(rate_hz / factor)
+        self.has_envelope = self._rhythms is not None
 
     def powers(self, swing: Tensor) -> list[Tensor]:
         """Turn (n, channels, samples) into parts of (n, channels, bands)."""
@@ -71,9 +70,9 @@ class _Welch:
         self._segments = np.rint(starts).astype(np.intp)[:, None] + np.arange(length)
         self._length, self._edges = length, edges
 
-    def names(self, rate_hz: float) -> list[str]:
+    def bands(self, rate_hz: float) -> list[tuple[float, float]]:
         hertz = [float(f"{edge * rate_hz / self._length:.2g}") for edge in self._edges]
-        return [f"{low:,.9g} to {high:,.9g} Hz" for low, high in pairwise(hertz)]
+        return list(pairwise(hertz))
 
     def powers(self, swing: Tensor) -> Tensor:
         """(n, channels, samples) to (n, channels, bands): each band's part of the mean square."""
@@ -82,7 +81,9 @@ class _Welch:
         taper = np.sin(np.pi * times / length) ** 2
         angles = 2 * np.pi * np.outer(times, bins + 0.5) / length  # so bands end on whole bins
         waves = np.hstack([np.cos(angles), np.sin(angles)]) * taper[:, None]
-        members = np.eye(len(self._edges) - 1)[np.searchsorted(self._edges, bins, "right") - 1]
+        count = len(self._edges) - 1
+        members = np.eye(count)[np.searchsorted(self._edges, bins, "right") - 1]
+        members = members + SKIRT * members @ (np.eye(count, k=1) + np.eye(count, k=-1))
         scale = 2 / (length * len(self._segments) * np.square(taper).sum())
         amplitudes = swing.take(self._segments, axis=2) @ waves
         squares = amplitudes.op("ReduceSumSquare", axes=[2], keepdims=0)

@@ -82,12 +82,12 @@ def test_a_dead_sensor_that_the_model_does_not_use_replays_nothing():
 
 
 def test_a_sensor_that_dies_ends_the_event_as_a_fault_and_its_return_is_told():
-    signals, engine = take("running", 20), engine_of({"accel": RATES["accel"]}, model_file())
+    signals, engine = take("running", 30), engine_of({"accel": RATES["accel"]}, model_file())
     assert kinds(play(engine, signals, 0, 5)) == [("event", "start")]
     ended, outage = play(engine, {}, 5, 15)
     assert (ended.phase, ended.reason) == ("end", "fault")
     assert (outage.sensor, outage.cause, outage.start) == ("accel", "silent", 5)
-    assert kinds(play(engine, signals, 15, 20)) == [("outage", "end"), ("event", "start")]
+    assert kinds(play(engine, signals, 15, 30)) == [("event", "start"), ("outage", "end")]
 
 
 def test_a_sensor_that_never_speaks_is_an_outage():

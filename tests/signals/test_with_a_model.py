@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from edge.contract import ContractError
-from edge.device.teaching import check_sensors
 from edge.engine.engine import classify_recording
 from edge.model.archive import pack_model
 from edge.model.learner import Learner
@@ -56,9 +55,8 @@ def windows(signals):
 
 
 def teach(signals):
-    rows = learner_of(*signals).rows_of(Lesson.of("taught", signals))
-    check_sensors(rows)
-    return rows
+    learner = learner_of(*signals)
+    return learner.admit(Lesson.of(learner.classes[0], signals))
 
 
 @pytest.mark.parametrize("rate_hz", [50, 70, 100, 119, 400])

@@ -1,0 +1,170 @@
+"""Decides which sensors can be used, and gives an outage for each that cannot.
+
+The rule: whatever a sensor does, it either gives windows that can be scored, or an outage.
+"""
+
+import math
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from edge.contract import Contract, ContractError
+from edge.engine.outages import OutageDetector, Schedule
+from edge.engine.results import Outage
+from edge.engine.spans import Spans
+from edge.inputs.inputs import Inputs
+from edge.inputs.sensor import Sensor
+from edge.signals.conform import check_fit
+from edge.signals.faults import Fault
+from edge.signals.readings import Readings
+from edge.signals.windows import Cut
+
+FIRST_SAMPLE_S = 20.0  # a board restarts when its port opens, and then its baud must be found
+WINDOWLESS_S, WINDOWLESS_WINDOWS = 10.0, 3  # of a stream that gives no window, before an outage
+LONGEST_STEP_S = 2.0  # a longer gap is a silence, and counts for no more than this
+LEFT_OUT = "It cannot be used, so only the other sensors are watched."
+
+
+class Supervisor:
+    """Follows the sensors that a model reads, and any point thermometer beside them."""
+
+    def __init__(self, inputs: Inputs, spans: Spans) -> None:
+        self.inputs, self.outages = inputs, OutageDetector(spans)
+        self.misfits: dict[str, str] = {}  # by sensor: why its rate or unit does not fit
+        self.fitting_from: dict[str, float] = {}  # no sample before this may be classified
+        self.windowless_s = 0.0  # of stream, since the last window
+        self._spans = spans
+        self._checked: dict[str, object] = {}
+        self._schedules: defaultdict[str, Schedule] = defaultdict(Schedule)
+        self._expected_at: float | None = None
+        self._end = -math.inf  # how far the stream had come
+        self._gaps: dict[str, int] = {}  # each sensor's count at the last window
+
+    @property
+    def needed(self) -> list[Sensor]:
+        """The sensors that the contract reads."""
+        return [self.inputs.sensors[spec.name] for spec in self.inputs.specs]
+
+    @property
+    def thermometers(self) -> list[Sensor]:
+        """The point thermometers that it does not read."""
+        read = {spec.name for spec in self.inputs.specs}
+        sensors = self.inputs.sensors.values()
+        return [x for x in sensors if x.name not in read and x.rate_hz and x.layout.is_thermometer]
+
+    def expect(self, contract: Contract | None) -> list[Outage]:
+        """Hold the streams against another contract. Ends the outages that no longer matter."""
+        self.inputs.expect(contract)
+        self._checked, self.misfits, self._expected_at, self.windowless_s = {}, {}, None, 0.0
+        for sensor in self.inputs.sensors.values():
+            sensor.buffer.needed_from = np.inf
+        return self.drop_others()
+
+    def drop_others(self) -> list[Outage]:
+        """End the outages of all but the sensors that are followed."""
+        followed = {sensor.name for sensor in (*self.needed, *self.thermometers)}
+        others = sorted((self._spans.outages.keys() | self.outages.trouble.keys()) - followed)
+        time = self.inputs.stream_time() or 0.0
+        return [line for name in others for line in self.outages.drop(name, time)]
+
+    def check_fits(self) -> None:
+        """Find the sensors whose rate or unit the contract cannot take."""
+        contract = self.inputs.contract
+        for spec, sensor in zip(self.inputs.specs, self.needed, strict=True):
+            state = sensor.buffer, sensor.rate_hz
+            if contract and sensor.rate_hz and self._checked.get(spec.name) != state:
+                self._checked[spec.name] = state
+                if self.misfits.pop(spec.name, None):
+                    self.fitting_from[spec.name] = max(self.fitting_from[spec.name], sensor.start)
+                try:
+                    check_fit(sensor.layout, sensor.rate_hz, spec, contract.window.seconds)
+                except ContractError as error:
+                    self.misfits[spec.name] = str(error)
+            if spec.name in self.misfits:
+                self.fitting_from[spec.name] = sensor.end
+
+    def check_streams(self) -> list[Outage]:
+        """Give an outage for each sensor that is silent or does not fit. Call it on every poll."""
+        now, lines = self.inputs.now, []
+        self._expected_at = now if self._expected_at is None else self._expected_at
+        for sensor in (*self.needed, *self.thermometers):
+            schedule = self._schedules[sensor.name]
+            if not sensor.rate_hz and now - self._expected_at < FIRST_SAMPLE_S:
+                continue
+            if sensor.rate_hz:
+                schedule.hear(sensor.heard_at)
+            is_misfit = sensor.is_misfit or sensor.name in self.misfits
+            is_due = not sensor.rate_hz or now - sensor.heard_at >= schedule.allowed_s
+            if is_misfit or (is_due and not sensor.is_live(now)):
+                self.inputs.start_clock(self._expected_at)
+                time, cause = (
+                    self.inputs.stream_time() or 0.0,
+                    "mismatch" if is_misfit else "silent",
+                )
+                lines += self.outages.fails(sensor.name, cause, min(sensor.end, time), time)
+        return lines
+
+    def check_thermometers(self) -> list[Outage]:
+        """Follow the thermometers that no window holds."""
+        lines = []
+        for sensor in self.thermometers:
+            if not sensor.is_live(self.inputs.now):
+                continue
+            if np.isfinite(sensor.buffer.latest.values[-1]).all():
+                lines += self.outages.works(sensor.name, sensor.end, sensor.end)
+            else:
+                lines += self.outages.fails(sensor.name, "missing", sensor.end, sensor.end)
+        return lines
+
+    def check_windows(self, used: list[Sensor], last_end: float | None) -> list[Outage]:
+        """Give an outage for a stream that goes on, but in pieces too short for a window."""
+        slowest = min(used, key=lambda sensor: sensor.end)
+        if last_end is not None:
+            self.windowless_s, self._end = 0.0, last_end
+            self._gaps = {sensor.name: sensor.gaps for sensor in used}
+        step_s = max(0.0, slowest.end - self._end)
+        if step_s > LONGEST_STEP_S:
+            times = slowest.buffer.between(self._end, slowest.end).times
+            step_s = float(np.minimum(np.diff(times, append=slowest.end), LONGEST_STEP_S).sum())
+        self.windowless_s, self._end = self.windowless_s + step_s, max(self._end, slowest.end)
+        window_s = self.inputs.contract.window.seconds if self.inputs.contract else math.inf
+        if not step_s or self.windowless_s < max(WINDOWLESS_S, WINDOWLESS_WINDOWS * window_s):
+            return []
+        broken = [x for x in used if x.gaps > self._gaps.get(x.name, 0)] or used
+        since = max(0.0, self._end - self.windowless_s)
+        return [y for x in broken for y in self.outages.fails(x.name, "gaps", since, self._end)]
+
+    def usable(self) -> list[Sensor]:
+        """Give the sensors to cut windows from. One that has failed holds up no other."""
+        fitting = [sensor for sensor in self.needed if sensor.name not in self.misfits]
+        return [sensor for sensor in fitting if not self._is_broken(sensor)] or fitting[:1]
+
+    def add_temperatures(self, readings: Readings) -> None:
+        """Add what the thermometers outside the contract read now."""
+        for sensor in self.thermometers:
+            values = sensor.buffer.latest.values[-1]
+            if sensor.is_live(self.inputs.now) and np.isfinite(values).any():
+                readings.add_temperature(
+                    float(values[np.isfinite(values)].max()), sensor.layout.unit
+                )
+
+    def completed(self, cut: Cut) -> Cut:
+        """Fill in, as faulty, the sensors that windows were cut without."""
+        if len(self.inputs.sensors) > len(self.inputs.specs):
+            for readings in cut.readings:
+                self.add_temperatures(readings)
+        for spec in self.inputs.specs:
+            if spec.name not in cut.inputs:
+                blank = np.zeros((len(cut), *spec.input_shape), np.float32)
+                cut = replace(cut, inputs={**cut.inputs, spec.name: blank})
+                for faults in cut.faults:
+                    cause = self.outages.trouble.get(spec.name, "mismatch")
+                    faults.append(Fault(spec.name, cause, LEFT_OUT))
+        return cut
+
+    def _is_broken(self, sensor: Sensor) -> bool:
+        contract, cause = self.inputs.contract, self.outages.trouble.get(sensor.name)
+        if contract is None or cause not in ("silent", "gaps", "mismatch"):
+            return False
+        return not sensor.is_live(self.inputs.now) or sensor.is_stuttering(contract.window.seconds)
