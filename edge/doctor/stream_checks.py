@@ -7,8 +7,9 @@ from pathlib import Path
 
 from edge.contract import Contract
 from edge.doctor.system import System
-from edge.engine.engine import FIRST_SAMPLE_S, Engine
-from edge.engine.health import Health
+from edge.engine.engine import Engine
+from edge.engine.supervisor import FIRST_SAMPLE_S
+from edge.inputs.health import Health
 from edge.protocol.delivery import Finding
 from edge.protocol.live import StatusReport
 from edge.service.pump import Pump
@@ -24,7 +25,7 @@ _UNHEARD = "No samples came. Check the sensor's power and wiring, and its sketch
 
 
 def check_streams(system: System, heard: Sequence[Health], expected: bool) -> Iterator[Finding]:
-    """Unless sensors are ``expected`` on them, some ports may well be silent while others work."""
+    """Check each sensor. Unless they are ``expected``, a port may be silent while others work."""
     may_be_silent = not expected and any(one.state == "streaming" for one in heard)
     for sensor in heard:
         if sensor.state == "streaming":
@@ -69,7 +70,7 @@ def listen(
     capture: Path | None = None,
     at_least_s: float = 0.0,
 ) -> list[Health]:
-    """Open the sources as the service would."""
+    """Open the sources as the service would, and report on them."""
     engine = Engine(settings=settings)
     engine.expect(contract)
     with closing(Pump(engine, capture).start(wait=True)) as pump:
@@ -94,6 +95,8 @@ def _until_clear(ask: Callable[[], list[Health]], sample_s: float, waited_s: flo
 
 def _is_clear(sensor: Health, sample_s: float, waited_s: float) -> bool:
     if sensor.state == "streaming":
+        if sensor.gaps:  # it takes longer to tell whether such a stream ever fills a window
+            return "stutter" in sensor.faults
         return bool(sensor.measured_rate_hz) and sensor.samples >= sample_s * (sensor.rate_hz or 0)
     return sensor.state in ("offline", "mismatch") or (
         sensor.state == "silent" and waited_s > WAKING_S

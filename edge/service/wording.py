@@ -7,6 +7,7 @@ _CAUSES = {
     "mismatch": "its rate, unit or channels do not fit the model",
     "gaps": "its stream keeps breaking off",
     "timing": "its samples are badly timed",
+    "moved": "it has been moved or has come loose",
     "paused": "it was paused",
 }
 
@@ -26,8 +27,9 @@ def sentence(line: Event | Alarm | Outage) -> str:
     cause = f"{line.label} ({line.change})" if line.label else line.change
     if line.phase == "end":
         return f"The alarm is over, after {lasted}. It was: {cause}."
-    level = f"{'Now a ' + line.level if line.phase == 'rise' else line.level.capitalize()}"
-    return f"{level}: {cause}."
+    level = f"Now a {line.level}" if line.phase == "rise" else line.level.capitalize()
+    vibration = f" The vibration is {line.velocity:.1f} mm/s." if line.velocity else ""
+    return f"{level}: {cause}.{vibration}"
 
 
 def duration(seconds: float) -> str:
