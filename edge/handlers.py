@@ -31,6 +31,7 @@ def add_live_handlers(service: Service) -> None:
     add(live.Live, lambda _: service.live_view())
     add(live.RecordTake, service.record)
     add(live.Acknowledge, service.acknowledge)
+    add(live.Compare, service.compare)
     add(live.Hold, teacher.hold)
     add(live.Cancel, teacher.cancel)
     add(lessons.Push, partial(requests.push, service.device, check=service.check_sensors))

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from edge.engine.results import Alarm, Event, Outage, Result, Window
-from fieldelm.output import notice, print_json, say
+from fieldelm.output import counted, notice, print_json, say
 
 _ENDINGS = {"gap": ", at a gap", "fault": ", as a sensor failed", "stop": ", as the stream stopped"}
 
@@ -34,16 +34,20 @@ def describe_change(line: Event | Alarm | Outage) -> str:
         when = f"ended after {line.end - line.start:.2f} s"
         when += "" if line.type == "outage" else _ENDINGS.get(line.reason or "", "")
     if line.type == "event":
-        return f"event: {line.label} {when}"
+        repeated = f", {counted(line.count, 'repetition')}" if line.count else ""
+        return f"event: {line.label} {when}{repeated}"
     if line.type == "outage":
         return f"outage of {line.sensor} ({line.cause}) {when}"
     name = f" ({line.label})" if line.label else ""
-    return f"ALARM{name} {when}: {line.change}; peak {line.peak:.1f}"
+    if line.phase == "rise":
+        when = "got worse"
+    return f"ALARM, {line.level}{name}, {when}: {line.change}; peak {line.peak:.1f}"
 
 
 def describe_window(line: Window) -> str:
     """A window's answer in words."""
     anomaly = "" if line.anomaly is None else f"  anomaly {line.anomaly:.2f}"
+    anomaly += "" if line.velocity is None or not anomaly else f"  {line.velocity:.3g} mm/s"
     if line.faults:
         return f"unknown (sensor fault: {', '.join(line.faults)}){anomaly}"
     if line.unknown:

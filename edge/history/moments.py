@@ -19,7 +19,6 @@ LEAST_S: dict[Reason, float] = {
     "event": 5.0,
     "unknown": 10.0,
     "alarm": 10.0,
-    "knock": 2.0,
 }
 LASTING_TAKES = 4
 SETTLING = 1.5  # a lasting state is cut from the middle of this many clip lengths

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from edge.device.device import Device
-from edge.engine.results import Output, Span, Window
+from edge.engine.results import Knock, Output, Span, Window
 from edge.history.appraisal import features_of
 from edge.history.archive import Archive, new_clip_id
 from edge.history.clips import Clip
@@ -114,7 +114,9 @@ class Recorder:
             return
         model, moments = self._device.view.model, []
         with self._turn:
-            if not isinstance(result, Window):
+            if isinstance(result, Knock):
+                self._writer.add_knock(result, self._clock.elapsed())
+            elif not isinstance(result, Window):
                 self._writer.add_span(result, self._clock.elapsed())
             if model is None:
                 return
@@ -124,6 +126,12 @@ class Recorder:
             if isinstance(result, Window):
                 self._writer.add_window(result, spec.hop_s, self._clock.elapsed())
                 moments = self._chooser.add_window(result)
+            elif isinstance(result, Knock):
+                moments = [
+                    Moment(
+                        "knock", result.start, result.end, change=result.change, began=result.start
+                    )
+                ]
             elif result.type == "outage":
                 moments = self._chooser.close()
             else:

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
-from edge.engine.results import Alarm, Event, Outage, Span, Unknown, Window
+from edge.engine.results import Alarm, Event, Knock, Outage, Span, Unknown, Window
 from edge.engine.spans import LULL_S, SpanKey, key_of
 from edge.history.log import LogRow
 
@@ -138,6 +138,17 @@ class LogWriter:
         else:
             end = self._elapsed_at(span.end, span, elapsed_s)
             self._keep(_completed(row, span, end, span.end))
+
+    def add_knock(self, knock: Knock, elapsed_s: float) -> None:
+        """Make a knock's row."""
+        self.arrivals.note(knock.time, elapsed_s)
+        start, end = map(self.arrivals.elapsed_at, (knock.start, knock.end))
+        details = {
+            "seconds": round(knock.end - knock.start, 3),
+            "peak": knock.peak,
+            "change": knock.change,
+        }
+        self._keep(LogRow(next(self._numbers), "knock", None, start, end, details))
 
     def unwritten(self, elapsed_s: float, under_way: Iterable[Span] = ()) -> list[LogRow]:
         """Give what has ended since ``mark_written``, and what is under way as it is now."""

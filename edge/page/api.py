@@ -3,18 +3,20 @@
 import hmac
 import threading
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import msgspec
 from flask import Flask, Response, abort, request
 from msgspec import Meta, Struct
+from msgspec.structs import asdict
 from werkzeug.exceptions import HTTPException
 
 from edge.model.lesson import unpack_signals
 from edge.protocol.base import Request, Target
+from edge.protocol.baseline import EndBaseline, StartBaseline
 from edge.protocol.history import (
-    ClipSamples,
     Dismiss,
     EntryType,
     Erase,
@@ -23,8 +25,8 @@ from edge.protocol.history import (
     KeepClips,
     Review,
 )
-from edge.protocol.lessons import Lessons, Rollback, Teach, Undo, source_of
-from edge.protocol.live import Cancel, Hold, Live, Status
+from edge.protocol.lessons import Lessons, RenameClass, Rollback, Teach, Undo, source_of
+from edge.protocol.live import Acknowledge, Cancel, Compare, Hold, Live, Status
 from edge.service.pictures import replay_of
 from firmware_bridge.errors import DeviceUnreachableError, FieldelmError, UsageError
 
@@ -41,6 +43,25 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 
+_READS: dict[str, Request[Any]] = {
+    "status": Status(),
+    "live": Live(),
+    "lessons": Lessons(),
+    "review": Review(),
+    "comparison": Compare(),
+}
+_CHANGES: dict[str, type[Request[Any]]] = {  # the body has the request's own fields
+    "undo": Undo,
+    "rename": RenameClass,
+    "rollback": Rollback,
+    "hold": Hold,
+    "seen": Acknowledge,
+    "baseline": StartBaseline,
+    "end-baseline": EndBaseline,
+    "dismiss": Dismiss,
+    "keep-clips": KeepClips,
+}
+
 _Seconds = Annotated[float, Meta(gt=0, le=MAX_TEACH_S)]
 _Date = Annotated[float, Meta(ge=0, le=1e11)]
 _Ticket = Annotated[str, Meta(max_length=200)]
@@ -54,25 +75,19 @@ class _TeachBody(Struct, forbid_unknown_fields=True):
     next: _Seconds | None = None
     span: tuple[float, float] | None = None
     clip: str | None = None
+    lesson: str | None = None
     ticket: _Ticket | None = None
-
-    def __post_init__(self) -> None:
-        if self.span and self.span[0] >= self.span[1]:
-            raise ValueError("A `span` must end after it starts")
-
-
-class _IdBody(Struct, forbid_unknown_fields=True):
-    id: str
 
 
 class _HistoryQuery(Struct):
     since: _Date | None = None
     until: _Date | None = None
-    type: EntryType | None = None
+    type: tuple[EntryType, ...] = ()
     label: str | None = None
     limit: Annotated[int, Meta(ge=1, le=MAX_ENTRIES)] = MAX_ENTRIES
     step_s: Annotated[float, Meta(ge=1, le=1e9)] | None = None
     now: _Date | None = None
+    skip: Annotated[int, Meta(ge=0, le=10**9)] = 0
 
 
 def create_app(target: Target, token: Callable[[], str]) -> Flask:
@@ -92,23 +107,22 @@ def create_app(target: Target, token: Callable[[], str]) -> Flask:
         finally:
             seats.release()
 
+    def get(path: str, answer: Callable[..., object]) -> None:
+        app.get(f"/api/{path}", endpoint=path)(lambda **parts: _json(answer(**parts)))
+
+    def post(path: str, asked: Callable[[], Request[Any]]) -> None:
+        app.post(f"/api/{path}", endpoint=path)(lambda: change(asked()))
+
     app.add_url_rule("/", "page", lambda: app.send_static_file("index.html"))
-    app.add_url_rule("/api/status", "status", lambda: _json(target.call(Status())))
-    app.add_url_rule("/api/live", "live", lambda: _json(target.call(Live())))
-    app.add_url_rule("/api/lessons", "lessons", lambda: _json(target.call(Lessons())))
-    app.post("/api/teach", endpoint="teach")(lambda: change(_teach(_body(_TeachBody))))
-    app.post("/api/undo", endpoint="undo")(lambda: change(Undo(_body(_IdBody).id)))
-    app.post("/api/rollback", endpoint="rollback")(lambda: change(_body(Rollback)))
-    app.post("/api/hold", endpoint="hold")(lambda: change(_body(Hold)))
+    for path, plain in _READS.items():
+        get(path, partial(target.call, plain))
+    get("history", lambda: target.call(_history()))
+    get("clips/<prefix>", partial(_replay, target))
+    for path, kind in _CHANGES.items():
+        post(path, partial(_body, kind))
+    post("teach", _teach)
+    post("erase-clips", Erase)
     app.post("/api/cancel", endpoint="cancel")(lambda: _json(target.call(_body(Cancel))))
-    app.add_url_rule("/api/history", "history", lambda: _json(target.call(_history())))
-    app.add_url_rule("/api/review", "review", lambda: _json(target.call(Review())))
-    app.add_url_rule(
-        "/api/clips/<prefix>", "clip", lambda prefix: _replay(target.call(GetClip(prefix)))
-    )
-    app.post("/api/dismiss", endpoint="dismiss")(lambda: change(Dismiss(_body(_IdBody).id)))
-    app.post("/api/keep-clips", endpoint="keep")(lambda: change(_body(KeepClips)))
-    app.post("/api/erase-clips", endpoint="erase")(lambda: change(Erase()))
     return app
 
 
@@ -131,23 +145,31 @@ def _body(kind: type[T]) -> T:
         raise UsageError(f"The body is not the JSON that this route takes. {error}.") from error
 
 
-def _teach(body: _TeachBody) -> Teach:
-    source = source_of(body.last, body.next, body.span, body.clip)
+def _teach() -> Teach:
+    body = _body(_TeachBody)
+    if body.span and body.span[0] >= body.span[1]:
+        raise UsageError("The span is empty. Its end must come after its start.")
+    source = source_of(body.last, body.next, body.span, body.clip, body.lesson)
     return Teach(body.label, source, body.new, ticket=body.ticket)
 
 
 def _history() -> History:
+    query: dict[str, object] = dict(request.args.to_dict())
+    query["type"] = [kind for kind in request.args.get("type", "").split(",") if kind]
     try:
-        asked = msgspec.convert(request.args.to_dict(), _HistoryQuery, strict=False)
+        fields = asdict(msgspec.convert(query, _HistoryQuery, strict=False))
     except msgspec.ValidationError as error:
         raise UsageError(f"The query is not one that this route takes. {error}.") from error
-    fields = msgspec.structs.asdict(asked)
-    return History(types=tuple(filter(None, [fields.pop("type")])), **fields)
+    return History(types=fields.pop("type"), **fields)
 
 
-def _replay(clip: ClipSamples) -> Response:
-    sensors = replay_of(unpack_signals(clip.samples))
-    return _json(msgspec.structs.asdict(clip.facts) | {"sensors": sensors})
+def _replay(target: Target, prefix: str) -> dict[str, object]:
+    clip = target.call(GetClip(prefix))
+    sensors, comparison = (
+        replay_of(unpack_signals(clip.samples)),
+        target.call(Compare(clip.samples)),
+    )
+    return asdict(clip.facts) | {"sensors": sensors, "comparison": comparison}
 
 
 def _json(content: object, status: int = 200) -> Response:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from edge.engine.results import Alarm, AlarmLevel, Event, Outage, Result, Window
+from edge.engine.results import Alarm, AlarmLevel, Condition, Event, Outage, Result, Window
 from edge.inputs.health import Health
 from edge.protocol.base import LiveRequest, Request, Seconds
 from edge.protocol.baseline import BaselineStatus
@@ -29,6 +29,7 @@ class StatusReport(Struct, frozen=True, kw_only=True):
     knowledge: str | None = None  # equal on devices that were taught the same
     sensors: list[Health]
     running: bool = False
+    condition: Condition | None = None
     latest: Window | None = None
     under_way: list[Event | Alarm | Outage] = []
     fleet: FleetStatus | None = None
@@ -90,18 +91,62 @@ class LiveView(Struct, frozen=True, kw_only=True):
     now: float | None
     kept_from: float | None
     lesson_s: float | None
+    shortest_s: float  # of a lesson
+    watches: bool  # it watches a machine, and so leads with its condition
+    condition: Condition
+    temperature_unit: str
     normal: tuple[str, ...]
+    faults: list[str]  # the classes that alarm
     latest: Window | None
     events: list[Event]
     alarm: Alarm | None
-    alarm_seen: bool
+    alarm_seen: bool = False
     unknown: tuple[float, float] | None
     sensors: list[Picture]
-    taught: dict[str, str]  # the label of each ticket whose lesson stands
+    taught: dict[str, str] = {}  # the label of each ticket's moment whose lesson stands
 
 
 class Live(LiveRequest[LiveView], frozen=True):
     """Fetch the newest samples, window and events, to draw."""
+
+
+class Band(Struct, frozen=True):
+    """The power in one band, in decibels."""
+
+    low_hz: float
+    high_hz: float
+    now: float
+    normal: float
+    score: float  # the difference, where 1 is the alarm's limit
+
+
+class Spectrum(Struct, frozen=True):
+    """One channel's bands."""
+
+    name: str
+    bands: list[Band]
+
+
+class Region(Struct, frozen=True):
+    """How much warmer than normal a ninth of a picture is, against the rest of it."""
+
+    name: str
+    change: float
+    unit: str
+    score: float
+
+
+class Comparison(Struct, frozen=True):
+    """Some samples against normal."""
+
+    spectra: list[Spectrum] = []
+    regions: list[Region] = []
+
+
+class Compare(LiveRequest[Comparison], frozen=True):
+    """Compare a clip's ``samples`` with normal, or else the stream's last seconds."""
+
+    samples: bytes | None = None
 
 
 class Acknowledged(Struct, frozen=True):
@@ -137,9 +182,10 @@ class Cancelled(Struct, frozen=True):
 
 
 class Cancel(LiveRequest[Cancelled], frozen=True):
-    """Let go of a ticket's samples, and stop its lesson."""
+    """Let go of a ticket's samples, and stop its lesson or, with ``undo``, take it back."""
 
     ticket: str
+    undo: bool = False
 
 
 class Links(Struct, frozen=True):

@@ -79,7 +79,7 @@ class Feed:
     """Hands results to every listener and subscription. Safe from any thread."""
 
     def __init__(self) -> None:
-        self.latest: Window | None = None  # the last window, while the sensors are live
+        self.latest: Window | None = None  # the engine's, while it is current
         self.events: deque[Event] = deque(maxlen=RECENT_EVENTS)  # an end replaces its start
         self.spans: Sequence[Span] = ()  # the engine's open ones, with their current values
         self.last_unknown: Unknown | None = None  # the latest line of an unknown stretch
@@ -143,9 +143,7 @@ class Feed:
                 reader.offer(result)
 
     def _remember(self, result: Output) -> None:
-        if result.type == "window":
-            self.latest = result
-        elif result.type == "unknown":
+        if result.type == "unknown":
             self.last_unknown = result
         elif result.type == "event":
             if result.phase == "end" and self.events:

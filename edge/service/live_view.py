@@ -7,25 +7,27 @@ import numpy as np
 from msgspec import structs
 
 from edge.contract import WindowSpec
+from edge.engine.results import Condition
 from edge.inputs.sensor import Sensor
 from edge.model.learner import Snapshot
 from edge.protocol.live import LiveView, Picture
 from edge.service.feed import Feed
 from edge.service.pictures import traces_of
 from edge.service.pump import Pump
-from edge.service.teaching import usual_seconds
+from edge.service.teaching import LAST_S, usual_seconds
 from firmware_bridge.layout import UNSPECIFIED, Layout
 
-TRACE_S = 5.0
+TRACE_S, SHORTEST_S = 5.0, 0.5
 RUN = uuid.uuid4().hex[:8]  # stream time starts anew with each process
 
 
-def live_view(
-    pump: Pump, feed: Feed, model: Snapshot | None, taught: dict[str, str], is_seen: bool
-) -> LiveView:
+def live_view(pump: Pump, feed: Feed, model: Snapshot | None, condition: Condition) -> LiveView:
     """Give the newest samples of each live sensor, the latest window, and what is under way."""
     manifest = model.manifest if model else None
     expected = {x.name: x.layout for x in manifest.contract.sensors} if manifest else {}
+    window, spec = (manifest.contract.window, manifest.anomaly) if manifest else (None, None)
+    classes = model.classes if model else ()
+    normal = tuple(label for label in classes if spec and spec.includes(label))
     with pump.lock:
         live = pump.live()
         heard = [sensor for sensor in pump.engine.inputs.sensors.values() if sensor.rate_hz]
@@ -34,15 +36,20 @@ def live_view(
             time=min((sensor.end for sensor in live.values() or heard), default=None),
             now=pump.engine.inputs.stream_time(),
             kept_from=max((sensor.buffer.oldest_s for sensor in heard), default=None),
-            lesson_s=usual_seconds(manifest.contract.window) if manifest else None,
-            normal=manifest.anomaly.normal if manifest and manifest.anomaly else (),
+            lesson_s=usual_seconds(window) if window else LAST_S,
+            shortest_s=window.seconds if window and window.kind == "fixed" else SHORTEST_S,
+            watches=bool(spec and spec.watches and (normal or condition.state == "learning")),
+            condition=condition,
+            temperature_unit=next(
+                (x.unit for x in expected.values() if x.shape or x.is_thermometer), UNSPECIFIED
+            ),
+            normal=normal,
+            faults=[label for label in classes if normal and label not in normal],
             latest=feed.latest,
             events=list(feed.events),
             alarm=next((x for x in feed.under_way if x.type == "alarm"), None),
-            alarm_seen=is_seen,
-            unknown=_unknown_span(feed, manifest.contract.window) if manifest else None,
+            unknown=_unknown_span(feed, window) if window else None,
             sensors=[_picture(x, expected.get(x.name)) for x in live.values()],
-            taught=taught,
         )
 
 

@@ -12,20 +12,24 @@ from edge.device.device import Device
 from edge.device.requests import stored_status
 from edge.engine.engine import Engine
 from edge.engine.health import check_sensors
-from edge.engine.results import Notice, Outage, Output, Result, Span
+from edge.engine.results import Condition, Notice, Outage, Output, Result, Span
 from edge.model.graph import GraphError
 from edge.model.learner import Snapshot
+from edge.model.lesson import unpack_signals
 from edge.protocol.base import Router, Working
 from edge.protocol.history import SERVICE
 from edge.protocol.live import (
     Acknowledge,
     Acknowledged,
+    Compare,
+    Comparison,
     LiveView,
     RecordTake,
     StatusReport,
     TakePart,
 )
 from edge.service import takes
+from edge.service.comparison import compare
 from edge.service.feed import Feed, supervised
 from edge.service.ledger import LedgerKeeper
 from edge.service.live_view import live_view
@@ -41,6 +45,7 @@ WATCHED_POLLS = 2000  # after a start or a swap; kept up for good, the black box
 HEARTBEAT_S = 1.0
 MEMORY_STRIKE_S = 60.0  # a model that runs out of memory twice in this time is rolled back
 REPEAT_NOTICE_S = 60.0
+COMPARED_WINDOWS = 3
 PAUSE_S = 10.0  # between two polls, after which the service is known to have stood still
 
 
@@ -69,7 +74,8 @@ class Service:
         self._polls = 0
         self._short_of_memory_until = -math.inf
         self._noticed: dict[tuple[str, str], float] = {}
-        self._keeper = LedgerKeeper(device.folder, lambda: (0.0, 0))
+        self._condition = self._engine.condition()
+        self._keeper = LedgerKeeper(device.folder, self._totals)
         self.clock = self._keeper.clock
         self._polled_s: float | None = None
         self._resources = ExitStack()
@@ -91,11 +97,30 @@ class Service:
         return replace(
             stored_status(self.device.view),
             running=True,
+            condition=self.condition(),
             latest=self.feed.latest,
             under_way=self.feed.under_way,
             sensors=self.pump.health(),
             **{field: report() for field, report in self.reporters.items()},
         )
+
+    def condition(self) -> Condition:
+        """Say how the machine is, with the running time and the starts of all runs."""
+        ledger = self._keeper.ledger
+        condition = replace(self._condition, running_s=ledger.running_s, starts=ledger.starts)
+        if self.clock.elapsed() - (self._polled_s or 0.0) > PAUSE_S:
+            return Condition("not watching", {SERVICE: "paused"}, ledger.running_s, ledger.starts)
+        return condition
+
+    def compare(self, request: Compare) -> Comparison:
+        """Hold a clip, or the last seconds, against normal."""
+        model, latest = self.device.view.model, self.feed.latest
+        if request.samples is not None:
+            return compare(unpack_signals(request.samples), model)
+        if not (model and latest):
+            return Comparison()
+        seconds = COMPARED_WINDOWS * model.manifest.contract.window.seconds
+        return compare(self.between(latest.time - seconds, math.inf), model)
 
     def watch(self) -> Iterator[Result | Working]:
         """Give the results from now on, for ever."""
@@ -106,13 +131,9 @@ class Service:
 
     def live_view(self) -> LiveView:
         """Give the newest samples of each live sensor, the latest window, and what is under way."""
-        return live_view(
-            self.pump,
-            self.feed,
-            self.device.view.model,
-            self.teacher.taught(),
-            self._keeper.is_seen,
-        )
+        model, taught = self.device.view.model, self.teacher.taught()
+        view = live_view(self.pump, self.feed, model, self.condition())
+        return replace(view, taught=taught, alarm_seen=self._keeper.is_seen)
 
     def acknowledge(self, request: Acknowledge) -> Acknowledged:
         """Note that the owner has seen the alarm, until it rises or ends."""
@@ -160,13 +181,15 @@ class Service:
             results, reason = engine.expect(model.manifest.contract), str(error)
             supervised("rollback", lambda: self._roll_back(model, reason), self.pump.stopped)
         self._publish([*results, *self._fault_notices(now)])
-        if not engine.is_classifying:
-            self.feed.latest = None
 
     def _publish(self, results: Sequence[Output]) -> None:
         if any(result.type == "alarm" for result in results):
             self._keeper.mark_seen(False)
+        self._condition, self.feed.latest = self._engine.condition(), self._engine.latest
         self.feed.publish(results, self._engine.spans.under_way)
+
+    def _totals(self) -> tuple[float, int]:
+        return self._condition.running_s, self._condition.starts
 
     def _note_pause(self) -> None:
         """A process that was stopped, or a machine that slept, watched nothing meanwhile."""

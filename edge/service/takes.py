@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from edge.engine.engine import FIRST_SAMPLE_S, Engine
+from edge.engine.engine import Engine
+from edge.engine.supervisor import FIRST_SAMPLE_S
 from edge.inputs.sensor import Sensor
 from edge.model.lesson import pack_signals, unpack_signals
 from edge.progress import Progress
@@ -130,7 +131,10 @@ def offline(pump: Pump, name: str | None) -> SensorOfflineError:
 
 
 def _wait_for_sensors(pump: Pump) -> Iterator[Working]:
-    deadline, named = time.monotonic() + FIRST_SAMPLE_S, len(pump.engine.inputs.settings)
+    deadline, named = (
+        time.monotonic() + FIRST_SAMPLE_S,
+        [x.name for x in pump.engine.inputs.settings],
+    )
     while not _are_streaming(live := pump.live(), named):
         stuck = [health for health in pump.health() if health.name not in live]
         if time.monotonic() > deadline or (named and any(x.state == "mismatch" for x in stuck)):
@@ -139,7 +143,7 @@ def _wait_for_sensors(pump: Pump) -> Iterator[Working]:
         time.sleep(IDLE_POLL_S)
 
 
-def _are_streaming(live: dict[str, Sensor], named: int) -> bool:
+def _are_streaming(live: dict[str, Sensor], named: list[str]) -> bool:
     if named:
-        return len(live) >= named
+        return all(name in live for name in named)
     return bool(live) and time.monotonic() - min(x.started_at for x in live.values()) > SETTLE_S

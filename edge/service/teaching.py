@@ -1,7 +1,7 @@
 """Teaches a device from its live stream.
 
-A request may carry a ticket, which names the moment that it is about. Samples can be held under a
-ticket, a recording can be cancelled by it, and a second lesson with it replaces the first.
+A request may carry a ticket. Samples can be held under it, and its lesson can be cancelled by it.
+Up to any "#", it names the moment that it is about: a second lesson for that replaces the first.
 """
 
 import copy
@@ -84,6 +84,7 @@ class Teacher:
         else:
             span, signals = self._past(contract, request)
         with self._turn:
+            self._check_wanted(request)
             lesson, earlier = Lesson.of(label, signals), self._earlier(request, span)
             del signals
             taught = self._device.teach(lesson, request.new, earlier or request.replaces)
@@ -111,11 +112,20 @@ class Teacher:
         with self._pump.lock:
             self._holds.pop(request.ticket, None)
             self._cancelled.append(request.ticket)
+        if request.undo:
+            with self._turn:
+                for given, _ in self._standing():
+                    if given.ticket == request.ticket:
+                        self._device.undo(given.id)
         return Cancelled(request.ticket)
 
     def taught(self) -> dict[str, str]:
-        """The label of each ticket whose lesson the device still has."""
-        return {x.ticket: label for x, label in self._standing() if x.ticket}
+        """Give the label of each moment whose lesson the device still has."""
+        return {_moment(x.ticket): label for x, label in self._standing() if x.ticket}
+
+    def _check_wanted(self, request: Teach) -> None:
+        if request.ticket in list(self._cancelled):
+            raise FieldelmError("The lesson was cancelled, and nothing was kept.", "cancelled")
 
     def _contract(self) -> Contract:
         """The model's, or else that of the starter which a lesson would bring."""
@@ -136,7 +146,9 @@ class Teacher:
             is_same_span = (
                 isinstance(request.source, Between) and _shared(given.span, span) >= SAME_SPAN
             )
-            if is_same_span or (request.ticket and request.ticket == given.ticket):
+            if is_same_span or (
+                request.ticket and _moment(request.ticket) == _moment(given.ticket)
+            ):
                 return given.id
         return None
 
@@ -182,8 +194,7 @@ class Teacher:
         now = min(sensor.end for sensor in needed)
         check_size(self._pump.live().values(), seconds, MAX_TAUGHT_BYTES)
         for done, part in follow(self._pump, [sensor.name for sensor in needed], now, seconds):
-            if request.ticket in list(self._cancelled):
-                raise FieldelmError("The lesson was cancelled, and nothing was kept.", "cancelled")
+            self._check_wanted(request)
             parts.append(part)
             yield Working(done)
         return (now, now + seconds), joined(parts)
@@ -202,6 +213,10 @@ class Teacher:
 def usual_seconds(window: WindowSpec) -> float:
     """How long a lesson is, unless the user says."""
     return max(window.seconds, 0 if window.kind == "take" else LAST_S)
+
+
+def _moment(ticket: str | None) -> str:
+    return (ticket or "").partition("#")[0]
 
 
 def _shared(first: Interval, second: Interval) -> float:

@@ -1,5 +1,6 @@
 import click
 
+from edge.engine.results import Condition
 from edge.inputs.health import Health
 from edge.protocol.base import Target
 from edge.protocol.live import Status, StatusReport
@@ -7,7 +8,7 @@ from fieldelm.commands.action import describe_actions
 from fieldelm.device_options import SECONDS, device_options
 from fieldelm.device_output import describe_change, describe_window, print_result
 from fieldelm.fleet_output import check_fleet_options, describe_membership, fleet_option, show_fleet
-from fieldelm.output import json_option, print_json, print_table, say
+from fieldelm.output import counted, json_option, print_json, print_table, say
 
 
 @click.command("status")
@@ -29,13 +30,15 @@ def command(target: Target, fleet: str | None, group: str | None, as_json: bool)
 
 def _describe(status: StatusReport) -> None:
     say(f"Service:  {'running' if status.running else 'not running'}")
+    if status.condition and status.model:
+        _describe_condition(status.condition)
     if status.model:
         say(f"Model:    {status.model} ({status.method}, {status.window_s:.3g} s windows)")
         if name := status.model_name:
             say(f"          {name}, made {(status.model_date or 'on an unknown day')[:10]}")
         say(f"Classes:  {', '.join(status.classes)}")
     else:
-        say("Model:    none; push one to classify")
+        say("Model:    none yet; 'fieldelm baseline' or 'fieldelm teach' starts one")
     unusable = f" ({count} unusable by this model)" if (count := status.lessons_unusable) else ""
     say(f"Lessons:  {status.lessons}{unusable}")
     if status.previous:
@@ -57,6 +60,22 @@ def _describe(status: StatusReport) -> None:
         _describe_sensors(status.sensors)
     if actions := status.actions:
         describe_actions(actions)
+
+
+def _describe_condition(condition: Condition) -> None:
+    figures = [
+        condition.state.upper() if condition.state in ("warning", "danger") else condition.state
+    ]
+    if condition.velocity is not None:
+        figures.append(f"{condition.velocity:.3g} mm/s")
+    if condition.max_temperature is not None:
+        figures.append(f"hottest {condition.max_temperature:.1f}")
+    if condition.running_s:
+        hours, starts = condition.running_s / 3600, counted(condition.starts, "start")
+        figures.append(f"{hours:,.1f} running hours, {starts}")
+    say(f"State:    {', '.join(figures)}")
+    for name, cause in condition.unwatched.items():
+        say(f"          {name} is not watched ({cause})")
 
 
 def _describe_sensors(sensors: list[Health]) -> None:

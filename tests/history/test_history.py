@@ -114,13 +114,21 @@ def test_a_long_fault_is_one_question_whose_answer_can_be_changed_and_undone(tmp
         second = run.call(Teach("knock", FromClip(clip["id"]), new=True))
         assert (second["replaced"], second["classes"][3:]) == (first["id"], ["knock"])
         run.device.undo(second["id"])
+        assert (strange(run), run.device.view.classes[3:]) == ([], ["rattle"])
+        run.device.undo(first["id"])
         assert [x["id"] for x in strange(run)] == [clip["id"]]
 
 
 def test_no_question_is_asked_whose_answer_would_be_refused(tmp_path):
     signal = take("running", 20)["accel"]
     with remembering(tmp_path, model_bytes()) as run:
-        run.play({"accel": replace(signal, values=10 * signal.values)})
+        run.play(
+            {
+                "accel": replace(
+                    signal, values=signal.values + 9 * (signal.values - signal.values.mean(axis=0))
+                )
+            }
+        )
         run.play(take("running", 20))
         assert run.history(types=("alarm",))
         for clip in run.call(Review())["clips"]:
@@ -150,6 +158,7 @@ def test_one_switch_stops_the_clips_for_good_and_one_command_erases_them(state):
         assert run.call(Review())["clips"] == []
         run.call(KeepClips(True))
         a_fault_between(run)
+        run.play(take("running", 100))  # a fault that came back must stay away for longer
         assert strange(run)
         run.call(Erase(log=True))
         assert run.history(types=("alarm",)) == []

@@ -92,6 +92,7 @@ def test_an_untaught_exercise_is_remembered_asked_about_and_learned(tmp_path, wi
             page = stack.enter_context(chromium()).new_page(viewport={"width": 360, "height": 720})
             page.goto(link)
             page.get_by_role("link", name="History").click()
+            page.get_by_label("Show").select_option("unknown")
             expect(page.locator("#entries")).to_contain_text("Unknown", timeout=60_000)
             page.get_by_role("link", name="Review").click()
             expect(page.locator("#asking")).to_contain_text("What was it", timeout=60_000)

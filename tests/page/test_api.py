@@ -49,7 +49,7 @@ def test_another_site_is_refused_even_with_the_token(api, origin):
     response = api.send("POST", "/api/teach", {"label": "running"}, headers)
     assert response.status == 403
     assert response.getheader("Access-Control-Allow-Origin") is None
-    assert api.get("lessons") == {"lessons": []}
+    assert api.get("lessons")["lessons"] == []
 
 
 def test_the_page_sets_no_cookie_and_loads_only_from_the_device(api):

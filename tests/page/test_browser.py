@@ -1,7 +1,6 @@
 """Headless Chromium, the size of a phone, drives the page of a real service."""
 
 import re
-from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
@@ -9,52 +8,22 @@ from playwright.sync_api import expect
 from edge.model.lesson import pack_signals
 from edge.protocol.lessons import Given, Lessons, Push, Teach
 from export.demo.rig import tracks_of
-from tests.support.cli import wait_for
 from tests.support.models import model_bytes, model_file, saved_model, take
-from tests.support.page import chromium, link_of
-from tests.support.service import RunningService, playing, pulled_lessons
-from tests.support.sshd import free_port
+from tests.support.page import COLOURS_DRAWN, choose, lessons_of, link_of, stream_on, tap
+from tests.support.service import RunningService, pulled_lessons
 
 BOTH = ("accel", "thermal")
 MARKUP = '<img src=x onerror="document.body.remove()">' + "w" * 50
-COLOURS_DRAWN = """canvas => new Set(new Uint32Array(
-    canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data.buffer)).size"""
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
 
 
 @pytest.fixture
-def rig(browser, tmp_path, request):
+def rig(open_page, tmp_path, request):
     names = getattr(request, "param", ("accel",))
-    model, errors = saved_model(tmp_path, sensors=names), []
-    with playing(take("running", 10, sensors=names), speed=4) as (player, sensors):
-        arguments = [*sensors, "--wait", "--model", model, "--listen", f"127.0.0.1:{free_port()}"]
-        with (
-            RunningService(tmp_path / "state", arguments) as service,
-            browser.new_page(
-                viewport={"width": 360, "height": 720}, reduced_motion="reduce"
-            ) as page,
-        ):
-            page.set_default_timeout(60_000)
-            page.on("pageerror", lambda error: errors.append(error))
-            page.goto(link_of(service))
-            expect(page.locator("#label")).to_have_text("running")
-            yield SimpleNamespace(page=page, service=service, player=player, arguments=arguments)
-    assert errors == []
-
-
-def stream_on(rig, seconds):
-    """Until the page itself has seen that much more than has been played so far."""
-    goal = rig.player.samples["accel"] / 100 + seconds
-    wait_for(lambda: rig.service.windows[-1]["time"] > goal, "the stream")
-    for _ in range(2):
-        rig.page.wait_for_event("response", lambda response: response.url.endswith("live"))
+    rig = open_page(
+        take("running", 10, sensors=names), "--model", saved_model(tmp_path, sensors=names)
+    )
+    expect(rig.page.locator("#label")).to_have_text("running")
+    return rig
 
 
 @pytest.mark.parametrize("rig", [BOTH], indirect=True)
@@ -63,7 +32,7 @@ def test_watch_teach_a_new_class_see_it_recognised_and_undo(rig):
     expect(page.locator("#scores li")).to_have_count(3)
     expect(page.locator("#sensors li")).to_contain_text(["100 Hz", "8 Hz"])
     expect(page.locator("#model")).to_contain_text(model_file(sensors=BOTH).id)
-    assert page.locator("canvas.traces").evaluate(COLOURS_DRAWN) > 20
+    assert page.locator("#charts canvas.traces").evaluate(COLOURS_DRAWN) > 20
     assert page.locator(".thermal canvas").evaluate(COLOURS_DRAWN) > 20
     hottest = float(page.locator(".ticks span").first.text_content().split()[0])
     assert hottest == pytest.approx(
@@ -86,6 +55,7 @@ def test_watch_teach_a_new_class_see_it_recognised_and_undo(rig):
     expect(page.locator("#scores li")).to_have_count(3)
     expect(page.locator("#lessons li")).to_have_count(0)
     assert rig.service.status()["lessons"] == 0
+    assert page.evaluate("document.activeElement.querySelector('#lessons') !== null")
 
 
 def test_teach_by_keyboard_correct_an_event_and_roll_back(rig):
@@ -125,20 +95,8 @@ def test_it_says_when_the_device_or_a_sensor_is_lost(rig):
         expect(page.locator("#toast")).to_contain_text("that moment is gone")
         expect(page.locator("#label")).to_have_text("running")
         rig.player.stop()
-        expect(page.locator("#label")).to_have_text("No signal")
+        expect(page.locator("#label")).to_have_text("Not watching")
         expect(page.locator("#sensors li").first).to_contain_text(re.compile("silent|offline"))
-
-
-def tap(page, name):
-    page.get_by_role("button", name=name).first.click()
-
-
-def choose(page, name):
-    page.get_by_role("dialog").get_by_role("button", name=name).click()
-
-
-def lessons_of(rig):
-    return rig.service.call(Lessons())["lessons"]
 
 
 def test_a_rollback_is_refused_if_a_push_went_first(rig):
@@ -180,11 +138,16 @@ def test_a_second_relabel_replaces_the_first_and_a_double_tap_only_opens(rig):
     choose(page, "idle")
     expect(page.locator("#toast")).to_contain_text("in place of the earlier lesson")
     assert [lesson["label"] for lesson in lessons_of(rig)] == ["idle"]
+    page.locator("#toast-undo").click()
+    expect(page.locator("#lessons b")).to_have_text(["unbalanced"])
 
 
 def test_teach_next_can_be_cancelled_and_ages_go_on_without_a_sensor(rig):
     page = rig.page
     tap(page, "Teach next")
+    page.get_by_label("Seconds").fill("0.3")
+    choose(page, "idle")
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("at least 1 s")
     page.get_by_label("Seconds").fill("20")
     choose(page, "idle")
     expect(page.locator("#stage")).to_contain_text("Show it")
@@ -233,6 +196,78 @@ def test_a_bad_name_gets_a_reason_that_is_on_the_screen(rig):
         expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text(reason)
         expect(page.get_by_role("dialog").get_by_role("alert")).to_be_in_viewport()
     assert len(lessons_of(rig)) == 14
+
+
+def test_back_closes_the_sheet_and_a_cancel_while_offline_still_holds(rig):
+    page = rig.page
+    tap(page, "Teach next")
+    choose(page, "idle")
+    expect(page.locator("#stage")).to_contain_text("Get ready")
+    page.go_back()
+    expect(page.get_by_role("dialog")).to_be_hidden()
+
+    def taught_but_unanswered(route):
+        route.fetch()
+        page.route("**/api/**", lambda route: route.abort())
+        route.abort()
+
+    stream_on(rig, 16)  # past the end of the countdown
+    assert lessons_of(rig) == []
+    page.route("**/api/teach", taught_but_unanswered)
+    tap(page, "Teach last")
+    choose(page, "idle")
+    expect(page.locator("#lost")).to_be_visible()
+    choose(page, "Cancel")
+    assert len(lessons_of(rig)) == 1
+    page.unroute_all()
+    expect(page.locator("#toast")).to_contain_text("nothing was kept")
+    assert lessons_of(rig) == []
+
+
+def test_rename_relabel_and_undo_show_on_a_second_phone(rig, browser):
+    page, samples = rig.page, pack_signals(take("bad_bearing", 4))
+    first = rig.service.call(Teach("ratle", Given(samples), new=True))["id"]
+    with browser.new_page() as second:
+        second.goto(link_of(rig.service))
+        expect(second.locator("#lessons b")).to_have_text(["ratle"])
+        rig.service.call(
+            Teach("ratle", Given(pack_signals(take("bad_bearing", 7))), replaces=first)
+        )
+        expect(second.locator("#lessons")).to_contain_text("7 s")
+        tap(page, "Rename ratle")
+        page.get_by_role("dialog").get_by_label("A new name").fill("rattle")
+        choose(page, "Rename")
+        expect(second.locator("#class-list b").last).to_have_text("rattle")
+    page.locator("#toast-undo").click()
+    tap(page, "Change ratle")
+    choose(page, "idle")
+    expect(page.locator("#toast")).to_contain_text("That lesson is now “idle”")
+    assert [lesson["label"] for lesson in lessons_of(rig)] == ["idle"]
+
+
+def test_the_second_half_of_a_double_tap_on_a_confirmation_hits_nothing(rig):
+    page = rig.page
+    rig.service.call(Teach("idle", Given(pack_signals(take("idle")))))
+    tap(page, "Undo idle")
+    page.locator("#confirm-yes").hover()
+    page.wait_for_function("() => !document.querySelector('.appearing')")
+    box = page.locator("#confirm-yes").bounding_box()
+    under = page.locator("#teach-next").bounding_box()
+    assert under["y"] < box["y"] + box["height"] / 2 < under["y"] + under["height"]
+    page.mouse.dblclick(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, delay=40)
+    expect(page.locator("#toast")).to_contain_text("Undid")
+    expect(page.get_by_role("dialog")).to_be_hidden()
+
+
+def test_a_change_between_known_states_invites_no_lesson(rig):
+    rig.page.evaluate(
+        """() => new MutationObserver(() => (window.said ??= []).push(label.textContent))
+            .observe(label, { childList: true })"""
+    )
+    for state in ("unbalanced", "idle", "running"):
+        rig.player.change(tracks_of(take(state, 10)))
+        expect(rig.page.locator("#label")).to_have_text(state)
+    assert {"Unknown", "idle"} & set(rig.page.evaluate("said")) == {"idle"}
 
 
 def test_without_its_token_the_page_says_how_to_get_the_link(rig):

@@ -49,6 +49,6 @@ def test_a_fast_signal_is_thinned_without_losing_a_knock():
     values, engine = np.zeros((16_000, 1)), Engine(settings=[SensorSetting("accel", "port")])
     values[[7001, 9003, 9004], 0] = 9, -4, np.nan
     engine.feed([Samples(values, Layout(("ax",)), rate_hz=3200, source="port")], 0)
-    [trace] = live_view(Pump(engine), Feed(), None)["sensors"][0]["traces"]
-    assert len(trace["values"]) == MAX_POINTS
-    assert set(trace["values"]) == {-4, 0, 9}
+    [trace] = live_view(Pump(engine), Feed(), None, engine.condition()).sensors[0].traces
+    assert len(trace.values) == MAX_POINTS
+    assert set(trace.values) == {-4, 0, 9}

@@ -9,11 +9,35 @@ from contextlib import contextmanager
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
+from edge.protocol.lessons import Lessons
+from edge.protocol.live import Live
 from tests.support.cli import FIELDELM, wait_for
 from tests.support.needs import need_program
 from tests.support.sshd import sshd
 
 LISTEN = ["--listen", "127.0.0.1:0"]
+COLOURS_DRAWN = """canvas => new Set(new Uint32Array(
+    canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data.buffer)).size"""
+
+
+def tap(page, name):
+    page.get_by_role("button", name=name).first.click()
+
+
+def choose(page, name):
+    page.get_by_role("dialog").get_by_role("button", name=name).click()
+
+
+def lessons_of(rig):
+    return rig.service.call(Lessons())["lessons"]
+
+
+def stream_on(rig, seconds):
+    """Until the page itself has seen that much more than has been played so far."""
+    goal = rig.player.samples["accel"] / 100 + seconds
+    wait_for(lambda: (rig.service.call(Live())["time"] or 0) > goal, "the stream")
+    for _ in range(2):
+        rig.page.wait_for_event("response", lambda response: response.url.endswith("live"))
 
 
 def link_of(service):

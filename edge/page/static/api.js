@@ -7,8 +7,8 @@ const REFUSALS = {
   changed: "The models changed after you asked, so nothing was rolled back. Look again.",
   gone: "The device no longer has that moment. If it kept a clip, that is under Review.",
   no_class: "That class has just been removed. Type its name to add it again.",
-  no_clip: "That clip has just been removed.",
-  no_lesson: "That lesson has already been undone.",
+  no_clip: "That clip is no longer on the device.",
+  no_lesson: "That has already been undone.",
   no_model: "The device has no model yet.",
   not_running: "The device’s service is not running.",
 };

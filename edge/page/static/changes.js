@@ -1,77 +1,88 @@
-// Undo and rollback, and the message that follows any change.
+// The questions before a change, and the message after it.
 
 import { change } from "./api.js";
 import { refreshSoon } from "./device.js";
-import { byId, duration, openDialog, setText } from "./dom.js";
+import { byId, duration, holdOffTaps, openDialog, setText } from "./dom.js";
+import { Picker } from "./picker.js";
+import { showButtons } from "./rows.js";
 
 const TOAST_MS = 15000;
-const NOTABLE_DROP = 0.02;
-const POOR_RECALL = 0.85;
+const dialog = byId("confirm");
+const picker = new Picker(byId("confirm-classes"), () => {});
 let toastTimer;
 
-byId("toast-close").onclick = hideToast;
-byId("confirm-no").onclick = () => byId("confirm").close();
+byId("toast-close").onclick = () => (byId("toast").hidden = true);
+byId("confirm-no").onclick = () => dialog.close();
 
-export function undo(lesson) {
-  const text = `The device will forget these ${duration(lesson.seconds)} of “${lesson.label}” for good.`;
-  ask("Undo this lesson?", text, "Undo", () => undoAtOnce(lesson));
+// Ask for a yes (`verb`, `onYes`), for one of some `options`, or for a class (`choices`, `onPick`).
+export function ask({ title, text, verb = "", onYes, options = {}, choices, onPick }) {
+  const closing = (run) => (...given) => {
+    dialog.close();
+    run(...given);
+  };
+  setText(byId("confirm-title"), title);
+  setText(byId("confirm-text"), text);
+  setText(byId("confirm-yes"), verb);
+  byId("confirm-yes").hidden = !verb;
+  byId("confirm-yes").onclick = closing(onYes);
+  showButtons(byId("confirm-choices"), Object.fromEntries(Object.entries(options).map(([name, run]) => [name, closing(run)])));
+  picker.element.hidden = !onPick;
+  picker.onPick = closing(onPick);
+  picker.reset(choices);
+  openDialog(dialog);
 }
 
-// The device refuses if either model has changed since the question was put.
-export function rollBack({ model: active, previous: [to], previous_names: [name] }) {
-  ask("Roll back?", `The device will go back to ${name ? `${name} (${to})` : `model ${to}`}, and keep its lessons.`, "Roll back", () =>
-    perform("rollback", { active, to }, (reply) => `Model ${reply.model} is active again.`),
-  );
-}
-
-export function announceLesson(lesson) {
-  const percent = (share) => `${Math.round(100 * share)}%`;
-  const hurt = lesson.others.filter(({ before, after }) => before - after >= NOTABLE_DROP || after < POOR_RECALL);
-  const costs = hurt.slice(0, 2).map(({ label, before, after }) => `“${label}” is now recognised in ${percent(after)}, from ${percent(before)}.`);
-  toast([describeLesson(lesson), ...costs].join(" "), lesson);
-}
-
-function describeLesson({ label, new_class: isNew, seconds, windows, before, after, replaced }) {
-  const taught = `Taught ${isNew ? "the new class " : ""}“${label}” from ${duration(seconds)}${replaced ? ", in place of the earlier lesson" : ""}.`;
-  if (before.right === windows && after.right === windows) return `${taught} It already had that right.`;
-  if (after.right < windows / 2) return `${taught} That was too little to settle it: teach it again.`;
-  return `${taught} It now gets ${after.right} of these ${windows} windows right; before, ${before.right}.`;
-}
-
-export function toast(text, lessonToUndo) {
-  byId("toast").hidden = false;
-  setText(byId("toast").querySelector("p"), text);
-  byId("toast-undo").hidden = !lessonToUndo;
-  byId("toast-undo").onclick = () => undoAtOnce(lessonToUndo);
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(hideToast, TOAST_MS);
-}
-
-function hideToast() {
-  byId("toast").hidden = true;
-}
-
-function undoAtOnce(lesson) {
-  perform("undo", { id: lesson.id }, () => `Undid the lesson “${lesson.label}”.`);
-}
-
-export async function perform(route, body, describe) {
+// `describe` gives the message for the reply, and `undoOf` what its Undo button does.
+export async function perform(route, body, describe, undoOf = () => null) {
   toast("Working…");
   try {
-    toast(describe(await change(route, body)));
+    const reply = await change(route, body);
+    toast(describe(reply), undoOf(reply));
   } catch (error) {
     toast(error.message);
   }
   refreshSoon();
 }
 
-export function ask(title, text, verb, onYes) {
-  setText(byId("confirm-title"), title);
-  setText(byId("confirm-text"), text);
-  setText(byId("confirm-yes"), verb);
-  byId("confirm-yes").onclick = () => {
-    byId("confirm").close();
-    onYes();
-  };
-  openDialog(byId("confirm"));
+export function undo(id) {
+  return perform("undo", { id }, ({ kind, label, restored }) => {
+    const undone = { lesson: `the lesson “${label}”`, set: "the baseline", rename: "the new name", relabel: "the new label" }[kind];
+    return `Undid ${undone}.${restored.length ? " What it had replaced counts again." : ""}`;
+  });
+}
+
+export function announceLesson(lesson, afterUndo = () => {}) {
+  toast(describeLesson(lesson), () => undo(lesson.id).then(afterUndo));
+}
+
+export function describeLesson(lesson) {
+  const { label, new_class: isNew, seconds, replaced, relabelled, resembled, others } = lesson;
+  const percent = (share) => `${Math.round(100 * share)}%`;
+  const instead = replaced ? ", in place of the earlier lesson" : "";
+  const harmed = others.filter((other) => other.harmed).slice(0, 2);
+  return [
+    relabelled ? `That lesson is now “${label}”.` : `Taught ${isNew ? "the new class " : ""}“${label}” from ${duration(seconds)}${instead}.`,
+    effectOf(lesson),
+    resembled.length > 0 && `Most of it looked like ${resembled.map((name) => `“${name}”`).join(" and ")}: undo it if that is what it was.`,
+    ...harmed.map(({ label, before, after }) => `“${label}” is now recognised in ${percent(after)}, down from ${percent(before)}.`),
+  ].filter(Boolean).join(" ");
+}
+
+function effectOf({ label, alarmed, alarms, was_unknown: wasUnknown, windows, before, after, resembled }) {
+  if (alarmed) return alarms ? `An alarm like this is now called “${label}”.` : "The like of this no longer alarms.";
+  if (after.right < windows / 2) return "That was too little to settle it: teach it again.";
+  if (resembled.length) return "";
+  if (wasUnknown || !before.label) return "It knows this from now on.";
+  return before.label === label ? "It already took this for that." : `It took this for “${before.label}” before.`;
+}
+
+export function toast(text, onUndo) {
+  if (document.activeElement === byId("toast-undo")) byId("toast-close").focus();
+  byId("toast").hidden = false;
+  holdOffTaps(byId("toast"));
+  setText(byId("toast").querySelector("p"), text);
+  byId("toast-undo").hidden = !onUndo;
+  byId("toast-undo").onclick = onUndo;
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => (byId("toast").hidden = true), TOAST_MS);
 }

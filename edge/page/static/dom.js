@@ -1,6 +1,7 @@
 // Small helpers. Text only ever goes in through textContent, so a label cannot become markup.
 
 const PALETTE_SIZE = 8;
+const SYMBOLS = { degC: "°C", degF: "°F", "m/s2": "m/s²" };
 const DOUBLE_TAP_MS = 500;
 
 export const byId = (id) => document.getElementById(id);
@@ -25,7 +26,7 @@ export function showList(parent, items, { template, key, update }) {
   const kept = new Map();
   for (const child of [...parent.children]) {
     if (wanted.has(child.dataset.key)) kept.set(child.dataset.key, child);
-    else child.remove();
+    else remove(child);
   }
   items.forEach((item, index) => {
     const child = kept.get(keys[index]) ?? byId(template(item)).content.firstElementChild.cloneNode(true);
@@ -35,10 +36,21 @@ export function showList(parent, items, { template, key, update }) {
   });
 }
 
+// Whoever uses a keyboard stays where they were.
+function remove(child) {
+  if (child.contains(document.activeElement)) {
+    const home = child.closest("section") ?? child.parentElement;
+    home.tabIndex = -1;
+    home.focus({ preventScroll: true });
+  }
+  child.remove();
+}
+
 export function duration(seconds) {
   if (seconds < 10) return `${+seconds.toFixed(1)} s`;
   if (seconds < 120) return `${Math.round(seconds)} s`;
-  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
+  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
+  return seconds < 3 * 86400 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86400)} days`;
 }
 
 export function dateAndTime(date) {
@@ -46,18 +58,28 @@ export function dateAndTime(date) {
   return new Date(date).toLocaleString([], { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
 }
 
+// A dialog has a place in the browser's history, so that Back closes it.
 export function openDialog(dialog) {
   holdOffTaps(dialog);
   dialog.showModal();
+  if (!history.state?.isDialog) history.pushState({ isDialog: true }, "");
+}
+
+addEventListener("popstate", () => document.querySelector("dialog[open]")?.close());
+for (const dialog of document.querySelectorAll("dialog")) {
+  dialog.addEventListener("close", () => {
+    holdOffTaps(document.body);
+    if (history.state?.isDialog && !document.querySelector("dialog[open]")) history.back();
+  });
 }
 
 // What appears under a finger must not take the second half of a double tap.
-export function holdOffTaps(element) {
+export function holdOffTaps(element, ms = DOUBLE_TAP_MS) {
   element.classList.add("appearing");
-  setTimeout(() => element.classList.remove("appearing"), DOUBLE_TAP_MS);
+  clearTimeout(element.heldOff);
+  element.heldOff = setTimeout(() => element.classList.remove("appearing"), ms);
 }
 
 export function unitSuffix(unit) {
-  const symbols = { degC: "°C", degF: "°F", "m/s2": "m/s²" };
-  return unit === "unspecified" ? "" : ` ${symbols[unit] ?? unit}`;
+  return unit === "unspecified" ? "" : ` ${SYMBOLS[unit] ?? unit}`;
 }

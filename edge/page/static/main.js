@@ -1,10 +1,11 @@
 // Starts the page, and says whether the device is there.
 
+import { showBanners } from "./banners.js";
 import { device, refreshSoon, watch } from "./device.js";
 import { byId, setColour, setText } from "./dom.js";
 import { showHistory } from "./history.js";
 import { showNow, showVerdict } from "./now.js";
-import { showReview } from "./review.js";
+import { enterReview, showReview } from "./review.js";
 import { showTeaching } from "./teach.js";
 
 const SHORTCUTS = { l: "teach-last", n: "teach-next" };
@@ -41,27 +42,22 @@ function showScreen() {
     document.querySelector(`nav [href="#${name}"]`).ariaCurrent = name === screen() ? "page" : null;
   }
   document.body.dataset.screen = screen();
+  if (screen() === "review") enterReview();
   refreshSoon();
 }
 
 function showHeader(device) {
   const open = device.review.clips.filter((clip) => clip.reason !== "event").length;
   setText(byId("questions"), open ? String(open) : "");
-  setText(byId("card"), cardWarning(device.status.card));
-  byId("card").hidden = !byId("card").textContent;
+  document.body.classList.toggle("watches", device.live.watches);
+  document.body.classList.toggle("no-history", !device.status.history);
+  showBanners(device);
   showVerdict(device);
-}
-
-function cardWarning({ read_only: isReadOnly, repairs, lost }) {
-  const advice = "Back up its lessons from your computer, and replace the card.";
-  if (lost.length) return `The device’s card is failing, and has lost lessons (${lost.length}). ${advice}`;
-  if (isReadOnly) return `The device’s card has turned read-only, so it cannot be taught. ${advice}`;
-  return repairs ? `The device repaired damage on its card, and lost nothing. ${advice}` : "";
 }
 
 function showLink(error) {
   document.body.classList.toggle("lost", Boolean(error));
-  for (const main of document.querySelectorAll("main")) main.inert = Boolean(error);
+  for (const main of document.querySelectorAll("main, #alarm")) main.inert = Boolean(error);
   setText(byId("link"), error ? "Offline" : "Live");
   setColour(byId("link"), error ? "bad" : "good");
   byId("lost").hidden = !error;

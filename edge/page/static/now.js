@@ -1,76 +1,77 @@
-// The label, the scores and the sensors' pictures.
+// The first screen: how the machine is or what the device sees, then its figures and pictures.
 
+import { showBaseline, showMachine, stateOf } from "./machine.js";
 import { showCharts } from "./charts.js";
-import { byId, colourAt, setColour, setText, showList } from "./dom.js";
+import { colourOf } from "./device.js";
+import { byId, setColour, setText, showList } from "./dom.js";
 import { showLists } from "./lists.js";
 
 const LONG_LABEL = 12; // characters that fit beside a bar
+let watched = false;
 
 export function showNow(device) {
   const { status, live } = device;
-  showScores(status.classes, new Map(Object.entries(live.latest?.scores ?? {})));
-  showReadings(live);
-  showCharts(byId("charts"), live.sensors.map((sensor) => ({ ...sensor, title: `${sensor.name}, last ${sensor.seconds} s` })));
+  const isSound = live.latest && !live.latest.faults.length;
+  if (watched !== live.watches) byId("raw").open = !(watched = live.watches);
+  showScores(live.watches || !isSound ? [] : Object.entries(live.latest.scores));
+  showMachine(device);
+  showBaseline(status, live);
+  showCharts(byId("charts"), byId("raw").open ? live.sensors.map((sensor) => ({ ...sensor, title: `${sensor.name}, last ${sensor.seconds} s` })) : []);
   showLists(device);
 }
 
 export function showVerdict({ status, live }) {
-  const { label, colour = "muted", confidence = "", remark = "" } = verdict(status, live.latest);
+  const { label, colour = "muted", confidence = "", remark = "" } = verdict(status, live);
   for (const element of [byId("label"), byId("glance")]) {
     setText(element, label);
     setColour(element, colour);
   }
   setText(byId("confidence"), confidence);
   setText(byId("remark"), remark);
-  setText(byId("spoken"), live.events.at(-1)?.label ?? ""); // an event: each window would be chatter
+  setText(byId("spoken"), live.watches ? label : live.events.at(-1)?.label ?? ""); // each window would be chatter
   byId("label").classList.toggle("long", label.length > LONG_LABEL);
-  document.title = `${live.alarm ? "Alarm · " : ""}${label} · fieldelm`;
+  document.title = `${live.alarm && !live.watches ? "Alarm · " : ""}${label} · fieldelm`;
 }
 
-function showReadings({ latest, alarm, normal }) {
-  const figures = [
-    ["Anomaly", latest?.anomaly?.toFixed(2).concat(" (limit 1)")],
-    ["RMS", latest?.rms?.toPrecision(3)],
-    ["Hottest", latest?.max_temperature?.toFixed(1)],
-  ];
-  setText(byId("readings"), figures.filter(([, value]) => value).map((pair) => pair.join(" ")).join(" · "));
-  byId("alarm").hidden = !alarm;
-  if (!alarm) return;
-  const advice = alarm.label ? "" : ` If this is normal, teach it as “${normal.length === 1 ? normal[0] : latest?.label ?? normal[0]}”. If it is a fault, teach it a new class.`;
-  setText(byId("alarm"), `Alarm${alarm.label ? ` (${alarm.label})` : ""}: ${alarm.change}.${advice}`);
-}
-
-function verdict(status, latest) {
-  if (!status.model) return { label: "No model", remark: "The device only records." };
-  if (!latest) {
-    const away = status.sensors.find((sensor) => sensor.state !== "streaming");
-    if (!away) return { label: "Waiting", remark: "Filling the first window." };
-    return { label: "No signal", colour: "bad", remark: away.problem ?? `${away.name} is ${away.state}.` };
+function verdict(status, live) {
+  const { latest, alarm } = live;
+  const away = status.sensors.find((sensor) => sensor.state !== "streaming" || sensor.name in live.condition.unwatched);
+  const trouble = away && ([away.problem, ...Object.values(away.faults)].find(Boolean) ?? `${away.name} is ${away.state}.`);
+  if (!status.classes.length && !status.baseline?.learning) {
+    if (!live.sensors.length) return { label: "No sensor", colour: "warn", remark: trouble ?? "Plug one in." };
+    return { label: "Ready", remark: "It has learned nothing yet. Let it watch this machine, or teach it classes with the buttons below." };
   }
-  if (latest.faults.length) {
-    return { label: "Sensor fault", colour: "bad", remark: `${latest.faults.join(", ")}: see Sensors, below.` };
+  if (live.watches && live.condition.state !== "not watching") return stateOf(status, live);
+  if (!latest || latest.faults.length) {
+    if (trouble) return { label: "Not watching", colour: "bad", remark: trouble };
+    return latest ? { label: "Sensor fault", colour: "bad", remark: latest.faults.join(", ") } : { label: "Waiting", remark: "Filling the first window." };
   }
-  if (latest.unknown) return { label: "Unknown", colour: "warn", remark: "Unlike anything it knows. You can teach it." };
+  if (live.watches) return { label: "Not watching", colour: "bad", remark: trouble ?? "It does not know yet what is normal." };
+  if (latest.unknown) {
+    // Every window that holds a change between two known states may be unknown, so more must be.
+    const [start, end] = live.unknown ?? [0, 0];
+    if (end - start < 1.5 * status.window_s + 1) return { label: "Not sure" };
+    return { label: "Unknown", colour: "warn", remark: alarm ? "" : "Unlike anything it knows. You can teach it." };
+  }
   return {
     label: latest.label,
-    colour: colourAt(status.classes.indexOf(latest.label)),
+    colour: colourOf(latest.label),
     confidence: `${Math.min(99, Math.round(100 * latest.confidence))}% sure`,
-    remark: "Wrong? Teach it the last seconds.",
+    remark: alarm ? "" : "Wrong? Teach it the last seconds.",
   };
 }
 
-function showScores(classes, scores) {
-  byId("scores").classList.toggle("long", classes.some((label) => label.length > LONG_LABEL));
-  showList(byId("scores"), classes, {
+function showScores(scores) {
+  byId("scores").classList.toggle("long", scores.some(([label]) => label.length > LONG_LABEL));
+  showList(byId("scores"), scores, {
     template: () => "score",
-    key: (label) => label,
-    update(row, label, index) {
+    key: ([label]) => label,
+    update(row, [label, score]) {
       const [name, bar, figure] = row.children;
-      const score = scores.get(label);
-      setColour(row, colourAt(index));
+      setColour(row, colourOf(label));
       setText(name, label);
-      setText(figure, score === undefined ? "–" : (Math.round(100 * score) / 100 || 0).toFixed(2));
-      bar.firstChild.style.width = `${100 * Math.min(Math.max(score ?? 0, 0), 1)}%`;
+      setText(figure, (Math.round(100 * score) / 100 || 0).toFixed(2));
+      bar.firstChild.style.width = `${100 * Math.min(Math.max(score, 0), 1)}%`;
     },
   });
 }

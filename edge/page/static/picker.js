@@ -1,10 +1,10 @@
 // The buttons for each class and the field for a new one, on the teaching sheet and under a clip.
 
-import { device } from "./device.js";
-import { byId, colourAt, setColour, setText, showList } from "./dom.js";
+import { colourOf, device } from "./device.js";
+import { byId, setColour, setText, showList } from "./dom.js";
 
 const LONGEST_LABEL = 100;
-const OWN_WORDS = ["unknown", "sensor fault", "no signal", "no model"];
+const OWN_WORDS = ["unknown", "sensor fault", "not watching", "no model"];
 const UNSEEN = /[\p{Cc}\p{Default_Ignorable_Code_Point}\u2800]/gu;
 // Joiners and variation selectors are part of emoji, and of words in Persian and Indic scripts.
 const JOINERS = /(?<=[^\0-\u024f])[\u200c\u200d\ufe0e\ufe0f]/gu;
@@ -21,19 +21,25 @@ export class Picker {
   }
 
   showClasses() {
-    showList(this.choices, device.status.classes, {
+    showList(this.choices, this.offered ?? device.status.classes, {
       template: () => "choice",
       key: (label) => label,
-      update: (button, label, index) => {
-        setColour(button, colourAt(index));
+      update: (button, label) => {
+        setColour(button, colourOf(label));
         setText(button.lastChild, label);
-        button.onclick = () => this.onPick(label, false);
+        button.onclick = () => this.onPick(label, !device.status.classes.includes(label));
       },
     });
   }
 
-  reset() {
+  // `offered` narrows the classes. `newName` is the field's prompt, and without it there is no field.
+  reset({ offered, newName = "A new class", verb = "Add" } = {}) {
+    const [field, button] = this.form.elements;
+    this.offered = offered;
     this.form.reset();
+    this.form.hidden = !newName;
+    field.placeholder = field.ariaLabel = newName;
+    setText(button, verb);
     this.complain("");
     this.showClasses();
   }
@@ -46,7 +52,8 @@ export class Picker {
   submit(typed) {
     const { classes } = device.status;
     const known = classes.find((label) => label === typed) ?? classes.find((label) => label.toLowerCase() === typed.toLowerCase());
-    const objection = known ? "" : objectionTo(typed, classes);
+    const isLeftOut = known && this.offered && !this.offered.includes(known);
+    const objection = isLeftOut ? `“${known}” is in use for something else. Choose another name.` : known ? "" : objectionTo(typed, classes);
     this.complain(objection);
     if (!objection) this.onPick(known ?? typed, !known);
   }

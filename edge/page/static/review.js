@@ -1,46 +1,83 @@
-// The clips that the device would like to have labelled: replay one, and answer it with a tap.
+// The clips that the device would like to have labelled, and their answers.
+//
+// A tap must label the clip that the owner was looking at. So the question changes only on the
+// owner's own act, or when an alarm arrives before they have touched it.
 
 import { change, read } from "./api.js";
-import { announceLesson, ask, perform } from "./changes.js";
-import { showCharts } from "./charts.js";
-import { device, refreshSoon } from "./device.js";
+import { announceLesson, ask, perform, toast } from "./changes.js";
+import { showComparison } from "./comparison.js";
+import { device, pollReview, refreshSoon } from "./device.js";
 import { byId, dateAndTime, duration, holdOffTaps, setText } from "./dom.js";
 import { Picker } from "./picker.js";
+import { load, trimmed, unload } from "./player.js";
 import { showFirstRows } from "./rows.js";
 
-const TITLES = { alarm: "An alarm", unknown: "Something unknown", unsure: "It was unsure", event: "An event" };
-const COLOURS = { alarm: "bad", unknown: "warn", unsure: "muted", event: "good" };
+const TITLES = { alarm: "An alarm", knock: "A hard knock", unknown: "Something unknown", unsure: "It was unsure", event: "An event" };
+const COLOURS = { alarm: "bad", knock: "warn", unknown: "warn", unsure: "muted", event: "c0" };
+const EMPTY = {
+  off: ["History is off", "This device was set to keep no history, and so no clips."],
+  none: ["Nothing to ask", "Moments that the device is unsure of will wait here."],
+  gone: ["That clip is no longer a question", "It has its answer, which is among the lessons, or it has made way for a better one."],
+};
+const NOTICING_MS = 1500; // after the question has changed by itself
 const picker = new Picker(byId("answers"), teach);
-const [from, to] = [byId("trim-from"), byId("trim-to")];
-let shown = null; // the clip in question, with its `sensors` once they have come
-let startedAt = 0;
+let shown = null; // the clip in question
+let isHeld = false; // the owner has chosen or touched it
+let isAnswering = false;
 
-byId("replay").onclick = replay;
-byId("dismiss").onclick = () => answer(() => change("dismiss", { id: shown.id }));
-from.oninput = to.oninput = () => draw();
+byId("question").onpointerdown = byId("question").onkeydown = () => (isHeld = true);
+byId("next-question").onclick = () => choose(device.review.clips[0]);
+byId("dismiss").onclick = dismiss;
 byId("erase-clips").onclick = () =>
-  ask("Erase all clips?", "Lessons that were taught from clips stay.", "Erase", () =>
-    perform("erase-clips", {}, () => "Erased every clip."),
-  );
+  ask({
+    title: "Erase all clips?",
+    text: "Lessons that were taught from clips stay.",
+    verb: "Erase",
+    onYes: () => perform("erase-clips", {}, () => "Erased every clip.").then(() => reopen(null)),
+  });
 
-export function showReview({ review }) {
-  const { clips, keeping, problem } = review;
-  if (!clips.some((clip) => clip.id === shown?.id)) choose(clips[0]);
+export function enterReview() {
+  if (!shown?.isAwaited) [shown, isHeld] = [null, false];
+  else shown.isAwaited = false;
+}
+
+export function openClip(clip) {
+  const isElsewhere = location.hash !== "#review";
+  location.hash = "review";
+  choose(clip, true);
+  shown.isAwaited = isElsewhere;
+}
+
+export function showReview({ review, status }) {
+  const { clips, keeping } = review;
+  if (isAnswering) return;
+  const alarm = clips.find((clip) => clip.reason === "alarm");
+  if (!shown) choose(alarm ?? clips[0]);
+  else if (alarm && shown.reason !== "alarm" && !isHeld) {
+    choose(alarm);
+    holdOffTaps(byId("question"), NOTICING_MS);
+  }
+  const current = status.history && clips.find((clip) => clip.id === shown?.id);
+  const empty = !status.history ? "off" : shown ? "gone" : "none";
+  byId("question").hidden = !current;
+  byId("no-question").hidden = Boolean(current);
+  EMPTY[empty].forEach((text, index) => setText(byId("no-question").children[index], text));
+  byId("next-question").hidden = empty !== "gone";
+  if (current) setText(byId("question-text"), describe(current));
   picker.showClasses();
   showFirstRows("clips", clips.filter((clip) => clip.id !== shown?.id), clipRow);
+  showPrivacy(keeping);
+}
+
+function showPrivacy(keeping) {
   const kept = "Clips hold a few seconds of raw samples and thermal frames. They stay on the device, and anyone with this link can replay them.";
-  setText(byId("privacy"), problem ? "The device cannot write its clips. Its card may be full or failing." : `${keeping ? "" : "No new clips are kept. "}${kept}`);
+  setText(byId("privacy"), `${keeping ? "" : "No new clips are kept. "}${kept}`);
   setText(byId("keep-clips"), keeping ? "Stop keeping" : "Keep clips");
-  byId("keep-clips").onclick = () =>
-    perform("keep-clips", { on: !keeping }, () => (keeping ? "It keeps no new clips." : "It keeps clips again."));
+  byId("keep-clips").onclick = () => perform("keep-clips", { on: !keeping }, () => (keeping ? "It keeps no new clips." : "It keeps clips again."));
 }
 
 function clipRow(clip) {
-  const show = () => {
-    choose(clip);
-    scrollTo(0, 0);
-  };
-  return { key: clip.id, title: TITLES[clip.reason], colour: COLOURS[clip.reason], detail: describe(clip), action: { name: "Open", run: show } };
+  return { key: clip.id, title: TITLES[clip.reason], colour: COLOURS[clip.reason], detail: describe(clip), actions: { Open: () => openClip(clip) } };
 }
 
 function describe(clip) {
@@ -49,76 +86,66 @@ function describe(clip) {
   return [dateAndTime(clip.start), seen, clip.change ?? (clip.label && opinion)].filter(Boolean).join(" · ");
 }
 
-async function choose(clip) {
-  byId("question").hidden = !clip;
-  byId("no-question").hidden = Boolean(clip);
-  const own = (shown = clip && { ...clip });
+async function choose(clip, isChosen = false) {
+  const own = (shown = clip ? { ...clip } : null);
+  isHeld = isChosen;
   if (!own) return;
+  const isAboutFault = ["alarm", "knock"].includes(clip.reason);
   setText(byId("question-title"), TITLES[clip.reason]);
-  setText(byId("question-text"), describe(clip));
-  from.max = to.max = to.value = clip.seconds;
-  from.value = 0;
-  picker.reset();
+  picker.reset(isAboutFault && device.live.watches ? { newName: "The fault’s name" } : {});
+  unload(clip.seconds);
+  byId("clip-comparison").replaceChildren();
   holdOffTaps(byId("question"));
-  byId("clip-charts").classList.add("stale");
+  scrollTo(0, 0);
   try {
-    own.sensors = (await read(`clips/${clip.id}`, { isSlow: true })).sensors;
+    const fetched = await read(`clips/${clip.id}`, { isSlow: true });
+    if (shown !== own) return;
+    load(fetched);
+    if (isAboutFault) showComparison(byId("clip-comparison"), fetched.comparison, "then");
   } catch (error) {
     if (shown === own) picker.complain(error.message);
   }
-  if (shown !== own) return;
-  byId("clip-charts").classList.remove("stale");
-  if (matchMedia("(prefers-reduced-motion: reduce)").matches) draw();
-  else replay();
 }
 
-const trimmed = () => [from.valueAsNumber, to.valueAsNumber].sort((a, b) => a - b);
-
-function replay() {
-  const start = (startedAt = performance.now());
-  const step = () => {
-    const cursor = trimmed()[0] + (performance.now() - start) / 1000;
-    if (!shown || start !== startedAt) return;
-    draw(cursor < trimmed()[1] ? cursor : undefined);
-    if (cursor < trimmed()[1]) requestAnimationFrame(step);
-  };
-  step();
-}
-
-// With no cursor, a camera shows the middle of the chosen part.
-function draw(cursor) {
-  if (!shown.sensors) return;
-  const span = trimmed();
-  const time = cursor ?? (span[0] + span[1]) / 2;
-  const hasTraces = shown.sensors.some((sensor) => !sensor.frames);
-  const charts = shown.sensors.flatMap((sensor) => {
-    const plot = { ...sensor, id: shown.id, seconds: shown.seconds, end: shown.seconds, span, cursor };
-    if (!sensor.frames) return [plot];
-    const index = Math.max(0, sensor.frame_times.findLastIndex((each) => each <= time));
-    const picture = { ...plot, pixels: sensor.frames[index] };
-    return hasTraces ? [picture] : [plot, picture];
-  });
-  showCharts(byId("clip-charts"), charts);
-  setText(byId("asking"), `What was it, in these ${duration(span[1] - span[0])}?`);
+// After an undo the same clip is asked about again, and no other.
+async function reopen(clip) {
+  await pollReview();
+  choose(clip, true);
 }
 
 function teach(label, isNew) {
-  const span = trimmed();
-  const part = span[1] - span[0] < shown.seconds - 1e-3 ? { span } : {};
-  answer(async () => announceLesson(await change("teach", { label, new: isNew, clip: shown.id, ...part })));
+  const [clip, span] = [shown, trimmed()];
+  const { shortest_s: shortest } = device.live;
+  const isWhole = span[1] - span[0] > clip.seconds - 1e-3;
+  if (!isWhole && span[1] - span[0] < shortest) return picker.complain(`The trimmed part is too short. Leave at least ${duration(shortest)}.`);
+  const body = { label, new: isNew, clip: clip.id, ...(isWhole ? {} : { span }) };
+  answer(async () => announceLesson(await change("teach", body), () => reopen(clip)));
+}
+
+function dismiss() {
+  const clip = shown;
+  const restore = () => perform("dismiss", { id: clip.id, undo: true }, () => "The clip is back.").then(() => reopen(clip));
+  answer(async () => {
+    await change("dismiss", { id: clip.id });
+    toast("Dismissed. It will not ask about its like for a day.", restore);
+  });
 }
 
 // The question stays out of reach until the next one has taken its place.
 async function answer(send) {
-  byId("question").inert = true;
+  byId("question").inert = isAnswering = isHeld = true;
   try {
     await send();
-    device.review = await read("review", { isSlow: true });
-    showReview(device);
-    scrollTo(0, 0);
+    const { id } = shown;
+    await pollReview();
+    device.review.clips = device.review.clips.filter((clip) => clip.id !== id);
+    shown = null;
   } catch (error) {
     picker.complain(error.message);
   }
-  byId("question").inert = false;
+  byId("question").inert = isAnswering = false;
+  showReview(device);
+  byId("question").tabIndex = -1;
+  byId("question").focus({ preventScroll: true });
   refreshSoon();
 }

@@ -1,10 +1,10 @@
-// Lists of rows that may each have a button.
+// Lists of rows that may each have buttons.
 
 import { byId, setColour, setText, showList } from "./dom.js";
 
 const USUAL_ROWS = 4;
 const MORE_ROWS = 25;
-const shown = { entries: 12 };
+const shown = {};
 
 // The first few, with a button for more.
 export function showFirstRows(id, items, rowOf) {
@@ -21,14 +21,22 @@ export function showRows(id, rows) {
 
 function showRow(element, row) {
   const [title, detail, problem] = element.querySelector("div").children;
-  const button = element.querySelector("button");
   setColour(element, row.colour);
   setText(title, row.title);
   setText(detail, row.detail);
   setText(problem, row.problem || "");
-  button.hidden = !row.action;
-  if (!row.action) return;
-  setText(button, row.action.name);
-  button.setAttribute("aria-label", `${row.action.name} ${row.title}`);
-  button.onclick = row.action.run;
+  showButtons(element.querySelector(".buttons"), row.actions ?? {}, row.title);
+}
+
+// `actions` has a function under each button's name, or nothing where the button is left out.
+export function showButtons(parent, actions, about = "") {
+  showList(parent, Object.entries(actions).filter(([, run]) => run), {
+    template: () => "button",
+    key: ([name]) => name,
+    update(button, [name, run]) {
+      setText(button, name);
+      button.setAttribute("aria-label", `${name} ${about}`.trim());
+      button.onclick = run;
+    },
+  });
 }

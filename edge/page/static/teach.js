@@ -1,7 +1,7 @@
 // The sheet on which a lesson is given its label.
 //
-// Each opening has a ticket. The device holds the moment's samples under it, and a second lesson
-// with the same ticket replaces the first.
+// Each opening has a ticket: its moment, "#", and a random part. The device holds the moment's
+// samples under it, and a second lesson for the same moment replaces the first.
 
 import { change } from "./api.js";
 import { announceLesson, toast } from "./changes.js";
@@ -12,23 +12,49 @@ import { Picker } from "./picker.js";
 
 const COUNTDOWN_S = 3;
 const LONGEST_CORRECTION_S = 20;
+const CANCELS = "fieldelm-cancels"; // in the browser's storage, so that a reload loses none
 const sheet = byId("teach");
 const progress = sheet.querySelector("progress");
 const picker = new Picker(byId("classes"), submit);
 let opening = null; // what the sheet was opened for
+let isCancelling = false;
 
 byId("teach-last").onclick = teachLast;
 byId("teach-next").onclick = teachNext;
 byId("teach-cancel").onclick = () => sheet.close();
 byId("seconds").oninput = showSpan;
-sheet.onclose = () => sheet.open || change("cancel", { ticket: opening.ticket }).catch(() => {});
+sheet.onclose = () => {
+  if (sheet.open) return;
+  if (opening.isSent && !opening.isAnswered) storeCancels([...storedCancels(), opening.ticket]);
+  else change("cancel", { ticket: opening.ticket }).catch(() => {});
+};
+
+const storedCancels = () => JSON.parse(localStorage.getItem(CANCELS) ?? "[]");
+const storeCancels = (tickets) => localStorage.setItem(CANCELS, JSON.stringify(tickets));
+
+// A lesson that was cancelled on its way is taken back, as soon as the device can be reached.
+async function sendCancel() {
+  const [ticket] = storedCancels();
+  if (!ticket || isCancelling) return;
+  isCancelling = true;
+  try {
+    await change("cancel", { ticket, undo: true });
+    storeCancels(storedCancels().filter((each) => each !== ticket));
+    toast("The lesson was cancelled, and nothing was kept.");
+    refreshSoon();
+  } catch {
+    await pause(1000);
+  }
+  isCancelling = false;
+}
 
 export function showTeaching({ live, error }) {
   const length = live?.lesson_s ? ` ${duration(live.lesson_s)}` : "";
   for (const which of ["last", "next"]) {
     setText(byId(`teach-${which}`), `Teach ${which}${length}`);
-    byId(`teach-${which}`).disabled = Boolean(error) || !live.latest;
+    byId(`teach-${which}`).disabled = Boolean(error) || !live.sensors.length;
   }
+  if (!error) sendCancel();
   // A restarted service counts time anew, so the moment that was chosen would be another.
   if (sheet.open && !error && live.run !== opening.run) {
     sheet.close();
@@ -43,22 +69,32 @@ export function spanOf(event, live) {
   return start < end && (start === event.start || start <= end - live.lesson_s) ? [start, end] : null;
 }
 
-export const ticketOf = (event) => `event ${event.start}`;
+export const momentOf = (event) => `event ${event.start}`;
 
 export function correct(event, [start, end]) {
   const hint = (length) => `The device took these ${length} for “${event.label}”.`;
-  open({ title: "What was it really?", hint, ticket: ticketOf(event), start, end });
+  open({ title: "What was it really?", hint, moment: momentOf(event), start, end });
 }
 
 // If something unknown has only just begun, the lesson starts with it and runs on past the tap.
 function teachLast() {
   const { time, latest, unknown, lesson_s: usual } = device.live;
-  const end = latest.unknown && unknown ? Math.max(time, unknown[0] + usual) : time;
+  const end = latest?.unknown && unknown ? Math.max(time, unknown[0] + usual) : time;
   const hint = (length) =>
     end > time
       ? `It learns ${length}, from where the unknown part began. Let that go on for a moment.`
       : `It learns the ${length} before you tapped. They are held, so take your time.`;
   open({ title: "What just happened?", hint, end });
+}
+
+export function teachAlarmAsNormal() {
+  const hint = (length) => `It learns the last ${length} as normal, and stops alarming at their like.`;
+  open({ title: "Is this normal?", hint, end: device.live.time, choices: { offered: device.live.normal, newName: "" } });
+}
+
+export function teachAlarmAsFault() {
+  const hint = (length) => `It learns the last ${length} under that name, and goes on alarming at their like.`;
+  open({ title: "What is the fault?", hint, end: device.live.time, choices: { offered: device.live.faults, newName: "The fault’s name" } });
 }
 
 function teachNext() {
@@ -67,16 +103,16 @@ function teachNext() {
 
 function open(purpose) {
   if (sheet.open) return;
-  const ticket = crypto.getRandomValues(new Uint32Array(2)).join("-");
-  const own = (opening = { ticket, ...purpose, run: device.live.run });
+  const random = crypto.getRandomValues(new Uint32Array(2)).join("-");
+  const own = (opening = { ticket: `${purpose.moment ?? random}#${random}`, ...purpose, run: device.live.run });
   setText(byId("teach-title"), own.title);
   byId("length").hidden = "start" in own;
   byId("seconds").value = Math.ceil(100 * device.live.lesson_s) / 100;
-  picker.reset();
+  picker.reset(own.choices);
   showChoosing("");
   openDialog(sheet);
   showSpan();
-  picker.choices.firstElementChild.focus({ preventScroll: true }); // a field would raise the keyboard
+  (picker.choices.firstElementChild ?? byId("teach-cancel")).focus({ preventScroll: true }); // a field would raise the keyboard
   if (own.end === undefined) return;
   own.holding = change("hold", { ticket: own.ticket, until: own.end }).then(
     (held) => {
@@ -104,6 +140,8 @@ function showSpan() {
 
 async function submit(label, isNew) {
   const own = opening;
+  const { shortest_s: shortest } = device.live;
+  if (!("start" in own) && byId("seconds").valueAsNumber < shortest) return picker.complain(`A lesson needs at least ${duration(shortest)}.`);
   if (!("start" in own) && !byId("seconds").reportValidity()) return;
   const isCurrent = () => sheet.open && opening === own;
   const next = own.end === undefined ? byId("seconds").valueAsNumber : undefined;
@@ -113,12 +151,15 @@ async function submit(label, isNew) {
   if (!isCurrent()) return;
   try {
     const source = next ? { next } : { span: chosenSpan(own) };
+    [own.isSent, own.isAnswered] = [true, false];
     const taught = await change("teach", { label, new: isNew, ticket: own.ticket, ...source });
-    if (isCurrent()) sheet.close();
+    own.isAnswered = true;
+    if (!isCurrent()) return;
+    sheet.close();
     announceLesson(taught);
   } catch (error) {
+    own.isAnswered = Boolean(error.status);
     if (isCurrent()) showChoosing(error.message);
-    else toast(error.message);
   }
   refreshSoon();
 }

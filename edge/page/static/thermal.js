@@ -2,25 +2,26 @@
 
 import { setText, unitSuffix } from "./dom.js";
 
-const RAMP = [[8, 8, 36], [72, 18, 110], [168, 44, 96], [236, 104, 38], [250, 196, 48], [255, 252, 214]];
+const RAMP = [[28, 24, 84], [88, 30, 130], [168, 44, 96], [236, 104, 38], [250, 196, 48], [255, 252, 214]];
 const MISSING = [128, 128, 128];
 const OUTLIER_SHARE = 0.003; // a dead pixel or two must not set the scale
 const NARROWEST = { degC: 4, degF: 7, K: 4 }; // or an even scene would be a blaze of noise
+const MEDIAN_SHADE = 0.25; // at least, or one hot spot would leave all the rest nearly black
 const scales = new WeakMap();
 
 export function showThermal(section, sensor) {
   const [title, legend] = section.querySelector("h2").children;
   const canvas = section.querySelector("canvas");
   const sorted = sortedOf(sensor.pixels);
-  const [low, high] = sensor.frames ? steadyScale(sensor) : scaleOf(sorted, sensor.unit);
+  const { low, high, gamma } = sensor.frames ? steadyScale(sensor) : scaleOf(sorted, sensor.unit);
   const reading = (value) => value.toFixed(high - low < 2 ? 2 : high - low < 200 ? 1 : 0) + unitSuffix(sensor.unit);
   setText(title, sensor.name);
   setText(legend, sorted.length ? `highest ${reading(sorted.at(-1))}` : "no readings");
   canvas.setAttribute("aria-label", `The picture from ${sensor.name}`);
-  paint(canvas, sensor, low, high);
+  paint(canvas, sensor, (pixel) => Math.max(0, (pixel - low) / (high - low)) ** gamma);
   section.querySelector(".scale").style.background = `linear-gradient(0deg, ${RAMP.map((rgb) => `rgb(${rgb})`)})`;
   const ticks = section.querySelector(".ticks").children;
-  [high, (low + high) / 2, low].forEach((value, index) => setText(ticks[index], reading(value)));
+  [high, low + (high - low) * 0.5 ** (1 / gamma), low].forEach((value, index) => setText(ticks[index], reading(value)));
 }
 
 const sortedOf = (pixels) => Float64Array.from(pixels.filter((pixel) => pixel !== null)).sort();
@@ -34,15 +35,16 @@ function steadyScale({ frames, unit }) {
 function scaleOf(sorted, unit) {
   const skipped = Math.floor(OUTLIER_SHARE * sorted.length);
   const low = sorted[skipped] ?? 0;
-  const high = Math.max(sorted.at(-1 - skipped) ?? 0, low + (NARROWEST[unit] ?? 0));
-  return [low, high > low ? high : low + 1];
+  const high = Math.max(sorted.at(-1 - skipped) ?? 0, low + (NARROWEST[unit] ?? 1e-6));
+  const median = ((sorted[sorted.length >> 1] ?? 0) - low) / (high - low);
+  return { low, high, gamma: Math.min(1, Math.max(0.4, Math.log(MEDIAN_SHADE) / Math.log(Math.min(median, 0.5)))) };
 }
 
-function paint(canvas, sensor, low, high) {
+function paint(canvas, sensor, shareOf) {
   const [rows, columns] = sensor.shape;
   const image = new ImageData(columns, rows);
   sensor.pixels.forEach((pixel, index) => {
-    image.data.set([...(pixel === null ? MISSING : shade((pixel - low) / (high - low))), 255], 4 * index);
+    image.data.set([...(pixel === null ? MISSING : shade(shareOf(pixel))), 255], 4 * index);
   });
   [canvas.height, canvas.width] = sensor.shape;
   canvas.style.setProperty("--aspect", columns / rows);

@@ -1,4 +1,4 @@
-// The last seconds of a sensor's channels, with a plot for each unit.
+// Lines over time: a sensor's channels, with a plot for each unit, or a trend.
 
 import { colourAt, setColour, setText, showList, unitSuffix } from "./dom.js";
 
@@ -19,13 +19,13 @@ export function showTraces(section, plot) {
   const [title, legend] = section.querySelector("h2").children;
   const canvas = section.querySelector("canvas");
   setText(title, plot.title ?? plot.name);
-  canvas.setAttribute("aria-label", `Traces of ${plot.name}`);
+  canvas.setAttribute("aria-label", `A chart of ${plot.name}`);
   showList(legend, plot.traces, { template: () => "key", key: (trace) => trace.channel, update: showKey });
   draw(canvas, plot);
 }
 
 function showKey(key, trace, index) {
-  setColour(key, colourAt(index));
+  setColour(key, trace.colour ?? colourAt(index));
   setText(key.lastChild, trace.channel);
 }
 
@@ -41,7 +41,7 @@ export function penOf(canvas) {
   return { pen, width, height, colour: (name) => style.getPropertyValue(`--${name}`) };
 }
 
-// A plot may also have an `axis` of times, a `limit`, a chosen `span` and a `cursor`.
+// A plot may also have an `axis` of times, a `floor` and a `limit`, a chosen `span` and a `cursor`.
 function draw(canvas, plot) {
   const { pen, colour, width, height: fullHeight } = penOf(canvas);
   const height = fullHeight - (plot.axis ? 14 : 0);
@@ -56,13 +56,11 @@ function draw(canvas, plot) {
     pen.fillStyle = colour("muted");
     pen.fillText(mark.text, left - 6 - pen.measureText(mark.text).width, y(mark.value) + 4);
   }
-  for (const { time, text } of plot.axis ?? []) {
-    pen.fillText(text, Math.min(x(time) - pen.measureText(text).width / 2, width - pen.measureText(text).width), fullHeight - 2);
-  }
+  drawAxis(pen, plot.axis ?? [], x, fullHeight - 2);
   pen.lineJoin = pen.lineCap = "round";
   pen.lineWidth = plot.axis ? 2 : 1;
   plot.traces.forEach((trace, index) => {
-    pen.strokeStyle = colour(colourAt(index));
+    pen.strokeStyle = colour(trace.colour ?? colourAt(index));
     pen.stroke(pathOf(plot, trace.values, x, y));
   });
   pen.fillStyle = colour("bad");
@@ -70,6 +68,18 @@ function draw(canvas, plot) {
   pen.fillStyle = colour("ink");
   if (plot.cursor) pen.fillRect(x(plot.cursor), 0, 2, height);
   if (plot.span) fadeOutside(pen, plot.span.map(x), left, colour);
+}
+
+// A label that would touch the one before it is left out.
+export function drawAxis(pen, marks, x, y) {
+  let right = 0;
+  for (const { time, text } of marks) {
+    const { width } = pen.measureText(text);
+    const left = Math.min(x(time) - width / 2, pen.canvas.clientWidth - width);
+    if (left < right) continue;
+    pen.fillText(text, left, y);
+    right = left + width + 8;
+  }
 }
 
 function fadeOutside(pen, [start, end], left, colour) {
@@ -96,10 +106,10 @@ function pathOf({ times, longestStep = (GAP_STEPS * (times.at(-1) - times[0])) /
 }
 
 function steadyRange(canvas, plot) {
-  const values = plot.traces.flatMap((trace) => trace.values).concat(plot.limit ? [0, plot.limit] : []).filter((value) => value !== null);
+  const values = plot.traces.flatMap((trace) => trace.values).concat(plot.floor ?? [], plot.limit ?? []).filter((value) => value !== null);
   const [least, most] = values.length ? [Math.min(...values), Math.max(...values)] : [0, 0];
   const margin = (most - least) / 10 || Math.abs(most) / 10 || 1;
-  const [low, high] = [least - margin, most + margin];
+  const [low, high] = [plot.floor ?? least - margin, most + margin];
   const [oldLow, oldHigh] = ranges.get(canvas) ?? [low, high];
   const range = [Math.min(low, oldLow + SHRINK * (low - oldLow)), Math.max(high, oldHigh + SHRINK * (high - oldHigh))];
   ranges.set(canvas, range);
