@@ -3,6 +3,7 @@
 import configparser
 import json
 import subprocess
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -49,6 +50,12 @@ def test_the_units_name_the_places_that_the_installer_uses():
         == f"{layout.BOOT}/{layout.PAYLOAD_FOLDER}/{layout.PLAN_NAME}"
     )
     assert setup["Service"]["StandardOutput"] == f"truncate:{layout.BOOT}/{layout.RESULT_NAME}"
+
+
+def test_the_installer_needs_no_library():
+    """It runs on the Pi before any is there."""
+    command = [sys.executable, "-S", "-c", "import fieldelm.installer"]
+    subprocess.run(command, cwd=Path(flash.__file__).parents[2], check=True, timeout=120)
 
 
 def test_the_user_data_fits_the_schema_of_trixies_cloud_init():

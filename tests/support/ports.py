@@ -105,7 +105,7 @@ class Rig:
     def __init__(self, folder):
         self._folder, self._boards = folder, []
         self.pump, self.blocks, self.now = None, [], 0.0
-        self.poll_s = POLL_S
+        self.results, self.poll_s = [], POLL_S
         self._runs = {}  # by sensor: the first and last time of its latest run
 
     def board(self, name="ttyUSB0"):
@@ -115,7 +115,7 @@ class Rig:
     def open(self, *sensors, wanted=(), wait=False, capture=None):
         self.engine = Engine(settings=parse_sensors(sensors))
         self.engine.expect(contract(*wanted))
-        self.pump = Pump(self.engine, capture)
+        self.pump = Pump(self.engine, capture, lambda *poll: self.results.extend(self.engine.feed(*poll)))
         self.pump.open(wait)
 
     def poll(self, now=None):

@@ -5,10 +5,9 @@ import shutil
 import sys
 from pathlib import Path
 
-from edge.doctor.runtime import probe_onnxruntime
 from edge.progress import Progress
 from export.flash.installer.layout import CONFIG, CURRENT, RUNTIMES, Plan
-from export.flash.installer.system import run
+from export.flash.installer.system import attempt, run
 from firmware_bridge.errors import FieldelmError
 
 UNPACKED_RATIO = 5  # an environment's size over its wheels', rounded up
@@ -21,6 +20,11 @@ import fieldelm.cli, onnxruntime, rich.progress, rich.table
 for name in "firmware_bridge", "edge", "fieldelm.commands":
     for module in pkgutil.walk_packages(importlib.import_module(name).__path__, name + "."):
         importlib.import_module(module.name)
+"""
+_EXPLAIN_ONNXRUNTIME = """
+from edge.doctor.runtime import probe_onnxruntime
+finding = probe_onnxruntime()
+print(finding.message if finding.status == "failed" else "")
 """
 _PRINT_CONFIG = """
 import pathlib, sys
@@ -73,8 +77,8 @@ def build_runtime(folder: Path, wheels: list[Path], progress: Progress) -> None:
     try:
         run("load the runtime", python, "-c", _IMPORT_EVERYTHING)
     except FieldelmError as error:
-        if (finding := probe_onnxruntime(str(python))).status == "failed":
-            raise FieldelmError(finding.message) from error
+        if cause := attempt(python, "-c", _EXPLAIN_ONNXRUNTIME).strip():
+            raise FieldelmError(cause) from error
         raise
 
 
