@@ -96,7 +96,9 @@ class SampleClock:
         self._may_be_replay = samples.pace != "real"
         if samples.times is not None and not samples.rate_hz:
             return self._add_printed(layout, samples)
-        if samples.rate_hz:
+        if samples.rate_hz and samples.rate_hz != self.declared_hz:
+            if samples.times is None:  # the count so far was at another rate
+                samples = replace(samples, after_break=True)
             self.declared_hz = self.rate_hz = samples.rate_hz
         self._printed, self.is_timed = None, samples.times is not None
         self.is_counted = self.is_timed or samples.is_counted
@@ -182,7 +184,8 @@ class SampleClock:
             return False
         if self._may_be_snapshot(measured):
             return not self._has_paused
-        if not measured.agrees_with(self.rate_hz):
+        is_short = measured.rate_hz < (1 - OSCILLATOR_ERROR) * self.rate_hz  # be it not yet sure
+        if is_short or not measured.agrees_with(self.rate_hz):
             return True
         lately = self._meter.measure(self._poll_s, _LATELY_S) or measured
         return abs(lately.rate_hz / measured.rate_hz - 1) > lately.error

@@ -12,7 +12,7 @@ from edge.signals.signal import Signal, gap_at, silence_at
 from firmware_bridge.layout import Layout
 from firmware_bridge.wire.base import Samples
 
-RATE_SLACK = 0.1
+RATE_SLACK = 0.05
 _RECENT_S = 10.0
 LATE_S = 1.2  # past a silence, in which samples that were only delayed may still come
 
@@ -67,9 +67,12 @@ class Sensor:
                 f"It runs at {clock.rate_hz:g} Hz, so rate={self.given_hz:g} is not used. Leave "
                 "rate= out, or set the sensor to that rate."
             )
-        is_slow = clock.measured.rate_hz < (1 - RATE_SLACK) * clock.rate_hz
+        is_slow = clock.measured.rate_hz < clock.rate_hz * (1 - RATE_SLACK - clock.measured.error)
         if is_slow and not clock.is_replay and (clock.is_timed or clock.is_uneven):
-            return f"Only {arriving}, not {clock.rate_hz:g}. Raise the baud, and check the cable."
+            return (
+                f"Only {arriving}, not {clock.rate_hz:g}. Check the cable, the baud, and that its "
+                "sketch never pauses."
+            )
         if self.lost and self.doubted_until > self.end - _RECENT_S:
             return "Samples are being lost. Check the cable, and that the baud is high enough."
         return None

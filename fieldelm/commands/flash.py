@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 @click.command("flash")
 @click.argument("target")
-@click.option("--model", type=click.Path(path_type=Path), help="Without it, teach the Pi from nothing.")
+@click.option(
+    "--model", type=click.Path(path_type=Path), help="Without it, teach the Pi from nothing."
+)
 @sensor_option
 @click.option(
     "--restore", type=click.Path(path_type=Path), metavar="DIR", help="A backup to put on."

@@ -15,8 +15,15 @@ from tests.support.cli import fieldelm, fieldelm_json, wait_for
 from tests.support.models import saved_model, saved_take, take
 from tests.support.service import playing
 
-STORE_VERSION = "od -An -j63 -N1 -tu1 /var/lib/fieldelm/fieldelm.sqlite"
-NEW_VERSION = {"edge/device/store.py": "VERSION += 1"}
+MIGRATIONS = "ls /var/lib/fieldelm | grep -c migrated; true"
+NEW_VERSION = {  # its migration leaves a mark on the store that it was given
+    "edge/device/store.py": "VERSION += 1",
+    "edge/device/migration.py": (
+        "def _up_to_date(folder, stack, migrate=_up_to_date):\n"
+        "    (folder / 'migrated').touch()\n"
+        "    return migrate(folder, stack)"
+    ),
+}
 LOSES_LESSONS = {"edge/device/store.py": "VERSION += 1; Store.entries = lambda _: []"}
 CANNOT_START = {  # its message shows whether people could have taught the doomed store
     "edge/run.py": (
@@ -121,9 +128,7 @@ def two_users_share_the_state(pi, model, recording):
 
 
 def an_upgrade_fails(pi, release, arguments, cause):
-    system = (
-        f"readlink /opt/fieldelm/current; ls /opt/fieldelm; cat /etc/fieldelm/*; {STORE_VERSION}"
-    )
+    system = f"readlink /opt/fieldelm/current; ls /opt/fieldelm; cat /etc/fieldelm/*; {MIGRATIONS}"
     before = pi.shell(system)
     assert re.search(cause, flash(pi, *arguments, cwd=release, exit_code=1).stderr)
     assert pi.shell(system) == before
@@ -132,9 +137,9 @@ def an_upgrade_fails(pi, release, arguments, cause):
 
 def an_upgrade_migrates(pi, release, model):
     pi.shell("echo '# by the pump' >> /etc/fieldelm/config.toml")
-    version, config = int(pi.shell(STORE_VERSION)), pi.shell("cat /etc/fieldelm/config.toml")
+    config = pi.shell("cat /etc/fieldelm/config.toml")
     flash(pi, "--model", model, cwd=release)
-    assert int(pi.shell(STORE_VERSION)) == version + 1
+    assert pi.shell(MIGRATIONS) == "1"
     assert pi.shell("cat /etc/fieldelm/config.toml") == config
     assert pi.shell("ls /opt/fieldelm; ls -d /var/lib/fieldelm*").split() == [
         *("b", "current", "/var/lib/fieldelm")

@@ -101,6 +101,16 @@ def test_snapshots_that_are_sent_slowly_keep_their_rate_but_a_slow_sensor_does_n
     assert rig.health().rate_hz == pytest.approx(100, rel=0.01)
 
 
+def test_a_new_declared_rate_is_a_break():
+    clock, runs = SampleClock(None), []
+    for second, rate_hz in enumerate([100, 10, 100]):
+        clock.add(ACCEL, Samples(np.ones((rate_hz, 3)), rate_hz=rate_hz))
+        runs += clock.release(second)
+    assert [(signal.seconds, after_break) for signal, after_break in runs] == [
+        (pytest.approx(1), True)
+    ] * 3
+
+
 def test_a_stream_far_faster_than_its_rate_is_a_replay_only_on_a_virtual_port(rig):
     board = rig.board()
     rig.open(f"accel={board},rate=100")

@@ -115,7 +115,9 @@ class Rig:
     def open(self, *sensors, wanted=(), wait=False, capture=None):
         self.engine = Engine(settings=parse_sensors(sensors))
         self.engine.expect(contract(*wanted))
-        self.pump = Pump(self.engine, capture, lambda *poll: self.results.extend(self.engine.feed(*poll)))
+        self.pump = Pump(
+            self.engine, capture, lambda *poll: self.results.extend(self.engine.feed(*poll))
+        )
         self.pump.open(wait)
 
     def poll(self, now=None):

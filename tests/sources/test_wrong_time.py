@@ -1,0 +1,73 @@
+"""A wrong time base is never blamed on the machine, and hides no fault. The machine is simulated."""
+
+import numpy as np
+import pytest
+
+from edge.recordings import Recording
+from edge.signals.signal import Signal
+from export.datasets import Dataset
+from export.fitting.settings import Settings
+from export.training.trainer import train_model
+from firmware_bridge.layout import Layout
+
+HEALTHY_S, FAULTY_S = 40, 12
+
+
+def machine(times, seed, gain=1.0):
+    """It turns 12 times a second, and has two harmonics."""
+    turns = 2 * np.pi * 12.0 * times[:, None] + np.arange(3)
+    tones = 0.3 * np.sin(turns) + 0.15 * np.sin(2 * turns) + 0.05 * np.sin(3 * turns)
+    return gain * tones + np.random.default_rng(seed).normal([0, 0, 1], 0.01, tones.shape)
+
+
+@pytest.fixture(scope="module")
+def watcher():
+    times, layout = np.arange(3000) / 100, Layout(("ax", "ay", "az"), unit="g")
+    signals = [{"accel": Signal(layout, times, machine(times, day))} for day in range(3)]
+    takes = [Recording(each, f"day{n}", "healthy", f"day{n}") for n, each in enumerate(signals)]
+    return train_model(Dataset(takes, [], []), Settings(), score=False).model.learner.snapshot()
+
+
+def at_random(times):
+    return np.random.default_rng(0).random(len(times)) > 0.05
+
+
+CASES = {  # the option, the true rate, which lines are sent, and what each begins with
+    "91 Hz": (",rate=100", 91, None, ""),
+    "110 Hz": (",rate=100", 110, None, ""),
+    "150 Hz": (",rate=100", 150, None, ""),
+    "lossy": (",rate=100", 100, at_random, ""),
+    "lossy with no rate": ("", 100, at_random, ""),
+    "lossy later": (",rate=100", 100, lambda times: at_random(times) | (times < 20), ""),
+    "every twentieth lost": (",rate=100", 100, lambda times: np.rint(100 * times) % 20 != 7, ""),
+    "lossy with a clock": ("", 100, at_random, "{ms},"),
+    "lossy with a counter": (",rate=100", 100, at_random, "{number},"),
+    "pauses with a clock": ("", 100, lambda times: times % 3.52 < 3.02, "{ms},"),
+    "pauses with no clock": (",rate=100", 100, lambda times: times % 3.52 < 3.02, ""),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_healthy_machine_gives_no_alarm_and_a_faulty_one_does(rig, watcher, case):
+    option, true_hz, chosen, prefix = CASES[case]
+    times = np.arange((HEALTHY_S + FAULTY_S) * true_hz) / true_hz
+    values = machine(times, 9, np.where(times < HEALTHY_S, 1.0, 3.0)[:, None])
+    is_sent = chosen(times) if chosen else np.ones(len(times), bool)
+    board, rig.poll_s = rig.board(), 0.125
+    rig.open(f"accel={board},unit=g{option}")
+    rig.engine.use(watcher)
+    board.send(b"\n")
+
+    def send(number):
+        start = prefix.format(ms=round(5000 + 1000 * times[number]), number=number)
+        line = start + ",".join(f"{value:.4f}" for value in values[number])
+        board.send(f"{line}\n".encode() * int(is_sent[number]))
+
+    def alarms():
+        return [result for result in rig.results if result.type == "alarm"]
+
+    rig.stream(HEALTHY_S, (true_hz, send))
+    assert alarms() == []
+    assert rig.health().problem or rig.health().gaps  # status names the sensor
+    rig.stream(FAULTY_S, (true_hz, lambda number: send(HEALTHY_S * true_hz + number)))
+    assert alarms()[0].phase == "start"
