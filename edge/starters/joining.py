@@ -97,7 +97,8 @@ def _levels(chosen: Sequence[Choice]) -> tuple[Level, ...]:
         guessed = {"g": one_g} if spec.unit != "g" else {}
         guessed |= {"rad/s": one_radian} if spec.gyro_unit != "rad/s" else {}
         for level in part.levels:
-            level = replace(level, name=level.name.format(*spec.channels))
+            series = level.series and level.series.format(*spec.channels)
+            level = replace(level, name=level.name.format(*spec.channels), series=series)
             if level.unit in guessed:
                 level = replace(level, unit="", step=level.step * guessed[level.unit])
             named.append((spec.name, level))

@@ -66,7 +66,10 @@ def build_part(spec: SensorSpec, window: WindowSpec | None) -> Part:
     meter = Meter(contract, {INPUT: at_rest(spec, random).astype(np.float32)})
     levels = tuple(map(_with_room_for_seasons, meter.levels))
     if spec.channels == ("ax",):  # it stands for a single channel of any name
-        levels = tuple(replace(x, name=x.name.replace("ax", "{0}", 1)) for x in levels)
+        levels = tuple(
+            replace(x, name=x.name.replace("ax", "{0}", 1), series=x.series and "{0}")
+            for x in levels
+        )
     graph = _body(features_to_onnx(features, contract))
     return Part(spec, window, graph, len(features.centre), _body(meter.onnx(levels)), levels)
 
