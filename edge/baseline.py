@@ -34,7 +34,7 @@ SHORTEST_S, LONGEST_S = 60.0, 90 * 86_400.0
 FEWEST_LESSONS, EVEN_LESSONS, MOST_NEW_LESSONS = 8, 32, 64
 STRETCH_S, STRETCH_VALUES = 10.0, 40_000  # a lesson has at most so much, or else one window
 PAUSE_S = 60.0  # a longer one ends a stretch
-NEW_SCORE, NEW_SHARE = 0.8, 1 / 3  # a stretch is new if this share of its windows scores so high
+NEW_SCORE, NEW_SHARE = 0.8, 1 / 3  # a stretch is kept if this share of its windows scores so high
 EARLY_SHARE, DOUBLING_LESSONS = 0.25, 4  # see ``Progress.bar``
 SETTLED_SHARE = 0.25  # of its time, without anything new
 SAVES = 100  # so a power cut costs a hundredth of its time
@@ -208,20 +208,21 @@ class Baseline:
         """A window's samples that the stretch lacks, with a slow sensor's reading before it."""
         part = {}
         for spec in contract.sensors:
-            start = end - contract.window.seconds - 1 / (spec.rate_hz or 1)
+            period_s = 1 / (spec.rate_hz or 1)
+            start = end - contract.window.seconds - period_s
+            start = max(start, stretch.taken_to.get(spec.name, start))
             with self._engine_lock:
                 sensor = self._engine.inputs.sensors.get(spec.name)
-                if sensor:
-                    start = max(start, stretch.taken_to.get(spec.name, start))
-                    stretch.taken_to[spec.name] = end + 0.5 / (spec.rate_hz or 1)
-                    part[spec.name] = sensor.buffer.between(start, stretch.taken_to[spec.name])
+                if sensor and len(signal := sensor.buffer.between(start, end + period_s / 2)):
+                    part[spec.name] = signal
+                    stretch.taken_to[spec.name] = float(signal.times[-1]) + 1e-7
         return part
 
     def _judge(self, progress: Progress, stretch: _Stretch) -> None:
         """Teach a finished stretch, if it is due or new."""
         score = float(np.quantile(stretch.scores, 1 - NEW_SHARE, method="higher"))
         self._stretch, self._problem, self._judged_to = None, None, stretch.end
-        if score > NEW_SCORE:
+        if score > 1:
             progress.new_at_s = progress.done_s
         is_new, is_due = score > progress.bar, progress.is_due
         is_twin = self._wants_twin and progress.new_lessons < MOST_NEW_LESSONS
