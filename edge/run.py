@@ -53,6 +53,7 @@ def running(
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))  # idle BLAS threads spin
         device = stack.enter_context(closing(Device(folder, COMMAND_WAIT_S, is_service=True)))
+        stack.enter_context(device.blackbox.recording_errors())
         with suppress(StoreError):  # so that a pull can back them up
             device.set_fact("settings", msgspec.json.encode(config).decode())
         if seed and device.view.model is None:
