@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 from threadpoolctl import threadpool_limits
 
+from edge.baseline import running_baselines
 from edge.config import Config
 from edge.device.device import Device
 from edge.device.folder import StateBusyError, StoreError
@@ -64,6 +65,7 @@ def running(
         outbox = stack.enter_context(closing(Outbox(folder)))
         service.reporters["outbox_problem"] = lambda: outbox.problem
         mail = Mail(outbox, service.clock, config.name)
+        stack.enter_context(running_baselines(service))
         _add_parts(stack, service, mail, config)
         left_open = mail.left_open()
         mail.hear([span for span in left_open if span.type != "event"])  # for new receivers
@@ -168,7 +170,10 @@ def _remarks(device: Device, seed_id: str | None, config: Config) -> Iterator[st
     view = device.view
     yield from filter(None, (view.card.warning, view.rolled_back))
     if view.model is None:
-        yield "There is no model, so the service only records. Push one to classify."
+        yield (
+            "There is no model yet, so the service only records. To watch a machine, use "
+            "'fieldelm baseline --for 24h'; to tell classes apart, 'fieldelm teach LABEL --new'."
+        )
     elif seed_id and seed_id != view.model.manifest.id:
         yield (
             f"--model only seeds an empty state, so the active model {view.model.manifest.id} "
