@@ -32,6 +32,16 @@ class Network(nn.Module):
         spread = (centred * centred).mean((1, 2, 3), keepdim=True).sqrt()
         return self.layers(centred / (spread + 1e-3))
 
+    def save(self, path: Path) -> None:
+        example, batch = (torch.zeros(1, *self.shape),), {"X": {0: "n"}}
+        with warnings.catch_warnings(action="ignore"):  # the newer exporter needs another package
+            torch.onnx.export(
+                self, example, path, input_names=["X"], dynamic_axes=batch, dynamo=False
+            )
+        model = onnx.load(path)
+        model.doc_string = "\n".join(self.classes)
+        onnx.save(model, path)
+
 
 def train(examples: Examples, seed: int, rounds: int) -> Network:
     torch.set_num_threads(1)
@@ -54,14 +64,3 @@ def _shifted(clips: torch.Tensor, reach: int = 2) -> torch.Tensor:
     down, across = torch.randint(2 * reach + 1, (2,)).tolist()
     padded = nn.functional.pad(clips, [reach] * 4, mode="replicate")
     return padded[:, :, down : down + clips.shape[2], across : across + clips.shape[3]]
-
-
-def save(network: Network, path: Path) -> None:
-    example, batch = (torch.zeros(1, *network.shape),), {"X": {0: "n"}}
-    with warnings.catch_warnings(action="ignore"):  # the newer exporter needs another package
-        torch.onnx.export(
-            network, example, path, input_names=["X"], dynamic_axes=batch, dynamo=False
-        )
-    model = onnx.load(path)
-    model.doc_string = "\n".join(network.classes)
-    onnx.save(model, path)

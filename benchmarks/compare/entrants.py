@@ -17,7 +17,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.compare import cnn, runners
+from benchmarks.compare import runners
 from benchmarks.compare.spectral import spectral_features
 from benchmarks.compare.tasks import Task
 from edge.model.archive import write_model_file
@@ -87,9 +87,17 @@ def _forest(task: Task, seed: int) -> Any:
 
 def _cnn(task: Task, seed: int) -> Any:
     """It gets the mirrored and turned copies that fieldelm chooses, and more steps for them."""
+    from benchmarks.compare import cnn  # torch is installed apart, and only this entrant needs it
+
     examples, random = task.overlapping_windows, np.random.RandomState(seed)
     symmetry = best_symmetry(examples, random)
-    return cnn.train(with_copies(examples, symmetry, random), seed, 1 + (symmetry != "none"))
+    return cnn.train(
+        with_copies(examples, symmetry, random), seed, rounds=1 if symmetry == "none" else 2
+    )
+
+
+def _save_cnn(network: Any, path: Path) -> None:
+    network.save(path)
 
 
 def _save_model(file: Any, path: Path) -> None:
@@ -118,5 +126,5 @@ ENTRANTS = [
     Entrant("QUANT", MOTION, _quant, AEON, longest=2000),
     Entrant("spectra + network", MOTION, _network, PIPELINE, PIPELINE_ONNX),
     Entrant("spectra + forest", MOTION, _forest, PIPELINE, PIPELINE_ONNX),
-    Entrant("small CNN", FRAMES, _cnn, Form(cnn.save, runners.CnnOnnx)),
+    Entrant("small CNN", FRAMES, _cnn, Form(_save_cnn, runners.CnnOnnx)),
 ]

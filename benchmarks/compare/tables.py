@@ -1,7 +1,6 @@
 """The results as Markdown."""
 
 from collections.abc import Iterator, Sequence
-from statistics import mean
 
 from benchmarks.compare.changes import AS_RECORDED, CHANGES
 
@@ -15,17 +14,22 @@ COSTS = {
 Results = dict[str, dict[str, dict]]  # by set, then by entrant
 
 
-def mean_accuracy(result: dict, change: str = AS_RECORDED) -> float:
-    return mean(scores[change] for scores in result["accuracy"])
+def _accuracy(result: dict) -> str:
+    if "accuracy" not in result:
+        return ""
+    return "{:.1f} ({:.1f} to {:.1f})".format(result["accuracy"][AS_RECORDED], *result["interval"])
+
+
+def _changed(result: dict, change: str) -> str:
+    return f"{result['accuracy'][change]:.1f}" if change in result.get("accuracy", ()) else ""
 
 
 def markdown(results: Results, entrants: Sequence[str]) -> str:
     accuracies = [
-        [name, *(f"{mean_accuracy(rows[x]):.1f}" if x in rows else "" for x in entrants)]
-        for name, rows in results.items()
+        [name, *(_accuracy(rows.get(x, {})) for x in entrants)] for name, rows in results.items()
     ]
     costs = [
-        [name, entrant, *(f"{mean_accuracy(result, change):.1f}" for change in CHANGES)]
+        [name, entrant, *(_changed(result, change) for change in CHANGES)]
         + [_figure(result[key]) if key in result else "" for key in COSTS]
         for name, rows in results.items()
         for entrant, result in rows.items()
