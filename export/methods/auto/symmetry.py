@@ -25,7 +25,9 @@ TRIED_WINDOWS = 600
 RIDGE = 0.1  # for rows of unit energy
 # Copies must save this share of the held-out error, and the errors of so many windows by luck.
 LEAST_GAIN, LUCKY_WINDOWS = 0.06, 8
-ALIKE = 1.2  # of symmetries whose errors lie within this factor, the widest is taken
+# Or they may leave that error nearly as it was, if they mend this share of the wrong answers.
+TIED, LEAST_MENDED = 1.05, 0.25
+ALIKE = 1.35  # of symmetries whose errors lie within this factor, the widest is taken
 MERGED = 0.4  # two classes are, if the shares taken for each other rise by this much in all
 
 
@@ -68,8 +70,13 @@ def best_symmetry(examples: Examples, random: np.random.RandomState) -> Symmetry
     mixed = {name: _confusions(own, truth) for name, own in scores.items()}
     safe = [name for name in TURNS if (mixed[name] - mixed["none"]).max() < MERGED]
     bar = errors["none"] * (1 - LEAST_GAIN - LUCKY_WINDOWS / len(tried))
-    bar = min(bar, ALIKE * min(errors[name] for name in safe))
-    return next((name for name in reversed(safe) if errors[name] < bar), "none")
+    wrong = {name: np.sum(own.argmax(axis=1) != tried.labels) for name, own in scores.items()}
+    most_wrong = min((1 - LEAST_MENDED) * wrong["none"], wrong["none"] - LUCKY_WINDOWS / 2)
+    for name in reversed(safe):
+        mends = errors[name] < TIED * errors["none"] and wrong[name] <= most_wrong
+        if (mends or errors[name] < bar) and errors[name] < ALIKE * min(errors[x] for x in safe):
+            return name
+    return "none"
 
 
 def _cameras(examples: Examples) -> list[str]:
