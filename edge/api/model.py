@@ -2,7 +2,6 @@
 
 import math
 import os
-from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
@@ -96,12 +95,9 @@ class Model:
         return labels
 
     def classify(self, windows: Mapping[str, ArrayLike]) -> list[Window]:
-        """All that a stream would say of each window, taken by itself: see ``fieldelm.Window``."""
-        model, cut = self._snapshot, cut_of(windows, self._contract)
-        if not cut.places:
-            return []
-        levels = model.normal.levels(cut.inputs) if model.normal else None
-        return list(answers(model, cut, levels, deque()))
+        """Say all that a stream would of each window, taken by itself: see ``fieldelm.Window``."""
+        cut = cut_of(windows, self._contract)
+        return answers(self._snapshot, cut) if cut.places else []
 
     def stream(
         self,
@@ -111,13 +107,18 @@ class Model:
         sensitivity: float | dict[str, float] = 1.0,
         cooldown: float | dict[str, float] = 0.0,
         alarm_sensitivity: float = 1.0,
+        velocity_warning: float | None = None,
+        velocity_danger: float | None = None,
+        temperature_warning: float | None = None,
+        temperature_danger: float | None = None,
     ) -> Stream:
         """Start a stream to feed samples to. It follows what the model learns meanwhile.
 
         ``rate`` and ``unit`` are each sensor's, and by default the training data's. The rest tune
         the events, for all labels or by label, and the alarms.
         """
-        tuning = Tuning(sensitivity, cooldown, alarm_sensitivity)
+        limits = velocity_warning, velocity_danger, temperature_warning, temperature_danger
+        tuning = Tuning(sensitivity, cooldown, alarm_sensitivity, *limits)
         return Stream(lambda: self._snapshot, rate, unit, tuning)
 
     def learn(self, windows: Mapping[str, ArrayLike], labels: Sequence[str] | ArrayLike) -> None:

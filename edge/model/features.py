@@ -184,6 +184,10 @@ def some_windows(signals: Signals, manifest: Manifest, most: int, label: str | N
 
 
 def _places_of(cutter: Cutter, manifest: Manifest, label: str | None) -> list[Place]:
+    # Squeezing normal running into one take would shift its tones. Older files keep their rows.
+    is_running = manifest.format_version >= 3 and label in (NORMAL, *_watched(manifest))
+    if is_running and (places := cutter.places(manifest.teaching.hop_s, stream=True)):
+        return places
     if places := lesson_places(cutter, manifest.teaching.hop_s, label in manifest.states):
         return places
     raise ContractError(
@@ -191,6 +195,10 @@ def _places_of(cutter: Cutter, manifest: Manifest, label: str | None) -> list[Pl
         f"{manifest.contract.window.seconds:g} s without a gap.",
         "too_short",
     )
+
+
+def _watched(manifest: Manifest) -> tuple[str, ...]:
+    return manifest.anomaly.normal if manifest.anomaly and manifest.anomaly.watches else ()
 
 
 def _refuse_faults(faults: list[list[Fault]], tolerated_shares: dict[str, float]) -> None:

@@ -50,7 +50,7 @@ def _trial(data: bytes) -> None:
     for content in file.graphs:
         screen_graph(content)
     graph, started = Graph(file.graph), time.process_time()
-    for output in ("hidden", "scores"):
+    for output in ("hidden", "scores") if file.manifest.classes else ("hidden",):
         graph.run(output, file.known_inputs)
     file.normal()
     if time.process_time() - started > 2 * SLOWEST_WINDOW_S * len(file.manifest.known_scores):

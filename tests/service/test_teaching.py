@@ -112,7 +112,7 @@ def test_a_stopped_device_takes_a_recording_but_has_no_stream(stopped_device, st
 
 def test_a_recording_is_stored_with_the_columns_beside_its_axes(stopped_device, state, tmp_path):
     motion = take("idle")["accel"]
-    table = np.column_stack([motion.times, motion.values, motion.times + 40])
+    table = np.column_stack([motion.times, motion.values, np.sin(motion.times) + 40])
     np.savetxt(tmp_path / "log.csv", table, delimiter=",", header="time,ax,ay,az,mx", comments="")
     fieldelm("teach", "idle", "--recording", tmp_path / "log.csv", "--state", state)
     [lesson] = pulled_lessons(state)
