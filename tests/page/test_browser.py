@@ -267,6 +267,7 @@ def test_a_change_between_known_states_invites_no_lesson(rig):
     for state in ("unbalanced", "idle", "running"):
         rig.player.change(tracks_of(take(state, 10)))
         expect(rig.page.locator("#label")).to_have_text(state)
+        stream_on(rig, 3)
     assert {"Unknown", "idle"} & set(rig.page.evaluate("said")) == {"idle"}
 
 

@@ -43,10 +43,10 @@ def test_a_tap_labels_the_clip_that_is_shown_and_all_of_it(open_page, tmp_path):
     tap(page, "Open An alarm")
     expect(asking).to_contain_text("10 s")
     page.get_by_text("Trim").click()
-    page.get_by_label("From").fill("10")
+    page.locator("#trim-from").fill("10")
     page.locator("#answers").get_by_role("button", name="idle").click()
     expect(page.locator("#answers")).to_contain_text("too short")
-    page.get_by_label("From").fill("0")
+    page.locator("#trim-from").fill("0")
 
     page.locator("#answers").get_by_role("button", name="idle").click()
     expect(title).not_to_have_text("An alarm")

@@ -48,9 +48,9 @@ function verdict(status, live) {
   }
   if (live.watches) return { label: "Not watching", colour: "bad", remark: trouble ?? "It does not know yet what is normal." };
   if (latest.unknown) {
-    // Every window that holds a change between two known states may be unknown, so more must be.
+    // A change between two known states is in a window's length of windows, and their novelty fades slowly.
     const [start, end] = live.unknown ?? [0, 0];
-    if (end - start < 1.5 * status.window_s + 1) return { label: "Not sure" };
+    if (end - start < 3 * status.window_s + 0.5) return { label: "Not sure" };
     return { label: "Unknown", colour: "warn", remark: alarm ? "" : "Unlike anything it knows. You can teach it." };
   }
   return {
