@@ -5,6 +5,7 @@ from edge.inputs.health import Health
 from edge.protocol.base import Target
 from edge.protocol.live import Status, StatusReport
 from fieldelm.commands.action import describe_actions
+from fieldelm.commands.baseline import describe_baseline
 from fieldelm.device_options import SECONDS, device_options
 from fieldelm.device_output import describe_change, describe_window, print_result
 from fieldelm.fleet_output import check_fleet_options, describe_membership, fleet_option, show_fleet
@@ -41,6 +42,8 @@ def _describe(status: StatusReport) -> None:
         say("Model:    none yet; 'fieldelm baseline' or 'fieldelm teach' starts one")
     unusable = f" ({count} unusable by this model)" if (count := status.lessons_unusable) else ""
     say(f"Lessons:  {status.lessons}{unusable}")
+    if status.baseline:
+        say(f"Baseline: {describe_baseline(status.baseline)}")
     if status.previous:
         say(f"Earlier:  {', '.join(status.previous)}")
     if status.latest:
