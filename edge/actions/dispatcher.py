@@ -8,12 +8,14 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
+from edge.actions.routines import start_routines
 from edge.actions.runner import Runner
 from edge.actions.settings import Action
 from edge.engine.results import Alarm, Event, Outage, Output
 from edge.model.learner import Snapshot
 from edge.protocol.base import Working
 from edge.protocol.delivery import ActionStatus, TryAction
+from edge.service.feed import supervised
 from edge.service.mail import Change, Mail
 from edge.service.service import Service
 from firmware_bridge.errors import FieldelmError, UsageError
@@ -29,7 +31,13 @@ def acting(service: Service, mail: Mail, settings: Mapping[str, Action]) -> Iter
     actions = Actions(settings, mail, lambda: service.feed.under_way)
     service.reporters["actions"] = lambda: actions.status(service.device.view.model)
     service.router.add(TryAction, actions.trial)
+    for runner in actions.runners.values():
+        if runner.action.notify:  # slow, and the stream must not wait for it
+            supervised(f"check {runner.name}", runner.check, service.pump.stopped)
+        else:
+            runner.check()
     with service.feed.attach("actions", actions):
+        start_routines(service, mail, actions.runners.values())
         yield
 
 

@@ -28,7 +28,7 @@ class Effect:
         self._action = action
         self.is_held: bool | None = None  # None for all but a pin that is in use
 
-    def prepare(self) -> None:
+    def check(self) -> None:
         """Find out now what would fail later."""
 
     def perform(self, message: Message) -> None:
@@ -44,7 +44,7 @@ class Program(Effect):
 
     _process: subprocess.Popen[bytes] | None = None
 
-    def prepare(self) -> None:
+    def check(self) -> None:
         if not shutil.which(name := self._action.command[0]):
             raise FieldelmError(
                 f"{name} is not a program that this user may run. Give its full path, and make it "
@@ -76,7 +76,7 @@ class Program(Effect):
             _kill(process)
 
     def _start(self, message: Message) -> subprocess.Popen[bytes]:
-        self.prepare()
+        self.check()
         inherited = {key: value for key, value in os.environ.items() if key not in _PRIVATE}
         variables = {f"FIELDELM_{key.upper()}": _as_text(value) for key, value in message.items()}
         reading, writing = os.pipe()
@@ -104,7 +104,7 @@ class Pin(Effect):
 
     _lgpio: Any = None
 
-    def prepare(self) -> None:
+    def check(self) -> None:
         if self.is_held is not None:
             return
         try:
@@ -124,7 +124,7 @@ class Pin(Effect):
         self.is_held = False
 
     def perform(self, message: Message) -> None:
-        self.prepare()
+        self.check()
         is_held = message["phase"] != "end"
         self._lgpio.gpio_write(self._chip, self._action.pin, self._level(is_held))
         self.is_held = is_held

@@ -27,7 +27,7 @@ class Job(Struct, frozen=True):
 
     url: str
     title: str
-    body: str
+    body: str  # with none, only the URL is checked
     urgency: Urgency
     timeout_s: float
 
@@ -55,8 +55,10 @@ def send(job: Job) -> Answer:
     """Send a notification. This changes how the whole process speaks HTTP and SMTP."""
     try:
         service = _service(job)
-    except UsageError as error:
-        return Answer(is_refused=True, said=str(error))
+    except UsageError:
+        return Answer(is_refused=True, said="Apprise cannot use the URL")
+    if not job.body:
+        return Answer(is_sent=True)
     answer = _overhear()
     title, body = (text.replace("@", "@\u200b") for text in (job.title, job.body))  # no mentions
     answer.is_sent = bool(service.notify(body, title, job.urgency, body_format="text"))

@@ -27,17 +27,26 @@ class Runner:
     def __init__(self, name: str, action: Action) -> None:
         self.name, self.action = name, action
         self.mailbox: Mailbox | None = None
-        self.failing_since: float | None = None
+        self._failing_since: float | None = None
         self._effect = _effect_of(action)
         self._busy_since: float | None = None
         self._fired = self._failed = 0
         self._problem: str | None = None
         self._is_refused = False
         self._stop = threading.Event()
+
+    def check(self) -> None:
+        """Find out now what would fail later. For a notification this takes some seconds."""
         try:
-            self._effect.prepare()
+            self._effect.check()
         except FieldelmError as error:
             self._report(error)
+
+    @property
+    def failing_s(self) -> float:
+        """For how long every firing has failed."""
+        since = self._failing_since
+        return time.monotonic() - since if since else 0.0
 
     def is_for(self, line: Change) -> bool:
         """Say whether the action is for the span that this line starts."""
@@ -80,7 +89,7 @@ class Runner:
             return error
         finally:
             self._busy_since = None
-        self._problem, self._is_refused, self.failing_since = None, False, None
+        self._problem, self._is_refused, self._failing_since = None, False, None
         if is_trial and self.mailbox:
             self.mailbox.changed.set()  # it works again, so what waits can go
         return None
@@ -150,7 +159,8 @@ class Runner:
         if str(error) != self._problem and not self._stop.is_set():
             is_bug = not isinstance(error, FieldelmError)
             _log.warning("The action %s failed. %s", self.name, error, exc_info=is_bug)
-        self._problem, self.failing_since = str(error), self.failing_since or time.monotonic()
+        self._problem = str(error)
+        self._failing_since = self._failing_since or time.monotonic()
         self._is_refused = not isinstance(error, SendError) or error.is_refused
 
 

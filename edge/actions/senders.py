@@ -15,6 +15,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 import msgspec
 
+from edge.actions import notifier
 from edge.actions.effects import Effect
 from edge.actions.notifier import Answer, Job, Urgency, is_refusal
 from edge.actions.settings import Action
@@ -77,9 +78,8 @@ class Webhook(Effect):
             timer.cancel()
         if not is_taken:
             words = f"{response.status} {response.reason} {said.decode(errors='replace')}"
-            answer = Answer(
-                False, is_refusal(response.status), words, response.getheader("Retry-After")
-            )
+            answer = Answer(is_refused=is_refusal(response.status), said=words)
+            answer.retry_after = response.getheader("Retry-After")
             raise SendError(f"{url.netloc} answered", answer, action, response.status)
 
 
@@ -91,19 +91,26 @@ class Notification(Effect):
     def perform(self, message: Message) -> None:
         action, pipe = self._action, subprocess.PIPE
         job = Job(action.url, message["title"], message["body"], message["urgency"], action.timeout)
-        command = [sys.executable, "-P", "-m", "edge.actions.notifier"]
-        with _AT_ONCE, subprocess.Popen(command, -1, None, pipe, pipe, subprocess.DEVNULL) as child:
+        command, wait_s = (
+            [sys.executable, "-P", "-m", notifier.__name__],
+            STARTING_S + job.timeout_s,
+        )
+        with (
+            _AT_ONCE,
+            subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as child,
+        ):
             self._process = child
             try:
-                printed = child.communicate(msgspec.json.encode(job), STARTING_S + action.timeout)[
-                    0
-                ]
+                printed, _ = child.communicate(msgspec.json.encode(job), wait_s)
                 answer = msgspec.json.decode(printed, type=Answer)
             except (subprocess.TimeoutExpired, msgspec.DecodeError):
                 child.kill()
                 answer = Answer(said=f"the notifier ended with code {child.wait()}")
         if not answer.is_sent:
             raise SendError(f"Cannot {action.target}:", answer, action)
+
+    def check(self) -> None:
+        self.perform({"title": "", "body": "", "urgency": "info"})
 
     def close(self) -> None:
         if self._process:

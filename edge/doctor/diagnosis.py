@@ -14,9 +14,10 @@ from edge.device.migration import holds_state, opened
 from edge.device.recovery import card_of
 from edge.doctor import system_checks
 from edge.doctor.runtime import probe_onnxruntime
+from edge.doctor.service_checks import check_delivery, check_last_crash, check_watching
 from edge.doctor.stream_checks import check_streams, listen, overhear
 from edge.doctor.system import System
-from edge.engine.health import Health
+from edge.inputs.health import Health
 from edge.model.archive import unpack_model
 from edge.model.manifest import Manifest
 from edge.protocol.base import Working
@@ -24,7 +25,7 @@ from edge.protocol.delivery import Diagnosis, Doctor, Finding
 from edge.protocol.live import Status, StatusReport
 from edge.service import control
 from firmware_bridge.errors import FieldelmError, ModelRefusedError, UsageError
-from firmware_bridge.sources.listing import system_ports
+from firmware_bridge.sources.listing import system_ports, system_sources
 from firmware_bridge.sources.settings import PROGRAM_PREFIX, SensorSetting, parse_sensors
 
 _FLASHED_CONFIG = "etc/fieldelm/config.toml"
@@ -32,7 +33,7 @@ _LOCK_WAIT_S = 5.0
 
 
 def answer(folder: Path, request: Doctor) -> Diagnosis:
-    """A capture travels in the reply, so that it reaches a user who is on another machine."""
+    """Answer a request. A capture travels in the reply, to reach a user on another machine."""
     settings = parse_sensors(request.sensors)
     with tempfile.TemporaryDirectory() as scratch:
         capture = Path(scratch, "capture") if request.capture else None
@@ -54,7 +55,9 @@ def diagnose(
     findings = [system_checks.check_os(system), probe_onnxruntime()]
     manifest = None
     try:
-        if (status := _service_status(folder)) is None:
+        status = _service_status(folder)
+        findings += check_last_crash(folder, is_running=status is not None)
+        if status is None:
             findings += _check_stopped_service(folder)
             manifest, warning = _stored_state(folder)
         else:
@@ -82,6 +85,8 @@ def _through_service(system: System, folder: Path, status: StatusReport) -> Iter
         yield Finding("service", "warning", status.rolled_back)
     heard = overhear(lambda: _service_status(folder) or status)
     yield from _check_sensors(system, heard, expected=bool(status.model))
+    yield check_watching(lambda: _service_status(folder) or status)
+    yield from check_delivery(_service_status(folder) or status)
 
 
 def _directly(
@@ -93,7 +98,7 @@ def _directly(
 ) -> Iterator[Finding]:
     if manifest:
         yield Finding("model", "ok", f"The sensors are held against model {manifest.id}.")
-    ports = list(dict.fromkeys(setting.port for setting in settings)) or system_ports()
+    ports = list(dict.fromkeys(setting.port for setting in settings)) or system_sources()
     contract = manifest.contract if manifest else None
     heard = listen(settings, contract, capture, at_least_s) if ports else []
     yield from system_checks.check_permissions(
@@ -106,7 +111,9 @@ def _check_sensors(system: System, heard: Sequence[Health], expected: bool) -> I
     found = system_ports()
     states = {x.port: x.state for x in heard if x.port and not x.port.startswith(PROGRAM_PREFIX)}
     in_use, working = list(states), [port for port in states if states[port] != "offline"]
-    yield from system_checks.check_ports(system, list(dict.fromkeys(found + working)))
+    has_program = any(x.port and x.port.startswith(PROGRAM_PREFIX) for x in heard)
+    if found or in_use or not has_program:  # a program needs no serial port
+        yield from system_checks.check_ports(system, list(dict.fromkeys(found + working)))
     yield system_checks.check_console(system, in_use or found)
     yield system_checks.check_modem_manager(system, in_use or found)
     yield from check_streams(system, heard, expected)

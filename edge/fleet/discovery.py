@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 import msgspec
 
-from edge.engine.results import AlarmLevel
+from edge.engine import results
 from edge.fleet.topics import DeviceLeaf, State, Topics
 from edge.model.learner import Snapshot
 from firmware_bridge.layout import ACCEL_CHANNELS
@@ -52,10 +52,13 @@ def _entities(model: Snapshot | None) -> dict[tuple[str, str], Entity | None]:
         ("event", "alarm_event"): _events(
             "alarm",
             "'end' if value_json.phase == 'end' else value_json.get('level', 'warning')",
-            [*get_args(AlarmLevel), "end"],
+            [*get_args(results.AlarmLevel), "end"],
             "change",
             "label",
             "text",
+        ),
+        ("sensor", "level"): _shown(
+            "value_json.condition", device_class="enum", options=get_args(results.State)
         ),
         ("sensor", "anomaly"): _reading("anomaly", suggested_display_precision=2),
     }
@@ -65,6 +68,9 @@ def _entities(model: Snapshot | None) -> dict[tuple[str, str], Entity | None]:
         "{% if value_json.phase == 'start' %}" + events["value_template"] + "{% endif %}"
     )
     rms, temperature = _levels(model)
+    velocity = _reading("velocity", unit_of_measurement="mm/s", icon="mdi:sine-wave")
+    hours = _reading("running_hours", unit_of_measurement="h", device_class="duration")
+    hours["state_class"] = "total_increasing"
     return {
         ("sensor", "label"): _shown("value_json.label", icon="mdi:waveform"),
         ("sensor", "state"): _shown(
@@ -79,6 +85,8 @@ def _entities(model: Snapshot | None) -> dict[tuple[str, str], Entity | None]:
             "outage", "value_json.phase", ["start", "end"], "sensor", "cause", "text"
         ),
         ("sensor", "rms"): rms,
+        ("sensor", "velocity"): velocity if rms else None,
+        ("sensor", "running_hours"): hours if rms else None,
         ("sensor", "max_temperature"): temperature,
         **{key: entity if has_score else None for key, entity in anomalies.items()},
     }

@@ -117,10 +117,11 @@ class Reporter:
         self._connection.close()
 
     def _send_readings(self) -> None:
-        """A model with long hops gives none in most periods, and then its latest window stands."""
+        """A model with long hops gives none in most periods. Its latest stands while current."""
         latest, windows, self._windows = self._service.feed.latest, self._windows, []
         if self._connection.is_up and self._announced and self._announced.model:
-            readings = _highest(windows or [latest]) if latest else Readings()
+            hours = round(self._service.condition().running_s / 3600, 2)
+            readings = _highest((windows or [latest]) if latest else [], hours)
             topic = self._broker.topics.device(self._name, "readings")
             self._client.publish(topic, msgspec.json.encode(readings))
 
@@ -171,6 +172,7 @@ class Reporter:
             knowledge=view.knowledge,
             piece_format=PIECE_FORMAT,
             state=_state(feed),
+            condition=self._service.condition().state,
             alarm=AlarmStatus(alarm.change, alarm.label, alarm.level) if alarm else None,
         )
 
@@ -233,9 +235,9 @@ def _is_sound(window: Window) -> bool:
     return not window.faults or window.anomaly is not None
 
 
-def _highest(windows: Sequence[Window]) -> Readings:
+def _highest(windows: Sequence[Window], running_hours: float) -> Readings:
     def of(field: str) -> float | None:
         values = (getattr(window, field) for window in windows if _is_sound(window))
         return max((value for value in values if value is not None), default=None)
 
-    return Readings(of("anomaly"), of("rms"), of("max_temperature"), of("velocity"))
+    return Readings(of("anomaly"), of("rms"), of("max_temperature"), of("velocity"), running_hours)

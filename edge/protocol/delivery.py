@@ -4,7 +4,15 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from edge.engine.results import Condition, Window
 from edge.protocol.base import LONGEST_TAKE_S, LiveRequest, Request
+
+CALM_STATES = ("well", "stopped", "learning")
+
+
+def is_watching(condition: Condition, latest: Window | None) -> bool:
+    """Say whether every sensor is being judged. An open alarm alone does not show that."""
+    return not condition.unwatched and (condition.state in CALM_STATES or latest is not None)
 
 
 class ActionStatus(Struct, frozen=True, kw_only=True):

@@ -1,4 +1,8 @@
 import os
+import signal
+import sys
+
+import pytest
 
 from firmware_bridge.sources.capture import read_capture
 from tests.support.cli import fieldelm, fieldelm_json
@@ -44,3 +48,43 @@ def test_a_capture_never_replaces_a_file(tmp_path):
     (tmp_path / "notes").write_text("mine")
     assert "new file" in fieldelm("doctor", "--capture", tmp_path / "notes", exit_code=1).stderr
     assert (tmp_path / "notes").read_text() == "mine"
+
+
+PROGRAM = """
+import random, sys, time
+while True:
+    for _ in range(int(sys.argv[1])):
+        print(*(random.gauss(rest, 0.01) for rest in (0, 0, 1)), flush=True)
+        time.sleep(0.01)
+    time.sleep(float(sys.argv[2]))
+"""
+
+
+def program(folder, burst=1, pause_s=0):
+    (folder / "sensor.py").write_text(PROGRAM)
+    return f"--sensor=accel=exec:{sys.executable} {folder / 'sensor.py'} {burst} {pause_s}"
+
+
+def failed(result):
+    return [one["check"] for one in result["findings"] if one["status"] == "failed"]
+
+
+def test_a_program_needs_no_port_but_a_service_needs_a_model(tmp_path):
+    state, sensor = tmp_path / "state", program(tmp_path)
+    assert fieldelm_json("doctor", "--state", state, sensor)["ok"]
+    with RunningService(state, [sensor], cwd=tmp_path) as service:
+        result = fieldelm_json("doctor", "--state", state, exit_code=1)
+        service.process.send_signal(signal.SIGSEGV)
+        service.process.wait(60)
+    assert failed(result) == ["watching"]
+    assert "no model" in messages(result, "watching")
+    after = fieldelm_json("doctor", "--state", state, sensor)
+    assert "Segmentation fault" in messages(after, "crash")
+
+
+@pytest.mark.slow
+def test_a_sensor_that_streams_but_never_fills_a_window_fails(tmp_path):
+    state, sensor = tmp_path / "state", program(tmp_path, burst=60, pause_s=1.5) + ",rate=100"
+    with RunningService(state, [sensor, "--model", saved_model(tmp_path), "--wait"]):
+        assert "watching" in failed(fieldelm_json("doctor", "--state", state, exit_code=1))
+    assert "accel" in failed(fieldelm_json("doctor", "--state", state, sensor, exit_code=1))

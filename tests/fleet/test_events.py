@@ -62,6 +62,9 @@ def test_events_status_and_discovery(broker, watcher, tmp_path):
         wait_for(lambda: state("sensor.label") == "running", "the label")
         assert watcher.newest(config("sensor.label")["availability_topic"]) == b"online"
         wait_for(lambda: state("sensor.model") == it.status()["model"], "the model")
+        wait_for(lambda: state("sensor.velocity") != "None", "the readings")
+        assert float(state("sensor.velocity")) > 0 <= float(state("sensor.running_hours"))
+        wait_for(lambda: state("sensor.level") == "well", "the level")
 
         it.call(Teach(AWKWARD, Given(pack_signals(take("bad_bearing", 10))), new=True))
         player.change(tracks_of(take("bad_bearing", 10)))
@@ -79,6 +82,7 @@ def test_events_status_and_discovery(broker, watcher, tmp_path):
         player.stop()
         wait_for(lambda: state("sensor.label") == "None", "the label to lapse")
         wait_for(lambda: state("binary_sensor.problem") == "ON", "the problem")
+        wait_for(lambda: state("sensor.anomaly") == "None", "the score to lapse")
         it.process.kill()
         wait_for(lambda: watcher.newest(AVAILABILITY) == b"offline", "the last will")
     assert events_in(published(watcher)) == events_in(it.lines)
