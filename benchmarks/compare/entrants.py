@@ -20,12 +20,18 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks.compare import runners
 from benchmarks.compare.spectral import spectral_features
 from benchmarks.compare.tasks import Task
+from edge.arrays import Windows
 from edge.model.archive import write_model_file
+from edge.progress import silent
+from edge.signals.array_input import checked_arrays
+from export.fitting.fitting import fit
 from export.methods.auto.symmetry import best_symmetry, with_copies
 from export.methods.base import Examples
+from export.training.job import prepare
 from export.training.trainer import train_model
 
 OURS = "fieldelm"
+Predictor = Callable[[Windows], np.ndarray]
 
 
 class Form(NamedTuple):
@@ -44,6 +50,7 @@ class Entrant:
     exported: Form | None = None  # faster to run, but too slow to write for every fold
     compiles: bool = False  # on its first call, which is then not timed
     longest: float = math.inf  # samples in a window, past which it is too slow to try
+    quick: Callable[[Task, int], Predictor] | None = None  # the same labels, with no file made
 
     @property
     def is_ours(self) -> bool:
@@ -54,9 +61,20 @@ def names(examples: Examples) -> np.ndarray:
     return np.array(examples.classes)[examples.labels]
 
 
-def train_fieldelm(task: Task, seed: int, only: tuple[str, ...] = ()) -> Any:
-    settings = replace(task.settings, seed=seed, channels=only or task.settings.channels)
-    return train_model(task.dataset, settings, score=False).file
+def _fieldelm(task: Task, seed: int) -> Any:
+    return train_model(task.dataset, replace(task.settings, seed=seed), score=False).file
+
+
+def _fieldelm_labels(task: Task, seed: int, only: tuple[str, ...] = ()) -> Predictor:
+    """The exported graph and its readout. The rest of a model changes no label."""
+    job = prepare(task.dataset, replace(task.settings, channels=only or task.settings.channels))
+    fitted, classes = fit(job.method, job.examples, seed, silent), np.array(job.corpus.classes)
+
+    def predict(windows: Windows) -> np.ndarray:
+        hidden = fitted.graph.hidden(checked_arrays(windows, job.corpus.contract))
+        return classes[(hidden @ fitted.beta).argmax(axis=1)]
+
+    return predict
 
 
 def _minirocket(task: Task, seed: int) -> Any:
@@ -119,9 +137,10 @@ AEON = Form(_save_pickle, runners.Aeon)
 PIPELINE = Form(_save_pickle, runners.Pipeline)
 PIPELINE_ONNX = Form(_save_onnx, runners.PipelineOnnx)
 MOTION, FRAMES, BOTH = {"accel"}, {"thermal"}, {"accel", "thermal"}
+ACCEL_ALONE = partial(_fieldelm_labels, only=("accel",))
 ENTRANTS = [
-    Entrant(OURS, set(), train_fieldelm, FELM),
-    Entrant(f"{OURS}, motion alone", BOTH, partial(train_fieldelm, only=("accel",)), FELM),
+    Entrant(OURS, set(), _fieldelm, FELM, quick=_fieldelm_labels),
+    Entrant(f"{OURS}, motion alone", BOTH, _fieldelm, FELM, quick=ACCEL_ALONE),
     Entrant("MiniRocket", MOTION, _minirocket, AEON, compiles=True),
     Entrant("QUANT", MOTION, _quant, AEON, longest=2000),
     Entrant("spectra + network", MOTION, _network, PIPELINE, PIPELINE_ONNX),

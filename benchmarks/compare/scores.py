@@ -1,4 +1,4 @@
-"""Accuracy on held-out groups, from each entrant's saved file, and how much of it is chance."""
+"""Accuracy on held-out groups, and how much of it is chance."""
 
 import json
 from collections import defaultdict
@@ -19,12 +19,15 @@ def cross_validate(entrant: Entrant, task: Task, seed: int, file: Path) -> Count
     """Count what is right, on the test windows as recorded and under each change of set-up."""
     counts: Counts = defaultdict(list)
     for training, test in task.folds():
-        entrant.form.save(entrant.train(training, seed), file)
-        runner, truth = entrant.form.runner(file), names(test.windows)
-        recording = owners(test.corpus.windows())
+        if entrant.quick:
+            predict = entrant.quick(training, seed)
+        else:
+            entrant.form.save(entrant.train(training, seed), file)
+            predict = entrant.form.runner(file).predict
+        truth, recording = names(test.windows), owners(test.corpus.windows())
         counts["windows"] += np.bincount(recording).tolist()
         for change, windows in variants(test.windows.inputs, task.has_axes).items():
-            counts[change] += np.bincount(recording, runner.predict(windows) == truth).tolist()
+            counts[change] += np.bincount(recording, predict(windows) == truth).tolist()
     return counts
 
 

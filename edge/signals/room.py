@@ -14,6 +14,7 @@ from firmware_bridge.layout import Layout
 
 STEP_S = 2.0
 FOLLOWED_SHARE = 0.25  # of a pixel's change, in each step
+LIMB = 0.5  # of the least warmth of a person
 HALO = 1 / 8  # of the frame's height: this close to someone, pixels are warmed by them too
 
 
@@ -40,7 +41,7 @@ class RoomFollower:
             if not step.spoilt.all():
                 rise = step.values[~step.spoilt].mean(axis=0) - self.picture * scale
                 rise -= np.median(rise)
-                is_someone = _with_halo(rise.reshape(spec.window_shape[1:]) > room.least_warmth)
+                is_someone = _people(rise.reshape(spec.window_shape[1:]) / room.least_warmth)
                 self.picture = self.picture + np.where(is_someone, 0, FOLLOWED_SHARE * rise / scale)
         return self.picture
 
@@ -50,9 +51,11 @@ def room_change(picture: Floats, layout: Layout, spec: SensorSpec, room: Room) -
     return (picture * frame_scale(layout, spec) - room.picture).reshape(spec.window_shape[1:])
 
 
-def _with_halo(pixels: Bools) -> Bools:
-    """The pixels and those around them, as one row."""
-    reach = max(1, round(HALO * min(pixels.shape)))
-    down, across = (np.abs(np.arange(n)[:, None] - np.arange(n)) <= reach for n in pixels.shape)
-    near: Bools = down.astype(float) @ pixels @ across > 0
+def _people(warmth: Floats) -> Bools:
+    """The pixels over 1, the fainter limbs that are joined to them, and a halo, as one row."""
+    reach = max(1, round(HALO * min(warmth.shape)))
+    down, across = (np.abs(np.arange(n)[:, None] - np.arange(n)) <= reach for n in warmth.shape)
+    near = np.ones(warmth.shape, dtype=bool)
+    for least in (1.0, LIMB, LIMB):
+        near = down.astype(float) @ (near & (warmth > least)) @ across > 0
     return near.ravel()

@@ -28,9 +28,10 @@ MOST_FRAMES = 12
 RIDGE_PER_WINDOW, RIDGE_RANGE = 8e-5, (0.03, 0.3)  # for hidden rows of unit length
 FEW_WINDOWS, CAUTIOUS_RIDGE = 1000, 2.0
 ENOUGH_WINDOWS, MOST_COPIES = 2000, 3  # varied copies fill a small data set up to the first
-# Of any one class: the loss from ignoring the temperature, and from fading every window too
-BEARABLE_LOSS, BEARABLE_FADING = 0.15, 0.33
+BEARABLE_LOSS = 0.15  # of any one class, from ignoring what a warmer day changes
 FADED_SHARE = 0.45  # of the windows of people, which are shown as on other days
+# People's contrast from a hot day to a cold one, and the milder range that is tried first
+FADING, TRIED_FADING = (0.25, 1.4), (0.7, 1.8)
 ONE_CLASS_GAIN = 0.4  # classes that are taught later will spread wider than the only known one
 UNBALANCED = 5  # times as many windows in the largest class as in the smallest
 
@@ -64,7 +65,7 @@ class AutoMethod(Method, frozen=True):
         scales = variation.steady_scales() if steady else variation.sharp_scales()
         ignored = _ignored_warmth(sensors, variation, random)
         if ignored[variation.columns(CONTRAST)].any():
-            examples = on_other_days(examples, FADED_SHARE, random)
+            examples = on_other_days(examples, FADED_SHARE, FADING, random)
         scales.spread[ignored] = np.inf
         scatter = Scatter.gather(sensors, scales, examples, random, progress)
         progress("Weighing features", 0, 1)
@@ -106,8 +107,8 @@ def _ignored_warmth(
     if rooms := [spec.name for spec in variation.examples.contract.sensors if spec.room]:
         in_rooms = np.isin([block.sensor for block in sensors.blocks], rooms)
         with_contrast = ignored | (variation.columns(CONTRAST) & in_rooms)
-        faded = sensors.transform(on_other_days(variation.examples, 1.0, random).inputs)
-        if variation.loss_without(with_contrast, faded) <= BEARABLE_FADING:
+        faded = sensors.transform(on_other_days(variation.examples, 1.0, TRIED_FADING, random).inputs)
+        if variation.loss_without(with_contrast, faded) <= BEARABLE_LOSS:
             return with_contrast
     return ignored
 

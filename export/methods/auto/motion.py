@@ -19,7 +19,7 @@ from firmware_bridge.errors import FieldelmError
 COURSE_PARTS = 8
 # A window up to this long shows little of a spectrum, so its values and steps are measured too.
 SHORT_WINDOW, QUANTILES, SMOOTH = 64, 5, 1e-3
-ENVELOPE_STEP = 8  # samples in each value of a long window's envelope, which shows repeated knocks
+ENVELOPE_STEP = 4  # samples in each value of a long window's envelope, which shows repeated knocks
 MOST_LAGS, MOST_CORRELATIONS, MOST_POSITIONS = 8, 600, 256
 # In a varied example: the spread of the turn about each axis, and of noise against the swing
 TILT_DEGREES, NOISE = 20.0, 0.03
@@ -133,7 +133,8 @@ class MotionFeatures(BlockLayer):
 
 
 def _block(name: str, derived: bool) -> Block:
-    return Block(f"{name} about gravity", 0.5) if derived else Block(name)
+    prior = 2.0 if name == "envelope" else 1.0  # it changes least with the load
+    return Block(f"{name} about gravity", prior / 2) if derived else Block(name, prior)
 
 
 def _taps(samples: int, lags: int) -> Ints:

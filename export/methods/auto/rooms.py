@@ -23,7 +23,6 @@ PARTS = 4  # of a clip; their means show movement without the noise of single fr
 BEHIND = 0.3  # the quantile of a pixel that is taken for what lies behind the subjects
 HOTTEST_PERSON = 20.0  # degrees above the room
 LEAST_WARMTH_SHARE = 0.2  # of the subjects' usual peak
-FAINTEST, STRONGEST = 0.35, 1.4  # of a person's contrast, from a hot day to a cold one
 MOVING_SHARE, FIXED_SHARE = 0.02, 0.9  # of the pixels; of a class's pictures
 
 
@@ -45,21 +44,23 @@ def room_of(recordings: Sequence[Recording], spec: SensorSpec) -> Room | None:
     return Room(tuple(scenery.round(3).tolist()), float(f"{least:.3g}"))
 
 
-def on_other_days(examples: Examples, share: float, random: np.random.RandomState) -> Examples:
+def on_other_days(
+    examples: Examples, share: float, gains: tuple[float, float], random: np.random.RandomState
+) -> Examples:
     """Show a share of the windows as in a warmer or colder room, where skin is as warm as ever."""
     inputs = dict(examples.inputs)
     for spec in examples.contract.sensors:
         if spec.room:
             clips = inputs[spec.name] = inputs[spec.name].copy()
             for row in np.flatnonzero(random.random(len(clips)) < share):
-                clips[row] = _faded(clips[row], spec.room, random)
+                gain = math.exp(random.uniform(*map(math.log, gains)))
+                clips[row] = _faded(clips[row], spec.room, gain, random)
     return replace(examples, inputs=inputs)
 
 
-def _faded(clip: Floats32, room: Room, random: np.random.RandomState) -> Floats:
+def _faded(clip: Floats32, room: Room, gain: float, random: np.random.RandomState) -> Floats:
     scenery = np.reshape(room.picture, clip.shape[1:])
     empty = np.median(clip - scenery) + scenery
-    gain = math.exp(random.uniform(math.log(FAINTEST), math.log(STRONGEST)))
     lost_noise = np.median(clip.std(axis=0)) * math.sqrt(max(0, 1 - gain**2))
     return np.asarray(empty + gain * (clip - empty) + random.normal(0, lost_noise, clip.shape))
 

@@ -62,12 +62,13 @@ class Variation:
         return varied > max(plain + share, plain * factor)
 
     def loss_without(self, columns: Bools, rows: Floats32) -> float:
-        """The largest share of a class that is lost if ``rows``, less these columns, are used."""
+        """The most of one class that is surely lost if ``rows``, less these columns, are used."""
         labels = self.examples.labels
         if np.ptp(self.folds) == 0 or np.ptp(labels) == 0:
             return 1.0  # nothing shows that they can be spared
         lost = self._errors(rows[:, ~columns]).astype(int) - self._errors(self.plain)
-        return float(max(lost[labels == label].mean() for label in np.unique(labels)))
+        each = (lost[labels == label] for label in np.unique(labels))
+        return float(max(own.mean() - 2 * own.std() / np.sqrt(len(own)) for own in each))
 
     def columns(self, name: str) -> Bools:
         """The columns of the blocks of this name."""
