@@ -1,4 +1,4 @@
-"""A wrong time base is never blamed on the machine, and hides no fault. The machine is simulated."""
+"""A wrong time base is never blamed on a (simulated) machine, and hides no fault."""
 
 import numpy as np
 import pytest
