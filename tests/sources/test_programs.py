@@ -1,13 +1,16 @@
 """``exec:`` sources, with real programs."""
 
 import json
+import os
 import shlex
 import sys
+import time
 
 import psutil
 import pytest
 
 from edge.protocol.lessons import Between, Push, Teach
+from firmware_bridge.sources import listing
 from tests.support.cli import fieldelm, wait_for
 from tests.support.models import model_bytes, saved_model, take
 from tests.support.service import RunningService
@@ -40,6 +43,18 @@ def test_a_program_that_dies_is_started_again_and_its_errors_show(tmp_path):
         service.call(Teach("rattle", Between(last - 14, last), new=True))
         assert service.call(Push(model_bytes(seed=1), force=True))["lessons_carried"] == 1
         assert service.usual_label() == "rattle"
+
+
+def test_the_pins_are_searched_only_once_flash_has_marked_them(rig, tmp_path, monkeypatch):
+    (tmp_path / "fieldelm-sensors").write_text("#!/bin/sh\nwhile sleep 0.1; do echo 1,2,3; done\n")
+    (tmp_path / "fieldelm-sensors").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setattr(listing, "PINS_MARKER", tmp_path / "i2c")
+    rig.open(wait=True)
+    assert rig.pump.health() == []
+    (tmp_path / "i2c").touch()
+    wait_for(lambda: rig.poll(time.monotonic()) or rig.blocks, "samples")
+    assert rig.health().port == "exec:fieldelm-sensors"
 
 
 def test_a_program_and_its_children_stop_with_the_service(tmp_path):
