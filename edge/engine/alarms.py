@@ -180,7 +180,8 @@ class FaultDetector:
                 self._has_stood = True
             if self.finding and self._has_stood and self._lull_s <= LONGEST_LULL_S:
                 self._pause_s = max(self._pause_s, self._lull_s)
-            self._lull_s, self._calm_s, self._has_stood = 0.0, 0.0, self.finding is not None
+            self._lull_s, self._has_stood = 0.0, self.finding is not None
+            self._calm_s = min(self._calm_s, after.end - episode.end)
         if self.finding or episode.has_lasted or not (is_hard and worst.is_vibration):
             return None
         start, end = round(episode.first.start, 6), round(episode.end, 6)
@@ -201,10 +202,12 @@ class FaultDetector:
         if is_over or seen.slow > 1:
             has_risen = finding.level == "warning" and self._danger_s == self._hold_s
             is_stale = not 0 <= seen.end - self._described_at < REDESCRIBE_S
-            if has_risen or score > finding.peak or (is_stale and self._calm_s == 0):
+            is_passing = self._episode is not None and self._episode.is_settling(seen)
+            is_news = score > finding.peak or (is_stale and self._calm_s == 0)
+            if has_risen or (is_news and not is_passing):
                 finding.change, self._described_at = seen.describe(), seen.end
-            finding.level = "danger" if has_risen else finding.level
-            finding.peak, finding.end = max(finding.peak, score), seen.end
+                finding.peak = max(finding.peak, score)
+            finding.level, finding.end = "danger" if has_risen else finding.level, seen.end
             finding.name = (
                 seen.name if seen.name and self._named >= FEWEST_WINDOWS else finding.name
             )

@@ -173,7 +173,7 @@ class Engine:
     def close(self) -> list[Output]:
         """End all that is under way, because the stream is over for good."""
         needed = self._supervisor.needed
-        time, lines = max((sensor.end for sensor in needed), default=0.0), list[Output]()
+        time, lines = max([self._watch.time, *(x.end for x in needed)]), list[Output]()
         if self.classifier and (dead := [x for x in needed if x.end < time - WINDOWLESS_S]):
             for sensor in dead:  # until now, its samples might still have come
                 lines += self._supervisor.outages.fails(sensor.name, "silent", sensor.end, time)

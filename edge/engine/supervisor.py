@@ -123,6 +123,7 @@ class Supervisor:
         if last_end is not None:
             self.windowless_s, self._end = 0.0, last_end
             self._gaps = {sensor.name: sensor.gaps for sensor in used}
+        self._end = max(self._end, self.fitting_from.get(slowest.name, -math.inf))
         step_s = max(0.0, slowest.end - self._end)
         if step_s > LONGEST_STEP_S:
             times = slowest.buffer.between(self._end, slowest.end).times

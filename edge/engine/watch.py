@@ -36,7 +36,7 @@ class Watch:
         self.is_learning = False
         self.running = RunningTime()
         self.tuning, self.spans = tuning, spans
-        self.readings = Readings()  # the latest
+        self.readings, self.time = Readings(), 0.0  # of the latest window
         self._limits = tuning.limits
         self._window = WindowSpec("still", 1.0, 1.0)
         self._detectors: dict[str, FaultDetector] = {}
@@ -48,8 +48,9 @@ class Watch:
         self._detectors = {k: FaultDetector(window, x.finding) for k, x in self._detectors.items()}
 
     def resume(self, alarm: Alarm) -> None:
-        """Take over an alarm. Its cause is not known, so every detector must clear it."""
-        for key in (LEARNED, *self._limits):
+        """Take over an alarm. Its cause is not known, so all that was measured must clear it."""
+        measured = {VELOCITY: alarm.velocity, TEMPERATURE: alarm.max_temperature}
+        for key in (LEARNED, *(key for key in self._limits if measured[key] is not None)):
             self._detector(key).finding = Finding(alarm.start, alarm.start, slow_bound=1.0)
 
     @property
@@ -75,7 +76,7 @@ class Watch:
     ) -> list[Output]:
         """Give the lines that follow from one window's readings, and from its learned score."""
         knock = self._detector(LEARNED).feed(seen) if seen else None
-        self.readings, limits = readings, self._limits
+        self.readings, self.time, limits = readings, place.end, self._limits
         if look and look.strength is not None and not self.is_learning:
             self.running.feed(place.end, not look.is_still)
         elif readings.rms is not None:

@@ -20,8 +20,11 @@ from export.datasets import Dataset
 from export.fitting.settings import Settings
 from export.training.trainer import train_model
 from firmware_bridge.layout import Layout
+from tests.support.cli import fieldelm_json
+from tests.support.machine import Machine, signals_of
 from tests.support.models import take as motor
 from tests.support.models import training_data
+from tests.support.released import program_in, unpack_released
 from tests.support.tones import RATE_HZ, SMALL, saved, take, tone
 
 
@@ -153,3 +156,15 @@ def test_train_says_how_little_one_recording_proves_and_evaluate_scores_alarms(
         "--json",
     )
     assert "alarm" in {json.loads(line)["type"] for line in eager.stdout.splitlines()}
+
+
+@pytest.mark.slow
+def test_a_released_watcher_still_alarms_and_is_graded(tmp_path):
+    old, model = program_in(unpack_released(tmp_path / "released")), tmp_path / "old.felm"
+    data = saved(tmp_path / "data", [Recording(signals_of(["accel"], 40), "a", "healthy", "day")])
+    fieldelm_json("train", data, "--out", model, "--option", "hidden=32", program=old)
+    machine = Machine(fieldelm.load(model)).run(20).run(15, axes=(2, 0, 1)).run(15)
+    assert machine.of_type("outage", "cause") == [("moved",)] * 2
+    machine.run(10, gain=2).run(10, gain=20).run(15)
+    assert machine.of_type("alarm", "level") == [("warning",), ("danger",), ("danger",)]
+    assert machine.engine.latest.slow_anomaly is None

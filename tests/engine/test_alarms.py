@@ -1,0 +1,130 @@
+"""When an alarm starts, rises and ends, and what it says, on a simulated machine."""
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+import fieldelm
+from edge.engine.engine import Engine
+from edge.model.lesson import Lesson
+from edge.tuning import Tuning
+from firmware_bridge.errors import UsageError
+from tests.support.machine import Machine, signals_of, watcher
+
+SPEEDS = (0, 1, 2.2)  # standing still, slow and fast
+
+
+def phases(machine):
+    return machine.of_type("alarm", "phase", "level")
+
+
+def test_a_fault_that_gets_worse_is_told_again_and_stays_current():
+    machine = Machine(watcher()).run(5).run(15, gain=1.5)
+    assert machine.engine.spans.alarm.change.startswith("vibration up 3.")
+    machine.run(10, gain=20)
+    assert (machine.state, machine.engine.spans.alarm.change) == ("danger", "vibration up 26 dB")
+    machine.run(40)
+    assert phases(machine) == [("start", "warning"), ("rise", "danger"), ("end", "danger")]
+    end = machine.of_type("alarm")[-1]
+    assert (end.start, end.end, end.reason) == (pytest.approx(5, abs=2), 31.75, "normal")
+
+
+def test_what_is_different_and_no_stronger_is_only_a_warning():
+    machine = Machine(watcher()).run(5).run(30, hz=11)
+    assert (phases(machine), machine.engine.spans.alarm.peak > 3) == ([("start", "warning")], True)
+
+
+def test_a_small_lasting_rise_is_found_by_the_slow_scale_and_a_fall_as_large_is_not():
+    louder, quieter = (Machine(watcher()).run(70, gain=gain) for gain in (1.15, 1 / 1.15))
+    assert np.median(louder.of_type("window", "anomaly")) < 0.9
+    assert (phases(louder), phases(quieter)) == ([("start", "warning")], [])
+
+
+def test_starts_and_stops_are_no_alarm_and_are_counted():
+    def cycles(times):
+        return np.interp(times % 50, [10, 20, 35, 45], [0, 2.2, 2.2, 0])
+
+    machine = Machine(watcher(gains=SPEEDS)).run(205, gain=cycles)
+    condition = machine.engine.condition()
+    assert (machine.of_type("alarm"), machine.of_type("knock")) == ([], [])
+    assert (condition.state, condition.starts) == ("stopped", 4)
+    assert condition.running_s == pytest.approx(4 * 35, abs=12)
+
+
+def test_a_louder_slow_speed_is_described_as_louder_and_outlasts_a_stop():
+    machine = Machine(watcher(gains=SPEEDS)).run(10).run(90, gain=1.6).run(30, gain=0)
+    assert phases(machine) == [("start", "warning")]
+    assert machine.engine.spans.alarm.change.startswith("vibration up")
+    assert machine.run(60).state == "well"
+
+
+def test_a_stop_that_was_never_learned_says_so():
+    machine = Machine(watcher()).run(5).run(10, gain=0)
+    assert machine.of_type("alarm", "level", "change") == [("warning", "the machine has stopped")]
+
+
+def test_one_knock_is_no_alarm_and_banging_is_one():
+    def banging(times):
+        return np.where(times % 10 < 0.03, 30, 1)
+
+    machine = Machine(watcher()).run(5).run(10, gain=banging).run(10)
+    [knock] = machine.of_type("knock")
+    assert (knock.start < 10 < knock.end, phases(machine)) == (True, [])
+    machine.run(120, gain=banging)
+    assert phases(machine) == [("start", "warning")]
+    assert machine.run(40).state == "well"
+
+
+def test_a_fault_that_comes_and_goes_is_at_most_two_alarms():
+    machine = Machine(watcher()).run(200, gain=lambda times: np.where(times % 30 > 25, 2, 1))
+    assert machine.of_type("alarm", "phase") == [("start",), ("end",), ("start",)]
+
+
+def test_a_sensor_that_was_turned_says_so_and_still_sees_a_great_rise():
+    machine = Machine(watcher()).run(5).run(20, axes=(2, 0, 1))
+    assert (machine.engine.condition().unwatched, phases(machine)) == ({"accel": "moved"}, [])
+    assert (machine.run(15).state, phases(machine)) == ("well", [])
+    assert machine.run(10, gain=5, axes=(2, 0, 1)).state == "danger"
+
+
+def test_the_owners_limits_hold_while_nothing_learned_does():
+    machine = Machine(watcher(), velocity_warning=20, velocity_danger=40)
+    machine.engine.is_learning = True
+    assert (machine.run(10, gain=2).state, phases(machine)) == ("learning", [])
+    machine.run(10, gain=3).run(10, gain=6)
+    assert phases(machine) == [("start", "warning"), ("rise", "danger")]
+    assert machine.engine.spans.alarm.change.endswith("mm/s, over the limit of 40")
+
+
+def test_a_limit_that_nothing_measures_is_told_and_a_swapped_pair_is_refused():
+    machine = Machine(watcher(), temperature_danger=80).run(25)
+    assert machine.engine.condition().unwatched == {"temperature": "no reading"}
+    [notice] = machine.of_type("notice")
+    assert "temperature limit is not being checked" in notice.message
+    with pytest.raises(UsageError, match="Swap them"):
+        Tuning(velocity_warning=7, velocity_danger=4)
+
+
+@pytest.mark.parametrize("gain", [1.15, 2])
+def test_an_alarm_outlives_a_restart_and_ends_once_the_machine_is_seen_well(gain):
+    machine = Machine(watcher()).run(60, gain=gain)
+    alarm, machine.engine = machine.engine.spans.alarm, Engine(watcher().learner.snapshot())
+    assert machine.engine.resume([replace(alarm, start=-70)]) == []
+    assert machine.run(30, gain=gain).of_type("alarm", "phase") == [("start",)]
+    assert machine.run(45).of_type("alarm", "phase", "start")[1:] == [("end", -70)]
+
+
+def test_many_lessons_widen_the_limits_and_taking_them_back_is_exact():
+    gains = np.random.default_rng(0).uniform(0.5, 2, 12)
+    lessons = [
+        Lesson.of("normal", signals_of(["accel"], 4, seed, gain=gain, hz=20 + seed))
+        for seed, gain in enumerate(gains)
+    ]
+    few, many = (
+        fieldelm.Model(watcher().file.with_lessons(own)).learner.snapshot().normal
+        for own in (lessons[:7], lessons)
+    )
+    plain = watcher().learner.snapshot().normal
+    assert np.array_equal(few.steps, plain.steps)
+    assert (many.steps >= plain.steps - 1e-9).all()
+    assert (many.slow_weights / many.steps < 0.9 * plain.slow_weights / plain.steps).any()
