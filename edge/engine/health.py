@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 from edge.contract import Contract, ContractError, SensorSpec
 from edge.engine.engine import Engine
-from edge.inputs.health import Health as Health
-from edge.inputs.health import State
+from edge.inputs.health import Health, State
 from edge.inputs.sensor import Sensor
 from edge.signals.conform import check_fit
 from edge.signals.windows import STRETCH_S, faults_in
