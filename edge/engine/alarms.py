@@ -211,11 +211,11 @@ class FaultDetector:
             finding.name = (
                 seen.name if seen.name and self._named >= FEWEST_WINDOWS else finding.name
             )
+            self._stood_s += 0.0 if seen.is_resting else seconds
             finding.slow_bound = SLOW_CALM if seen.slow > 1 else finding.slow_bound
             self._calm_s = max(0.0, self._calm_s - seconds)
         elif self._is_clearing(finding, seen):
             self._calm_s += seconds if seen.score < CALM else seconds * UNEASY_PACE
-        self._stood_s += seconds if is_over or seen.slow > 1 else 0.0
         if self._calm_s >= 2 * (self._hold_s + self._pause_s):
             self.finding = None
 

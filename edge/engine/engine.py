@@ -41,8 +41,6 @@ if TYPE_CHECKING:
     from edge.engine.classifier import Classifier
     from edge.model.learner import Snapshot
 
-__all__ = ["FIRST_SAMPLE_S", "Engine", "classify_recording"]
-
 VALUES_AT_A_TIME = 200_000  # of a recording
 UNMEASURED = {
     "velocity": "It needs an accelerometer of over 20 Hz, and a model that knows its unit.",
