@@ -7,7 +7,6 @@ import numpy as np
 from edge.arrays import Floats, Floats32
 from edge.engine.verdict import judge
 from edge.history.moments import doubt
-from edge.model.anomaly import NearestReferences
 from edge.model.features import check_faults, some_windows
 from edge.model.learner import Snapshot
 from edge.protocol.history import Reason
@@ -66,7 +65,7 @@ def appraise(
     unknown, over = np.mean([(x.is_unknown, x.is_over) for x in verdicts], axis=0)
     change = None
     if model.normal and over > 0.5:
-        change = _unit(NearestReferences(model.normal.references).changes(windows.levels))
+        change = _unit(model.normal.changes(windows.levels))
     usefulness, window = doubt(scores), model.manifest.contract.window
     is_brief = window.kind == "fixed" and seconds < min(BRIEF_WINDOWS * window.seconds, 20.0)
     if reason in ("alarm", "knock"):  # until it has a fault's name, or is taught to be normal
