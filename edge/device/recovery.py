@@ -2,16 +2,18 @@
 
 import os
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from edge.device.blackbox import LastRun
 from edge.device.folder import StoreError, read_only_error
 from edge.device.store import Store
-from edge.model.features import Features
 from edge.model.file import ModelFile
-from edge.model.learner import Snapshot
 from edge.protocol.lessons import CardHealth
 from firmware_bridge.errors import ModelRefusedError
+
+if TYPE_CHECKING:  # doctor must run where onnxruntime does not
+    from edge.model.features import Features
+    from edge.model.learner import Snapshot
 
 ROLLED_BACK, SUSPECT = "rolled_back", "suspect"
 MEMORY_FOR_MODEL = 32  # a push needs a machine with this many times the model's size
@@ -76,7 +78,7 @@ def pardon(store: Store, model_id: str) -> dict[str, Any]:
     }
 
 
-def check_faults_stay(active: Snapshot | None, pushed: Features) -> None:
+def check_faults_stay(active: "Snapshot | None", pushed: "Features") -> None:
     """Refuse a model that takes a watcher's fault for normal, unless its trainer said so."""
     watched = active.manifest.anomaly if active else None
     anomaly, declared = pushed.manifest.anomaly, pushed.manifest.training.get("declared_normal", ())

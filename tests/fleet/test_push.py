@@ -80,7 +80,9 @@ def test_a_group_takes_a_push_and_keeps_its_lessons(broker, watcher, join, tmp_p
     wait_for(lambda: b"refused" in watcher.newest("fieldelm/devices/other/status"), "the refusal")
     table = fieldelm("status", "--fleet", broker.url).stdout
     rows = [" ".join(line.split()) for line in table.splitlines()]
-    assert any(row.startswith(f"here default online {new} 1 applied - 1 ") for row in rows)
+    known = here.status()["knowledge"]  # its missing sensor is a fault after some seconds
+    expected = {f"here default online {new} 1 applied {x} 1 {known}" for x in ("-", "sensor fault")}
+    assert expected & set(rows), table
     assert f"the devices with model {new} were taught different things" in table
     assert "other: The release was signed for the group default, not lab." in rows
     assert public_key() in table
@@ -200,4 +202,5 @@ def test_an_alarm_and_the_readings_reach_the_broker_and_home_assistant(broker, w
         wait_for(lambda: (newest("readings")["anomaly"] or 0) > 1, "the readings")
         wait_for(lambda: newest("status")["state"] == "alarm", "the state")
         assert watcher.newest("homeassistant/binary_sensor/fieldelm_pump/alarm/config")
-    wait_for(lambda: newest("status")["state"] == "sensor_fault", "the fault")
+    wait_for(lambda: "accel" in (newest("status")["problem"] or ""), "the fault")
+    assert newest("status")["state"] == "alarm"  # until the machine is seen well
