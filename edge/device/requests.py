@@ -8,7 +8,7 @@ import msgspec
 from edge.device import backup
 from edge.device.device import Device, SensorCheck
 from edge.device.view import View
-from edge.engine.health import Health
+from edge.inputs.health import Health
 from edge.model.lesson import MAX_TAUGHT_BYTES, Lesson, unpack_signals
 from edge.protocol import lessons
 from edge.protocol.base import Router
