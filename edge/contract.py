@@ -1,5 +1,6 @@
 """What a model wants of its sensors, and how their samples are cut into windows."""
 
+from functools import cached_property
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -38,7 +39,7 @@ class Room(Struct, frozen=True):
     least_warmth: Positive  # a pixel that is suddenly this much warmer shows someone
 
 
-class SensorSpec(Struct, frozen=True, kw_only=True):
+class SensorSpec(Struct, frozen=True, kw_only=True, dict=True, cache_hash=True):
     """One input of the graph, and what a stream must be to feed it."""
 
     name: SensorName
@@ -59,12 +60,12 @@ class SensorSpec(Struct, frozen=True, kw_only=True):
         if self.room and not (self.shape and len(self.room.picture) == len(self.channels)):
             raise ValueError("the room's picture does not fit the frame")
 
-    @property
+    @cached_property
     def layout(self) -> Layout:
         """The channels and units that the input reads."""
         return Layout(self.channels, self.shape, self.unit, self.gyro_unit)
 
-    @property
+    @cached_property
     def window_shape(self) -> tuple[int, ...]:
         """The shape of one window of samples."""
         return (self.samples, *(self.shape or (len(self.channels),)))

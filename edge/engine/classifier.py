@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, deque
+from functools import cached_property
 
 import numpy as np
 
@@ -123,7 +124,11 @@ class Scorer:
     def __init__(self, model: Snapshot, sensitivity: float = 1.0) -> None:
         self._model, self._sensitivity = model, sensitivity
         self._partial: dict[frozenset[str], Normal] = {}
-        self.owned = _owned_levels(model)
+
+    @cached_property
+    def owned(self) -> dict[str, Bools]:
+        """For each sensor, the levels that it feeds: those that turn NaN with it."""
+        return _owned_levels(self._model)
 
     def figures(
         self, cut: Cut
@@ -152,7 +157,7 @@ class Scorer:
         return scores, distances, levels, changes, anomalies
 
 
-def answers(model: Snapshot, cut: Cut, *unused: object) -> list[Window]:
+def answers(model: Snapshot, cut: Cut) -> list[Window]:
     """Give the answer for each window, taken by itself."""
     scores, distances, _, _, anomalies = Scorer(model).figures(cut)
     rows = enumerate(zip(scores, distances, anomalies, strict=True))
@@ -164,7 +169,6 @@ def _are_alike(first: Normal, second: Normal) -> bool:
 
 
 def _owned_levels(model: Snapshot) -> dict[str, Bools]:
-    """For each sensor, the levels that it feeds: those that turn NaN with it."""
     specs, normal = model.manifest.contract.sensors, model.normal
     if normal is None or len(specs) == 1:
         return {specs[0].name: np.ones(len(normal.spec.levels) if normal else 0, dtype=bool)}

@@ -31,6 +31,8 @@ class Graph:
         options.add_session_config_entry("session.load_model_format", "ONNX")
         options.log_severity_level = 4  # its errors reach the user as exceptions
         options.enable_cpu_mem_arena = False  # an arena keeps a large batch's memory for good
+        self._run_options = onnxruntime.RunOptions()
+        self._run_options.only_execute_path_to_fetches = True  # hidden rows need no scores
         try:
             self._session = onnxruntime.InferenceSession(
                 content, options, providers=["CPUExecutionProvider"], enable_fallback=False
@@ -55,7 +57,7 @@ class Graph:
 
     def _run(self, output: str, inputs: dict[str, Any]) -> Floats32:
         try:
-            result: Floats32 = self._session.run([output], inputs)[0]
+            result: Floats32 = self._session.run([output], inputs, self._run_options)[0]
         except Exception as error:
             raise _explained("The model's graph fails to run", error) from error
         return result

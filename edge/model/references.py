@@ -45,18 +45,18 @@ class NearestReferences:
 
         One that is far beyond the nearest belongs to another state, and is left out.
         """
-        farness = self._half_squares - levels @ self._rows.T
+        farness = self._half_squares - levels.dot(self._rows.T)
         if barred is not None:
             farness += barred * 2 * np.ptp(farness, axis=1, keepdims=True)
         each = levels[:, None] - self._rows[farness.argpartition(NEAREST - 1, axis=1)[:, :NEAREST]]
-        squares = np.einsum("ijk,ijk->ij", each, each)
+        squares = np.vecdot(each, each)
         is_near = squares <= OTHER_STATE**2 * squares.min(axis=1, keepdims=True)
-        changes: Floats = np.einsum("ijk,ij->ik", each, is_near / is_near.sum(1, keepdims=True))
+        changes: Floats = (is_near[:, None] @ each)[:, 0] / is_near.sum(axis=1, keepdims=True)
         return changes
 
 
 def size_of(changes: Floats) -> Floats:
     """The 4-norm of each row, in which one large change is not lost among many small ones."""
     squares = changes * changes
-    sizes: Floats = np.einsum("ij,ij->i", squares, squares) ** 0.25
+    sizes: Floats = np.vecdot(squares, squares) ** 0.25
     return sizes

@@ -1,7 +1,7 @@
 """Brings a signal to a model's channels and units, or refuses it."""
 
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,7 @@ RATE_SLACK = 0.9
 CHECKED_VALUES = 1_000_000  # of a recording, at a time
 
 
-@dataclass(frozen=True, eq=False)
-class Conformed:
+class Conformed(NamedTuple):
     """Samples as a model reads them, and what was wrong with each row."""
 
     times: Floats
@@ -43,8 +42,8 @@ class Conformed:
 
     def sound_rows(self, rows: slice) -> tuple[Floats, Floats]:
         """The times and values of these rows, less the spoilt ones unless all are."""
-        times, values, spoilt = self.times[rows], self.values[rows], self.spoilt[rows]
-        if not self.is_clean and 0 < np.count_nonzero(spoilt) < len(spoilt):
+        times, values = self.times[rows], self.values[rows]
+        if not self.is_clean and 0 < np.count_nonzero(spoilt := self.spoilt[rows]) < len(spoilt):
             return times[~spoilt], values[~spoilt]
         return times, values
 
@@ -92,10 +91,10 @@ def conform(signal: Signal, spec: SensorSpec) -> Conformed:
     """Pick and convert the input's channels, and repair what can be repaired."""
     if spec.shape:
         return _conform_frames(signal, spec, spec.shape)
-    scales, offsets = _scaling(signal.layout, spec)
+    scales, offsets, is_same = _scaling(signal.layout, spec)
     values = _select(signal, spec)
     if np.vdot(values, values) < LARGEST_VALUE**2:
-        return Conformed.clean(signal.times, values * scales + offsets)
+        return Conformed.clean(signal.times, values if is_same else values * scales + offsets)
     missing = ~(np.abs(values) < LARGEST_VALUE)
     values = np.where(missing, 0.0, values) * scales + offsets
     none = np.zeros(len(values), dtype=bool)
@@ -136,9 +135,10 @@ def _select(signal: Signal, spec: SensorSpec) -> Floats:
 
 
 @lru_cache(maxsize=16)
-def _scaling(layout: Layout, spec: SensorSpec) -> tuple[Floats, Floats]:
-    scales, offsets = np.array(_conversions(layout, spec)).T
-    return scales, offsets
+def _scaling(layout: Layout, spec: SensorSpec) -> tuple[Floats, Floats, bool]:
+    pairs = _conversions(layout, spec)
+    scales, offsets = np.array(pairs).T
+    return scales, offsets, set(pairs) == {(1, 0)}
 
 
 def _conversions(layout: Layout, spec: SensorSpec) -> list[tuple[float, float]]:

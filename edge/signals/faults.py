@@ -22,6 +22,7 @@ GRAVITY_RANGE = (0.25, 6.0)
 STILL_RANGE, STILL_SPREAD = (0.6, 1.7), 0.03
 NO_GRAVITY = 0.5  # of 1 g; no window of motion alone has a larger mean
 FEWEST_COUNTS = 30  # in one g
+_THREE_ONES = np.ones(3)  # a product with them is faster than a sum along so short an axis
 _HAS_GRAVITY = (
     "The samples hold gravity, and the training data had none. Train on recordings with gravity, "
     "or send linear acceleration."
@@ -66,6 +67,8 @@ def find_faults(signal: Conformed, rows: slice, spec: SensorSpec) -> list[Fault]
         else:
             found |= _clipping(values, spec)
             found |= _wrong_unit(values, spec)
+    if not found:
+        return []
     usual = set(spec.profile.usual_faults) - {"missing", "clipping"}
     usual |= {"gravity"} if "unit" in usual else set()
     return [Fault(spec.name, kind, text) for kind, text in found.items() if kind not in usual]
@@ -150,8 +153,8 @@ def _clipping(values: Floats, spec: SensorSpec) -> Iterator[tuple[str, str]]:
     limit, profile = float(sizes.max()), spec.profile
     if limit < 1.3 * (profile.resting_magnitude or 0):
         return
-    piled = (sizes >= limit * (1 - 1e-4)).sum(axis=0)  # -32768 against 32767
-    if piled.max() < 4:
+    is_largest = sizes >= limit * (1 - 1e-4)  # -32768 against 32767
+    if np.count_nonzero(is_largest) < 4 or (piled := is_largest.sum(axis=0)).max() < 4:
         return
     if "clipping" in profile.usual_faults and limit >= 0.9 * (profile.peak or 0):
         return
@@ -172,7 +175,7 @@ def _columns(values: Floats, columns: list[int]) -> Floats:
 
 
 def _magnitude(vectors: Floats) -> float:
-    return float(np.sqrt((vectors * vectors).sum(axis=1)).sum()) / len(vectors)
+    return float(np.sqrt((vectors * vectors).dot(_THREE_ONES)).sum()) / len(vectors)
 
 
 def _pull(vectors: Floats) -> float:

@@ -33,7 +33,8 @@ class Readings:
         if spec.shape or spec.layout.is_thermometer:
             self.add_temperature(float(values.max()), spec.unit)
         elif self.rms is None and (axes := _axes(spec.channels, spec.unit)):
-            self._add_motion(times, values[:, axes].T, spec)
+            motion = values if len(axes) == values.shape[1] else values[:, axes]
+            self._add_motion(times, motion, spec)
 
     def add_temperature(self, value: float, unit: str) -> None:
         """Keep a temperature if it is the highest so far."""
@@ -42,24 +43,31 @@ class Readings:
             self.max_temperature, self.celsius = round(value, 2), value * scale + offset
 
     def _add_motion(self, times: Floats, axes: Floats, spec: SensorSpec) -> None:
-        count = len(times)
-        motion = axes - axes.sum(axis=1, keepdims=True) / count
-        squares = np.einsum("ij,ij->j", motion, motion)
-        rms = math.sqrt(squares.sum() / count)
+        count, across = len(times), _ones(axes.shape[1])
+        motion = axes - _ones(count).dot(axes) / count
+        rms = math.sqrt(np.vdot(motion, motion) / count)
         self.rms = float(f"{rms:.4g}")
         if count < 4 or not rms:
             return
-        self.crest = round(math.sqrt(squares.max()) / rms, 2)
-        parts = np.fft.rfft(motion * _taper(count))[:, 1:]
-        power = (parts * parts.conj()).real.sum(axis=0)
+        self.crest = round(math.sqrt((motion * motion).dot(across).max()) / rms, 2)
         to_si = _to_si(spec.unit)
         weights = _velocity_weights(count, round((count - 1) / (times.item(-1) - times.item(0))))
+        gravity = STANDARD_GRAVITY / to_si if to_si else spec.profile.resting_magnitude or 0.0
+        is_weak = rms < NOISE_G * gravity
+        if not (is_weak or (to_si and weights is not None)):
+            return
+        power = across.dot(np.abs(np.fft.rfft(motion.T * _taper(count))) ** 2)[1:]
         if to_si and weights is not None:
             self.velocity = float(f"{1000 * to_si * math.sqrt(power.dot(weights)):.4g}")
-        gravity = STANDARD_GRAVITY / to_si if to_si else spec.profile.resting_magnitude or 0.0
-        if rms < NOISE_G * gravity:
+        if is_weak:
             power.sort()
             self.is_quiet = power.item(-1) < TONE_RATIO * power.item(len(power) // 2)
+
+
+@lru_cache(maxsize=16)
+def _ones(count: int) -> Floats:
+    """A product with these is a sum, in a third of the time for one window."""
+    return np.ones(count)
 
 
 @lru_cache(maxsize=16)

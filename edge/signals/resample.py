@@ -8,6 +8,7 @@ from edge.arrays import Floats, Ints
 
 LANCZOS_LOBES = 4
 SAME_RATE_TOLERANCE = 0.02
+FEW_ROWS = 64
 
 
 def resample(times: Floats, values: Floats, samples: int) -> Floats:
@@ -18,6 +19,8 @@ def resample(times: Floats, values: Floats, samples: int) -> Floats:
     if count == 1 or abs(count - samples) <= SAME_RATE_TOLERANCE * samples:
         # Interpolating would dull vibration; repeating or dropping the odd sample does not.
         return values[np.rint(np.linspace(0, count - 1, samples)).astype(np.intp)]
+    if count <= FEW_ROWS:  # frames, as a rule: picking each row's neighbours would copy megabytes
+        return _lanczos_matrix(count, samples) @ _evenly_spaced(times, values)
     rows, weights = _lanczos(count, samples)
     mixed: Floats = weights[:, None, :] @ _evenly_spaced(times, values)[rows]
     return mixed[:, 0]
@@ -44,3 +47,9 @@ def _lanczos(count: int, samples: int) -> tuple[Ints, Floats]:
     weights = np.sinc(distance) * np.sinc(distance / LANCZOS_LOBES)
     weights[np.abs(distance) >= LANCZOS_LOBES] = 0
     return rows.clip(0, count - 1), weights / weights.sum(axis=1, keepdims=True)
+
+
+@lru_cache(maxsize=16)
+def _lanczos_matrix(count: int, samples: int) -> Floats:
+    rows, weights = _lanczos(count, samples)
+    return np.array([np.bincount(x, w, count) for x, w in zip(rows, weights, strict=True)], float)

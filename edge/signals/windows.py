@@ -23,7 +23,7 @@ BATCH = 8  # windows at a time; larger batches are no faster and take far more m
 STRETCH_S = 2.0  # of samples in which to look for faults, with no model to give a window
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Cut:
     """Some windows as a graph takes them, and what was measured of their samples."""
 
@@ -56,7 +56,7 @@ class Cut:
         self, index: int, signal: Conformed, rows: slice, faults: list[Fault], spec: SensorSpec
     ) -> None:
         self.faults[index] += faults
-        if not any(fault.blinds for fault in faults):
+        if not (faults and any(fault.blinds for fault in faults)):
             self.readings[index].add(*signal.sound_rows(rows), spec)
         if signal.too_hot is not None and signal.too_hot[rows].mean() >= 0.5:
             self.readings[index].is_too_hot = True

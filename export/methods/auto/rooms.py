@@ -53,7 +53,7 @@ def on_other_days(
         if spec.room:
             clips = inputs[spec.name] = inputs[spec.name].copy()
             for row in np.flatnonzero(random.random(len(clips)) < share):
-                gain = math.exp(random.uniform(*map(math.log, gains)))
+                gain = math.exp(random.uniform(math.log(gains[0]), math.log(gains[1])))
                 clips[row] = _faded(clips[row], spec.room, gain, random)
     return replace(examples, inputs=inputs)
 
