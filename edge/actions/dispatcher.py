@@ -100,6 +100,7 @@ class Actions:
         yield runner.status()
 
     def close(self) -> None:
+        """Give the actions a moment to finish, and stop them."""
         deadline = time.monotonic() + FAREWELL_S
         for runner in self.runners.values():
             runner.close(deadline)

@@ -49,6 +49,7 @@ class _DailyReport:
         self._fact = f"reported by {mailbox.name}"
 
     def keep_sending(self) -> None:
+        """Send each day's report, until the service stops."""
         service, reported = self._service, self._service.device.fact(self._fact)
         while not service.pump.stopped.wait(LOOK_S):
             now = datetime.now()
@@ -70,14 +71,14 @@ class _DailyReport:
         unwatched = "".join(f" {name}: {cause}." for name, cause in condition.unwatched.items())
         sentences = (
             "All is well." if is_well else f"Its state is: {condition.state}.{unwatched}",
-            *_trend(trend or []),
+            *describe_trend(trend or []),
             f"Running hours: {hours:,}. Starts: {condition.starts:,}.",
         )
         keys = {"type": "daily", "state": condition.state, "is_well": is_well}
         self._mail.send(self._mailbox, keys | {"running_hours": hours}, " ".join(sentences))
 
 
-def _trend(days: Sequence[TrendStep]) -> Iterator[str]:
+def describe_trend(days: Sequence[TrendStep]) -> Iterator[str]:
     """Set the last day's highest figures beside those of the oldest day."""
     if not days or days[-1].step != TREND_DAYS:
         return

@@ -46,6 +46,7 @@ class Webhook(Effect):
     """POSTs the message as JSON, or for a heartbeat GETs the URL. A redirect is a failure."""
 
     def perform(self, message: Message) -> None:
+        """Make one call."""
         from http.client import HTTPConnection, HTTPException, HTTPSConnection
 
         action, url = self._action, urlsplit(self._action.url)
@@ -89,6 +90,7 @@ class Notification(Effect):
     _process: subprocess.Popen[bytes] | None = None
 
     def perform(self, message: Message) -> None:
+        """Start a notifier, and wait for its answer."""
         action, pipe = self._action, subprocess.PIPE
         job = Job(action.url, message["title"], message["body"], message["urgency"], action.timeout)
         command, wait_s = (

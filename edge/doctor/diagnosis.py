@@ -58,7 +58,7 @@ def diagnose(
         status = _service_status(folder)
         findings += check_last_crash(folder, is_running=status is not None)
         if status is None:
-            findings += _check_stopped_service(folder)
+            findings += _check_stopped_service(system, folder)
             manifest, warning = _stored_state(folder)
         else:
             warning = status.card.warning
@@ -131,11 +131,11 @@ def _holds_ports(system: System, status: StatusReport, settings: Sequence[Sensor
     return not settings or any(system.device(setting.port) in held for setting in settings)
 
 
-def _check_stopped_service(folder: Path) -> Iterator[Finding]:
-    if folder == SYSTEM_STATE:
-        message = "It is installed, but not running. Read why it stopped, and start it."
+def _check_stopped_service(system: System, folder: Path) -> Iterator[Finding]:
+    if _is_flashed(system, folder):
+        message = "It is installed, but not running, so nothing is watched. Read why, and start it."
         commands = "journalctl -u fieldelm -n 30", "sudo systemctl start fieldelm"
-        yield Finding("service", "warning", message, commands)
+        yield Finding("service", "failed", message, commands)
 
 
 def _stored_state(folder: Path) -> tuple[Manifest | None, str | None]:
@@ -152,5 +152,9 @@ def _stored_state(folder: Path) -> tuple[Manifest | None, str | None]:
 
 def _flashed_settings(system: System, folder: Path) -> list[SensorSetting]:
     config = system.root / _FLASHED_CONFIG
-    is_flashed = folder == SYSTEM_STATE and config.exists()
-    return parse_sensors(read_config(config).sensors) if is_flashed else []
+    has_config = _is_flashed(system, folder) and config.exists()
+    return parse_sensors(read_config(config).sensors) if has_config else []
+
+
+def _is_flashed(system: System, folder: Path) -> bool:
+    return folder == system.root / SYSTEM_STATE.relative_to("/")

@@ -101,6 +101,7 @@ class Reporter:
         )
 
     def hear(self, results: Sequence[Output]) -> None:
+        """Gather the windows, and publish the status and the readings when they are due."""
         self._windows += [each for each in results if isinstance(each, Window)]
         now = time.monotonic()
         if now >= self._status_at + STATUS_S or any(isinstance(x, Change) for x in results):
@@ -111,6 +112,7 @@ class Reporter:
             self._send_readings()
 
     def close(self) -> None:
+        """Send what is left, and leave the broker."""
         self._publisher.close()
         self._fetcher.close()
         self._announce()

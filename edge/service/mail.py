@@ -144,6 +144,7 @@ class Mail:
             mailbox.added()
 
     def hear(self, results: Sequence[Output]) -> None:
+        """Post each start, rise and end, and now and then mend a failed outbox."""
         for line in results:
             if isinstance(line, Change):
                 with self._lock:

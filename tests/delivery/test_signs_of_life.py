@@ -2,6 +2,8 @@
 
 import time
 
+from edge.actions.routines import describe_trend
+from edge.protocol.history import TrendStep
 from tests.support.cli import fieldelm_json, wait_for
 from tests.support.models import saved_model, take
 from tests.support.service import RunningService, playing
@@ -49,3 +51,13 @@ def test_the_heartbeat_stops_with_the_sensor_and_the_report_comes_once_a_day(tmp
     assert finding(result, "action typo").startswith("failed: Cannot notify nfty: Apprise cannot")
     assert "s3cret" not in str(result) + second.stderr
     assert "killed, or the power was cut" in finding(result, "crash")
+
+
+def test_the_report_sets_the_last_day_beside_the_oldest_and_says_nothing_old():
+    week = [TrendStep(0, velocity=2.0), TrendStep(7, usual_anomaly=0.6, velocity=2.5, alarm=True)]
+    assert list(describe_trend(week)) == [
+        "There was an alarm in the last day.",
+        "Anomaly score 0.60.",
+        "Velocity 2.5 mm/s (+0.50 in 7 d).",
+    ]
+    assert list(describe_trend(week[:1])) == []

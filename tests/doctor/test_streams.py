@@ -9,10 +9,8 @@ import pytest
 
 from edge.contract import Contract, Profile, SensorSpec, WindowSpec
 from edge.doctor import diagnosis
-from edge.doctor import stream_checks as listening
 from edge.doctor.stream_checks import listen
 from edge.doctor.system import System
-from edge.protocol.delivery import Finding
 from firmware_bridge.layout import Layout, pixel_names
 from firmware_bridge.simulator import Player, Track, open_virtual_port
 from firmware_bridge.sources.port import open_port
@@ -49,12 +47,11 @@ def board(*tracks, link=None):
 
 
 @pytest.fixture
-def diagnose(tmp_path, monkeypatch):
-    """Gives the messages of each check and status. onnxruntime has tests of its own."""
-    monkeypatch.setattr(diagnosis, "probe_onnxruntime", lambda: Finding("onnxruntime", "ok", ""))
+def diagnose(tmp_path):
+    """Gives the messages of each check and status."""
 
-    def run(*sensors):
-        state, system = tmp_path / "state", System(tmp_path)
+    def run(*sensors, folder="state"):
+        state, system = tmp_path / folder, System(tmp_path)
         messages = {}
         for one in diagnosis.diagnose(state, parse_sensors(sensors), system=system):
             messages[one.check, one.status] = (
@@ -81,8 +78,7 @@ def test_no_port_is_a_failure_that_suggests_the_cable(diagnose):
     assert "cable" in failed(diagnose())["ports"]
 
 
-def test_sensors_are_found_and_a_stranger_is_only_a_warning(diagnose, ports, monkeypatch):
-    monkeypatch.setattr(listening, "WAKING_S", 0)
+def test_sensors_are_found_and_a_stranger_is_only_a_warning(diagnose, ports):
     with board(motion(), thermal(22), link=ports / "board"), open_virtual_port(ports / "printer"):
         findings = diagnose()
     assert failed(findings) == {}
@@ -119,14 +115,11 @@ def test_a_second_reader_is_named_and_the_samples_it_takes_are_counted(diagnose,
     assert f"(process {rival.pid})" in message
 
 
-def test_a_stopped_service_on_a_flashed_pi_is_checked_with_its_own_settings(
-    diagnose, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(diagnosis, "SYSTEM_STATE", tmp_path / "state")
+def test_a_stopped_service_on_a_flashed_pi_is_checked_with_its_own_settings(diagnose, tmp_path):
     (tmp_path / "etc/fieldelm").mkdir(parents=True)
     (tmp_path / "etc/fieldelm/config.toml").write_text(f'sensors = ["wrist={tmp_path}/gone"]')
-    findings = diagnose()
-    assert "not running" in findings["service", "warning"]
+    findings = diagnose(folder="var/lib/fieldelm")
+    assert "not running" in failed(findings)["service"]
     assert "does not exist" in failed(findings)["wrist"]
 
 
