@@ -16,21 +16,16 @@ RECENT_S = 7 * 86_400
 def check_watching(ask: Callable[[], StatusReport]) -> Finding:
     """Check that the stream is being judged. A service that has just started gets a moment."""
     status = ask()
-    may_begin = status.model and all(
-        x.state == "streaming" and not x.faults for x in status.sensors
-    )
+    if not status.model:  # as on a new device, or one that only records
+        message = "There is no model yet, so nothing is watched. Start with 'fieldelm baseline'."
+        return Finding("watching", "warning", message)
+    may_begin = all(x.state == "streaming" and not x.faults for x in status.sensors)
     deadline = time.monotonic() + (FIRST_WINDOW_S + (status.window_s or 0) if may_begin else 0)
     while not ((condition := status.condition) and is_watching(condition, status.latest)):
         if time.monotonic() > deadline:
             causes = (condition.unwatched if condition else {}).items()
             cause = "; ".join(f"{name}: {why}" for name, why in causes) or "no window comes"
-            fix = (
-                "" if status.model else " Give it one with 'fieldelm baseline' or 'fieldelm push'."
-            )
-            cause = cause if status.model else "there is no model"
-            return Finding(
-                "watching", "failed", f"The machine is not being watched ({cause}).{fix}"
-            )
+            return Finding("watching", "failed", f"The machine is not being watched ({cause}).")
         time.sleep(0.25)
         status = ask()
     return Finding("watching", "ok", "Every sensor is being judged.")

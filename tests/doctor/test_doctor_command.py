@@ -69,14 +69,14 @@ def failed(result):
     return [one["check"] for one in result["findings"] if one["status"] == "failed"]
 
 
-def test_a_program_needs_no_port_but_a_service_needs_a_model(tmp_path):
+def test_a_program_needs_no_port_and_a_missing_model_and_a_crash_are_told(tmp_path):
     state, sensor = tmp_path / "state", program(tmp_path)
     assert fieldelm_json("doctor", "--state", state, sensor)["ok"]
     with RunningService(state, [sensor], cwd=tmp_path) as service:
-        result = fieldelm_json("doctor", "--state", state, exit_code=1)
+        result = fieldelm_json("doctor", "--state", state)
         service.process.send_signal(signal.SIGSEGV)
         service.process.wait(60)
-    assert failed(result) == ["watching"]
+    assert [x["status"] for x in result["findings"] if x["check"] == "watching"] == ["warning"]
     assert "no model" in messages(result, "watching")
     after = fieldelm_json("doctor", "--state", state, sensor)
     assert "Segmentation fault" in messages(after, "crash")
