@@ -46,12 +46,17 @@ def print_evaluation(evaluation: "Evaluation") -> None:
         parts[name]()
 
 
-def print_rules(manifest: Manifest) -> None:
+def print_rules(manifest: Manifest, classes: Sequence[str]) -> None:
     """Say which classes alarm, and which give no events."""
-    if manifest.anomaly and manifest.classes:
-        faults = [label for label in manifest.classes if label not in manifest.anomaly.normal]
-        normal = ", ".join(manifest.anomaly.normal) if faults else "every class"
-        say(f"Normal: {normal}. Faults, which alarm: {', '.join(faults) or 'none (see --fault)'}.")
+    if manifest.anomaly:
+        faults = [label for label in classes if not manifest.anomaly.includes(label)]
+        normal = [label for label in classes if label not in faults]
+        if faults:
+            say(f"Normal: {', '.join(normal)}. Faults, which alarm: {', '.join(faults)}.")
+        elif len(normal) > 1:
+            say(f"Normal: {', '.join(normal)}. For a class that should alarm, give --fault.")
+        else:
+            say(f"Normal: {', '.join(normal)}. Anything else alarms.")
     if manifest.events and manifest.events.background:
         say(f"Background, which gives no events: {', '.join(manifest.events.background)}.")
 

@@ -1,4 +1,4 @@
-"""The options that ``train`` and ``evaluate`` share."""
+"""The options that ``train``, ``retrain`` and ``evaluate`` share."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from export.fitting.settings import Settings, Window
 from export.methods.registry import METHOD_NAMES
@@ -13,17 +14,15 @@ from firmware_bridge.errors import UsageError
 
 T = TypeVar("T")
 
-SETTING_NAMES = (
-    "method",
-    "option",
-    "window",
-    "hop",
-    "channels",
-    "seed",
-    "background",
-    "fault",
-    "normal",
-)
+# Each option, and its field of Settings
+SETTING_NAMES = {
+    **{
+        name: name
+        for name in ("method", "window", "hop", "channels", "seed", "background", "normal")
+    },
+    "option": "options",
+    "fault": "faults",
+}
 
 data_argument = click.argument("data", nargs=-1, required=True, type=click.Path(path_type=Path))
 report_option = click.option(
@@ -107,8 +106,15 @@ def training_options(command: Callable[..., T]) -> Callable[..., T]:
     return with_settings
 
 
+def typed_settings(settings: Settings) -> dict[str, Any]:
+    """The settings that were given on the command line, by their fields."""
+    source = click.get_current_context().get_parameter_source
+    typed = (x for name, x in SETTING_NAMES.items() if source(name) is ParameterSource.COMMANDLINE)
+    return {field: getattr(settings, field) for field in typed}
+
+
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
-    """Refuse before the work, and not after it."""
+    """Refuse an output that cannot be written, or would replace data, before the work starts."""
     taken = {path.resolve() for path in inputs if path}
     for path in filter(None, outputs):
         if path.resolve() in taken:

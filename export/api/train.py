@@ -14,7 +14,7 @@ from edge.recordings import ReadOptions
 from export.datasets import load_dataset
 from export.datasets.arrays import Examples, dataset_of, window_of
 from export.fitting.settings import Settings, Window
-from export.training.faults import earlier_models
+from export.training.faults import with_earlier_models
 from export.training.trainer import train_model
 from firmware_bridge.errors import UsageError
 from firmware_bridge.units import parse_unit
@@ -67,7 +67,7 @@ def train(
         reading = ReadOptions(rate=rate, unit=parse_unit(unit) if unit else None, frame=frame)
         paths = _paths(given)
         dataset = load_dataset(paths, reading, channels=settings.channels)
-        settings = replace(settings, earlier=earlier_models(paths))
+        settings = with_earlier_models(settings, paths)
     training = train_model(dataset, settings, score=score)
     for note in (*dataset.notes, *training.notes):
         warnings.warn(note, stacklevel=2)

@@ -4,7 +4,6 @@ The last two come from answers for groups that are left out in turn, as a stream
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -61,9 +60,16 @@ def calibrate(fit: Fit) -> Calibrated:
     usual = _usual_distances(novelty, fit.sample)
     held_out = HeldOut(*map(np.concatenate, zip(*_held_out(fit, sketch, usual), strict=True)))
     limits = np.maximum(usual * np.quantile(held_out.distances, KNOWN_SHARE), _floors(examples))
-    limits = limits.round(4)
+    limits = limits.round(4)[: fit.beta.shape[1]]
+    kept = np.flatnonzero(fit.sample.counted)  # a device adds the references of its lessons
+    kept = kept[_reference_rows(examples.labels[kept])] if len(kept) else kept
+    points = novelty.embedding.points(fit.sample.hidden[kept])
     calibration = Calibration(sharpness(held_out.scores, held_out.labels), tuple(limits.tolist()))
-    return Calibrated(_teaching(fit), calibration, replace(novelty, limits=limits))
+    return Calibrated(
+        _teaching(fit),
+        calibration,
+        Novelty(novelty.embedding, points, examples.labels[kept], limits),
+    )
 
 
 def sharpness(scores: Floats, labels: Ints) -> float:
@@ -102,18 +108,20 @@ def _floors(examples: Examples) -> Floats:
 
 def _teaching(fit: Fit) -> Teaching:
     """A new row of weight w moves its own scores by wl / (1 + wl), where l is its leverage."""
-    sample = fit.sample
-    rows = sample.hidden[evenly(np.arange(len(sample.hidden)), LEVERAGE_ROWS)]
+    sample, hop_s = fit.sample, fit.sample.examples.contract.window.hop_s
+    if not sample.counted.any():  # lessons have nothing to pull against
+        return Teaching(hop_s, 1.0, 1.0, FULL_WEIGHT_WINDOWS)
+    rows = sample.hidden[evenly(np.flatnonzero(sample.counted), LEVERAGE_ROWS)]
     whitened = linalg.solve_triangular(factor(fit.statistics), rows.T, trans="T")
     seen = float(np.median(np.square(whitened).sum(axis=0)))  # an unseen row's is seen / (1 - seen)
     unit = np.clip((1 - seen) / (seen + 1e-12), 1, sample.weights.sum())
     known, new = (float(f"{pull * unit:.3g}") for pull in (KNOWN_CLASS_PULL, NEW_CLASS_PULL))
-    return Teaching(sample.examples.contract.window.hop_s, known, new, FULL_WEIGHT_WINDOWS)
+    return Teaching(hop_s, known, new, FULL_WEIGHT_WINDOWS)
 
 
 def _held_out(fit: Fit, sketch: Floats32, usual: Floats) -> Iterator[HeldOut]:
     sample, fitted, labels = fit.sample, fit.fitted, fit.sample.examples.labels
-    units, class_count = fit.beta.shape
+    units, class_count = len(fit.beta), len(sample.examples.classes)
     blind = fitted.blind(sample.examples.inputs) if fitted.blind else {}
     for fold in np.unique(sample.folds).tolist():
         hidden, held = blind.get(fold, sample.hidden), sample.folds == fold

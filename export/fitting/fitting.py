@@ -1,10 +1,11 @@
 """Fits a method, exports it, and counts the readout's statistics from the exported graph."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
-from edge.arrays import Floats, Floats32, Ints
+from edge.arrays import Bools, Floats, Floats32, Ints
 from edge.model import cholesky
 from edge.model.graph import Graph
 from edge.model.readout import Statistics
@@ -28,6 +29,7 @@ class CalibrationSet:
     hidden: Floats32
     folds: Ints  # by group
     weights: Floats  # so that the sample counts as all the windows do
+    counted: Bools  # in the readout, unlike the windows of lessons
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,22 +44,33 @@ class Fit:
     sample: CalibrationSet
 
 
-def fit(method: Method, examples: Examples, seed: int, progress: Progress) -> Fit:
-    """Fit a method to examples, and count them into a readout."""
+def fit(
+    method: Method, examples: Examples, seed: int, progress: Progress, lessons: Collection[int] = ()
+) -> Fit:
+    """Fit a method to examples, and count them into a readout.
+
+    The groups in ``lessons`` shape the features, but are not counted. Classes that only they have
+    come last, and get no column.
+    """
     fitted = _fitted(method, examples, seed, progress)
     examples = fitted.examples or examples
     progress("Exporting to ONNX", 0, 1)
     onnx = features_to_onnx(fitted.features, examples.contract)
-    graph, labels, weights = Graph(onnx), examples.labels, _weights(examples, fitted)
+    graph, labels = Graph(onnx), examples.labels
+    counted = ~np.isin(examples.groups, list(lessons))
+    class_weights = _class_weights(labels[counted], len(examples.classes), fitted.balanced)
     kept = spread(labels, SAMPLE_ROWS // len(examples.classes))
-    statistics, hidden = _count(graph, fitted, examples, weights, kept, progress)
+    weights = class_weights[labels]
+    statistics, hidden = _count(graph, fitted, examples, weights * counted, kept, progress)
     if copies := fitted.copies:
-        of_class = np.bincount(labels, weights)[copies.labels] / np.bincount(labels)[copies.labels]
-        statistics.add(finite(graph.hidden(copies.inputs)), copies.labels, of_class)
+        own_weights = class_weights[copies.labels] * ~np.isin(copies.groups, list(lessons))
+        statistics.add(finite(graph.hidden(copies.inputs)), copies.labels, own_weights)
+    if lessons:
+        statistics.b = statistics.b[:, : labels[counted].max(initial=-1) + 1]
     shares = np.bincount(labels, weights)[labels[kept]] / np.bincount(labels[kept])[labels[kept]]
     folds = inner_folds(labels, examples.groups)[kept]
     beta = cholesky.solve(factor(statistics), statistics.b)
-    sample = CalibrationSet(examples.subset(kept), hidden, folds, shares)
+    sample = CalibrationSet(examples.subset(kept), hidden, folds, shares, counted[kept])
     return Fit(fitted, onnx, graph, statistics, beta, sample)
 
 
@@ -71,11 +84,10 @@ def _fitted(method: Method, examples: Examples, seed: int, progress: Progress) -
         ) from error
 
 
-def _weights(examples: Examples, fitted: Fitted) -> Floats:
-    if not fitted.balanced:
-        return np.ones(len(examples))
-    sizes = np.bincount(examples.labels)
-    weights: Floats = len(examples) / np.count_nonzero(sizes) / sizes[examples.labels]
+def _class_weights(labels: Ints, classes: int, balanced: bool) -> Floats:
+    sizes, weights = np.bincount(labels, minlength=classes), np.ones(classes)
+    if balanced and len(labels):
+        weights[sizes > 0] = len(labels) / np.count_nonzero(sizes) / sizes[sizes > 0]
     return weights
 
 

@@ -22,22 +22,21 @@ AGREEMENT, CLASS_AGREEMENT = 0.95, 0.85
 def with_min_rates(corpus: Corpus, model: Snapshot) -> Contract:
     """Let each sensor run as slowly as still leaves the training windows their labels."""
     refs = corpus.sample(max(8, WINDOWS // len(corpus.classes)))
-    answers = _answers(corpus, refs, model)
     sensors = (
-        structs.replace(spec, min_rate_hz=_min_rate(corpus, spec, refs, model, answers))
+        structs.replace(spec, min_rate_hz=_min_rate(corpus, spec, refs, model))
         for spec in corpus.contract.sensors
     )
     return structs.replace(corpus.contract, sensors=tuple(sensors))
 
 
 def _min_rate(
-    corpus: Corpus, spec: SensorSpec, refs: Sequence[WindowRef], model: Snapshot, answers: Ints
+    corpus: Corpus, spec: SensorSpec, refs: Sequence[WindowRef], model: Snapshot
 ) -> float | None:
     if spec.rate_hz is None or spec.min_rate_hz:  # a still, or the method has decided
         return spec.min_rate_hz
-    if len(corpus.classes) == 1:  # the label cannot change, so it would prove nothing
+    if len(model.classes) <= 1:  # the label cannot change, so it would prove nothing
         return round(RATE_SLACK * spec.rate_hz, 6)
-    labels, passed = corpus.labels[owners(refs)], 1
+    labels, answers, passed = corpus.labels[owners(refs)], _answers(corpus, refs, model), 1
     for divisor in DIVISORS:
         if spec.rate_hz * corpus.contract.window.seconds < FEWEST_SAMPLES * divisor:
             break

@@ -29,7 +29,8 @@ class Settings:
     background: tuple[str, ...] = ()  # the labels that give no events
     faults: tuple[str, ...] = ()  # the labels that are recognised, and still alarm
     normal: tuple[str, ...] = ()  # labels that are no faults, whatever else suggests it
-    earlier: "tuple[ModelFile, ...]" = ()  # the models that this replaces; their faults stay faults
+    backups: "tuple[ModelFile, ...]" = ()  # the models that were pulled with the lessons
+    replaced: "ModelFile | None" = None  # the model whose file is being overwritten
 
     def __post_init__(self) -> None:
         if self.window not in (None, "take"):

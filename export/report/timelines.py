@@ -116,7 +116,7 @@ def _alarm_row(one: Watched, classes: Sequence[str]) -> Row:
         for x in one.faults
     ]
     given = [
-        _bar(x.time, x.last.time, span, ALARM_COLOUR, x.last.change, not x.found)
+        _bar(x.time, x.until, span, ALARM_COLOUR, x.change, not x.found)
         for x in one.alarms
     ]
     points = [

@@ -16,6 +16,7 @@ from scipy.stats import rankdata
 from edge.engine.engine import classify_recording
 from edge.engine.results import Alarm, Window
 from edge.model.learner import Snapshot
+from edge.model.manifest import NORMAL
 from edge.tuning import Tuning
 from export.scoring.stretches import ROUNDING_S, Scene, Stretch, as_snapshots, covered_s, is_short
 
@@ -36,7 +37,8 @@ class Raised(NamedTuple):
     """An alarm that a recording gave."""
 
     time: float  # when it was announced
-    last: Alarm  # its end
+    until: float
+    change: str
     found: list[Scene]  # empty if it is false
 
 
@@ -78,17 +80,24 @@ class AlarmScores(Struct):
     normal_by_group: dict[str, Shares]  # of healthy time, the worst first
 
 
+def normal_labels(model: Snapshot) -> tuple[str, ...]:
+    """The labels under which a model should raise no alarm."""
+    return (*model.manifest.anomaly.normal, NORMAL) if model.manifest.anomaly else ()
+
+
 def watch(model: Snapshot, stretches: Sequence[Stretch], tuning: Tuning) -> list[Watched]:
     """Play recordings through the engine, and match its alarms to their faults."""
     contract, watched = model.manifest.contract, []
-    normal = model.manifest.anomaly.normal if model.manifest.anomaly else ()
+    normal = normal_labels(model)
     slides = not all(is_short(one, contract) for one in stretches)
     for one in as_snapshots(stretches, contract, normal):
         results = list(classify_recording(model, one.signals, slides, tuning))
         faults = [scene for scene in one.scenes if scene.label not in normal]
         lines = [x for x in results if isinstance(x, Alarm) and x.phase != "rise"]
-        pairs = zip(lines[::2], lines[1::2], strict=True)
-        alarms = [Raised(start.time, end, _found_by(start, end, faults)) for start, end in pairs]
+        alarms = []
+        for start, end in zip(lines[::2], lines[1::2], strict=True):
+            until = one.end + ROUNDING_S if end.reason == "stop" else end.time
+            alarms.append(Raised(start.time, until, end.change, _found_by(start, until, faults)))
         windows = [result for result in results if isinstance(result, Window)]
         moments = _moments(one, windows, alarms, contract.window.seconds)
         normal_s = sum(scene.seconds for scene in one.scenes if scene.label in normal)
@@ -135,12 +144,12 @@ def auc(normal: list[float], faulty: list[float]) -> float | None:
     return float((ranks.mean() - (len(faulty) + 1) / 2) / len(normal))
 
 
-def _found_by(start: Alarm, end: Alarm, faults: Sequence[Scene]) -> list[Scene]:
+def _found_by(start: Alarm, until: float, faults: Sequence[Scene]) -> list[Scene]:
     """The fault in which an alarm starts, and those that follow it with no healthy time between."""
     found: list[Scene] = []
     for fault in faults:
         starts_in_it = fault.start < start.time and start.start < fault.end
-        follows_on = found and fault.start < min(found[-1].end + ROUNDING_S, end.time)
+        follows_on = found and fault.start < min(found[-1].end + ROUNDING_S, until)
         if starts_in_it or follows_on:
             found.append(fault)
     return found
@@ -153,7 +162,7 @@ def _moments(
     for window in windows:
         if window.anomaly is not None:
             centre, latest = window.time - seconds / 2, bisect_right(starts, window.time) - 1
-            in_alarm = latest >= 0 and window.time <= alarms[latest].last.time
+            in_alarm = latest >= 0 and window.time <= alarms[latest].until
             label = stretch.scene_at(centre).label
             moments.append(Moment(centre, label, stretch.group, window.anomaly, in_alarm))
     return moments

@@ -19,7 +19,7 @@ from edge.recordings import Recording
 from edge.signals.windows import Cutter
 from edge.tuning import AS_TRAINED, Tuning
 from export.fitting.corpus import Corpus, none_long_enough, some_of
-from export.scoring.alarms import AlarmScores, Watched, alarm_scores, watch
+from export.scoring.alarms import AlarmScores, Watched, alarm_scores, normal_labels, watch
 from export.scoring.answers import Answers
 from export.scoring.replay import Play, StreamScores, play, stream_scores
 from export.scoring.stretches import Stretch, as_streams
@@ -136,7 +136,7 @@ def evaluate(
             plays += play(model, held, spare, scoring.tuning)
         if scoring.alarms and model.normal:
             watched += watch(model, held, scoring.tuning)
-            normal |= dict.fromkeys(model.normal.spec.normal)
+            normal |= dict.fromkeys(x for x in normal_labels(model) if x in classes)
     if not any(parts):
         raise TooLittleDataError(none_long_enough(" to score", skipped, contract))
     answers = reduce(add, parts)

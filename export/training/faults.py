@@ -9,6 +9,7 @@ from pathlib import Path
 from edge.model.archive import read_model_file
 from edge.model.carrying import backups_in
 from edge.model.file import ModelFile
+from edge.model.manifest import NORMAL
 from export.fitting.corpus import some_of
 from export.fitting.settings import Settings
 from firmware_bridge.errors import FieldelmError, UsageError
@@ -18,12 +19,14 @@ HEALTHY_WORDS = {"healthy", "normal", "ok"}
 RESTING_WORDS = {"off", "idle", "stopped", "still", "standby", "rest"}
 
 
-def earlier_models(data: Sequence[Path], out: Path | None = None) -> tuple[ModelFile, ...]:
-    """The models that were pulled with some of the data, and then the one at ``out``."""
-    found = backups_in(data)
+def with_earlier_models(
+    settings: Settings, data: Sequence[Path], out: Path | None = None
+) -> Settings:
+    """Add the models that were pulled with some of the data, and the one at ``out``."""
+    replaced = None
     with suppress(OSError, FieldelmError):
-        found += [read_model_file(out)] if out else []
-    return tuple(found)
+        replaced = read_model_file(out) if out else None
+    return replace(settings, backups=tuple(backups_in(data)), replaced=replaced)
 
 
 def with_faults(settings: Settings, classes: Sequence[str]) -> tuple[Settings, list[str]]:
@@ -31,11 +34,12 @@ def with_faults(settings: Settings, classes: Sequence[str]) -> tuple[Settings, l
     declared = {*settings.normal, *settings.background}
     if both := sorted(declared & set(settings.faults)):
         raise UsageError(f"{both[0]!r} cannot be a fault, and normal or background too. Choose.")
+    earlier = [*settings.backups, *filter(None, [settings.replaced])]
     reasons = {
         label: reason
         for label in classes
         if label not in declared | set(settings.faults)
-        if (reason := _reason(label, classes, settings.earlier))
+        if (reason := _reason(label, classes, earlier))
     }
     faults = tuple(label for label in classes if label in settings.faults or label in reasons)
     if len(faults) == len(classes):
@@ -55,16 +59,16 @@ def _reason(label: str, classes: Sequence[str], earlier: Sequence[ModelFile]) ->
     """Why a class is a fault, if it is one."""
     for file in earlier:
         spec, renamed = file.manifest.anomaly, file.records.renamed
-        normal = {renamed(name) for name in spec.normal} if spec else set()
-        if not spec or normal.isdisjoint(map(renamed, classes)):  # it was about something else
-            continue
+        taught = set(file.records.labels(file.lessons).values())
+        if not spec or not (file.manifest.classes or taught & {NORMAL, *spec.normal}):
+            continue  # it knew nothing that was normal, and so raised no alarms
+        normal = {*map(renamed, spec.normal), NORMAL}
         if renamed(label) in normal:
             return None
-        known = {*map(renamed, file.manifest.classes), *file.records.labels(file.lessons).values()}
-        if renamed(label) in known:
+        if renamed(label) in {*map(renamed, file.manifest.classes), *taught}:
             return f"as it did in model {file.id}"
-        if spec.watches:
-            return f"as model {file.id} watched for anything but {some_of(sorted(normal))}"
+        if spec.watches and not normal.isdisjoint(map(renamed, classes)):
+            return f"as model {file.id} watched for anything but {some_of(spec.normal)}"
     healthy = [name for name in classes if _first_word(name) in HEALTHY_WORDS]
     if healthy and _first_word(label) not in HEALTHY_WORDS | RESTING_WORDS:
         return f"as another class is named {healthy[0]!r}"

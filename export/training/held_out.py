@@ -1,6 +1,6 @@
 """Chooses what is scored: groups held out in turn, a test split, or new data for a model."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from edge.api.model import Model
@@ -10,6 +10,7 @@ from edge.recordings import Recording
 from edge.tuning import AS_TRAINED, Tuning
 from export.datasets import Dataset
 from export.fitting.corpus import skipped_note, some_of
+from export.scoring.alarms import normal_labels
 from export.scoring.evaluation import (
     TEST_SPLIT,
     Evaluation,
@@ -24,13 +25,17 @@ from export.training.building import quick_model
 from export.training.job import Job
 
 
-def cross_validate(
+def held_out(
     job: Job, progress: Progress = silent, *, replay: bool = False, tuning: Tuning = AS_TRAINED
 ) -> Evaluation:
-    """Train once for each fold, with every setting chosen inside it.
+    """Score a job on its test split, or else fold by fold, with each setting chosen inside them.
 
     Without ``replay``, only a model that windows alone would misjudge is played as a stream.
     """
+    if job.test_split:
+        progress("Scoring the test split", 0, 1)
+        model = quick_model(replace(job, lessons=()), Scoring(stream=True, alarms=True))
+        return _on_test_split(model, job.test_split, replay=replay, tuning=tuning)
     split, contract, classes = job.split(), job.corpus.contract, job.corpus.classes
     if len(split.pieces) <= len(classes):
         raise TooLittleDataError(
@@ -48,29 +53,6 @@ def cross_validate(
     )
 
 
-def score_test_split(
-    model: Snapshot, recordings: Sequence[Recording], *, replay: bool, tuning: Tuning = AS_TRAINED
-) -> Evaluation:
-    """Score on what the data set aside, where a label such as 'anomaly' is not for learning."""
-    whole = replace(_score(model, recordings, replay, tuning), split=TEST_SPLIT)
-    if not (strange := _strange_labels(model, recordings)) or _watches(model):
-        return whole
-    if not (known := [one for one in recordings if one.label in model.classes]):
-        raise TooLittleDataError(
-            f"The test split has none of the model's classes, only {some_of(strange)}. "
-            "Give its files their labels, or leave its folder out."
-        )
-    found = _score(model, known, replay, tuning)
-    note = f"Scored only as faults, as the model has no such class: {some_of(strange)}."
-    return replace(
-        found,
-        split=TEST_SPLIT,
-        watched=whole.watched,
-        normal=whole.normal,
-        notes=[note, *found.notes],
-    )
-
-
 def evaluate_model(
     model: Model,
     dataset: Dataset,
@@ -84,7 +66,7 @@ def evaluate_model(
     tuning.check(snapshot.classes)
     progress("Scoring", 0, 1)
     if test_split := [one for one in dataset.recordings if one.held_out]:
-        return score_test_split(snapshot, test_split, replay=replay, tuning=tuning)
+        return _on_test_split(snapshot, test_split, replay=replay, tuning=tuning)
     recordings, notes = dataset.recordings or dataset.lessons, []
     if (strange := _strange_labels(snapshot, recordings)) and not _watches(snapshot):
         notes.append(
@@ -108,13 +90,35 @@ def _exams(job: Job, split: Split, scoring: Scoring, progress: Progress) -> Iter
         yield Exam(quick_model(job.within(fold), scoring), fold.held, fold.kept)
 
 
+def _on_test_split(
+    model: Snapshot, recordings: Sequence[Recording], *, replay: bool, tuning: Tuning = AS_TRAINED
+) -> Evaluation:
+    """Score on what the data set aside, where a label such as 'anomaly' is not for learning."""
+    whole = replace(_score(model, recordings, replay, tuning), split=TEST_SPLIT)
+    if not (strange := _strange_labels(model, recordings)) or _watches(model):
+        return whole
+    if not (known := [one for one in recordings if one.label in model.classes]):
+        raise TooLittleDataError(
+            f"The test split has none of the model's classes, only {some_of(strange)}. "
+            "Give its files their labels, or leave its folder out."
+        )
+    found = _score(model, known, replay, tuning)
+    note = f"Scored only as faults, as the model has no such class: {some_of(strange)}."
+    return replace(
+        found,
+        split=TEST_SPLIT,
+        watched=whole.watched,
+        normal=whole.normal,
+        notes=[note, *found.notes],
+    )
+
+
 def _score(
     model: Snapshot, recordings: Sequence[Recording], replay: bool, tuning: Tuning
 ) -> Evaluation:
     manifest, watches = model.manifest, _watches(model)
-    normal: Collection[str] = manifest.anomaly.normal if manifest.anomaly else ()
     stream = _is_played(manifest.contract.window.kind, manifest.events is not None, watches, replay)
-    alarms = watches or any(one.label not in normal for one in recordings)
+    alarms = watches or any(one.label not in normal_labels(model) for one in recordings)
     classes = [*model.classes, *_strange_labels(model, recordings)]
     exam = Exam(model, stretches_of(recordings))
     found = evaluate([exam], manifest.contract, classes, Scoring(stream, alarms, tuning))

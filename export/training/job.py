@@ -1,13 +1,15 @@
 """Checks a data set against the settings, before anything costly is done."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from edge.model.anomaly import Normal
-from edge.model.lesson import Lesson, checked_label
+from edge.model.lesson import checked_label
 from edge.model.manifest import MAX_CLASSES
+from edge.model.records import new_id
 from edge.progress import Progress, silent
 from edge.recordings import Recording
 from edge.signals.conform import RATE_SLACK
@@ -29,6 +31,7 @@ from export.scoring.evaluation import TooLittleDataError
 from export.scoring.folds import Fold, Split, split
 from export.scoring.stretches import stretches_of
 from export.training.faults import with_faults
+from export.training.lessons import as_groups, with_lessons
 from export.training.streams import Streams, adapted, close_windows, untried_rules
 from firmware_bridge.errors import FieldelmError, UsageError
 from firmware_bridge.units import format_rate
@@ -40,24 +43,36 @@ class Job:
 
     settings: Settings
     method: Method
-    corpus: Corpus
+    corpus: Corpus  # the recordings or, if there are none, the lessons
     rules: EventRules | None
     streams: Streams | None  # if the data is taken as streams
     test_split: Sequence[Recording] = ()  # what the data's source set aside
-    lessons: Sequence[Lesson] = ()
+    lessons: Sequence[Recording] = ()
     notes: Sequence[str] = ()  # on how the data was taken
 
+    @property
+    def trained(self) -> tuple[str, ...]:
+        """The classes of the readout, which are none if there are only lessons."""
+        return () if self.corpus.recordings[0].lesson_id else self.corpus.classes
+
     @cached_property
-    def windows(self) -> list[WindowRef]:
-        """The windows that are trained on."""
-        if self.streams:
-            return close_windows(self.corpus)
-        return self.corpus.windows(self.corpus.training_hop_s())
+    def windows(self) -> tuple[Corpus, list[WindowRef]]:
+        """The corpus with the lessons in it, and its windows that are trained on."""
+        corpus, refs = self.corpus, list[WindowRef]()
+        if not self.trained:
+            corpus = Corpus(corpus.contract, (), [], [])
+        elif self.streams:
+            refs = close_windows(corpus)
+        else:
+            refs = corpus.windows(corpus.training_hop_s())
+        corpus, taught = with_lessons(corpus, self.lessons, self.settings)
+        return corpus, refs + taught
 
     @property
     def examples(self) -> Examples:
         """Cut the windows that are trained on."""
-        return self.corpus.examples(self.windows)
+        corpus, refs = self.windows
+        return corpus.examples(refs)
 
     @property
     def watches(self) -> bool:
@@ -66,11 +81,11 @@ class Job:
 
     def normal(self) -> Normal | None:
         """Fit the anomaly score to the classes that are no faults."""
-        corpus, faults = self.corpus, self.settings.faults
-        kept = [at for at, one in enumerate(corpus.recordings) if one.label not in faults]
+        corpus, refs = self.windows
+        classes = tuple(label for label in self.corpus.classes if label not in self.settings.faults)
+        kept = [at for at, one in enumerate(corpus.recordings) if one.label in classes]
         places = {old: new for new, old in enumerate(kept)}
-        refs = [WindowRef(places[at], place) for at, place in self.windows if at in places]
-        classes = tuple(label for label in corpus.classes if label not in faults)
+        refs = [WindowRef(places[at], place) for at, place in refs if at in places]
         return fit_normal(replace(corpus.subset(kept), classes=classes), refs) if refs else None
 
     def split(self) -> Split:
@@ -91,41 +106,57 @@ class Job:
             corpus = self.streams.corpus(contract, fold.kept)
         if not corpus.recordings:
             raise TooLittleDataError("Too little is left to train on when some is held out.")
-        return Job(self.settings, self.method, with_profiles(corpus), rules, self.streams)
+        # Pieces of one lesson become lessons of their own. Beside recordings, none is scored.
+        lessons = (
+            [] if self.trained else [replace(x, lesson_id=new_id()) for x in corpus.recordings]
+        )
+        return Job(
+            self.settings, self.method, with_profiles(corpus), rules, self.streams, (), lessons
+        )
 
 
 def prepare(dataset: Dataset, settings: Settings, progress: Progress = silent) -> Job:
     """Check the data and the settings, and choose the window."""
     method = get_method(settings.method, settings.options)
+    lessons = as_groups(dataset.lessons)
     recordings = [one for one in dataset.recordings if not one.held_out] or dataset.recordings
     test_split = [one for one in dataset.recordings if one.held_out != recordings[0].held_out]
-    classes = _classes(recordings, dataset)
+    recordings = recordings or _most_alike(lessons)
+    classes = _classes(recordings)
     settings = _with_checked_labels(settings, classes)
     settings, notes = with_faults(settings, classes)
     rules: EventRules | None
-    if streams := Streams.tried(recordings, classes, method, settings, progress):
+    streams = (
+        Streams.tried(recordings, classes, method, settings, progress)
+        if dataset.recordings
+        else None
+    )
+    if streams:
         contract, rules = streams.choose()
         corpus = streams.corpus(contract, streams.stretches)
     else:
         corpus = Corpus.of(recordings, adapted(method, recordings, settings), classes)
         rules = untried_rules(corpus.contract, settings.background) if settings.background else None
     _check_lengths(corpus)
-    lessons = [
-        Lesson.of(str(one.label), one.signals, one.lesson_id, one.lesson_created or "unknown")
-        for one in dataset.lessons
-    ]
     notes += [*_overruled(corpus, settings), *_slow_recordings(corpus)]
     notes += skipped_note(corpus.too_short, corpus.contract)
     job = Job(settings, method, corpus, rules, streams, test_split, lessons, notes)
-    method.check(corpus.contract, len(job.windows))
+    method.check(corpus.contract, len(job.windows[1]))
     return replace(job, corpus=with_profiles(corpus))
 
 
-def _classes(recordings: Sequence[Recording], dataset: Dataset) -> list[str]:
+def _most_alike(lessons: Sequence[Recording]) -> list[Recording]:
+    """The lessons that have the most common sensors, as a device's may have changed."""
+    alike = defaultdict(list)
+    for one in lessons:
+        alike[frozenset((name, signal.layout) for name, signal in one.signals.items())].append(one)
+    return max(alike.values(), key=len, default=[])
+
+
+def _classes(recordings: Sequence[Recording]) -> list[str]:
     classes = sorted({str(one.label) for one in recordings})
     if not classes:
-        lessons = "Lessons ride along with a model, and cannot make one. " * bool(dataset.lessons)
-        raise FieldelmError(f"There are no recordings to train on. {lessons}Give the data too.")
+        raise FieldelmError("There are no recordings to train on. Give a folder that has some.")
     if len(classes) > MAX_CLASSES:
         raise FieldelmError(
             f"There are {len(classes):,} classes ({some_of(classes)}), and the limit is "

@@ -1,9 +1,7 @@
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from click.core import ParameterSource
 
 from edge.progress import Progress
 from edge.recordings.options import ReadOptions
@@ -18,6 +16,7 @@ from fieldelm.training_options import (
     data_argument,
     report_option,
     training_options,
+    typed_settings,
 )
 from fieldelm.tuning_options import tuning_options
 from firmware_bridge.errors import UsageError
@@ -82,9 +81,9 @@ def command(
 
 
 def _check_usage(model: Path | None, settings: Settings, report: Path | None) -> None:
-    source = click.get_current_context().get_parameter_source
-    for name in SETTING_NAMES:
-        if model and source(name) is ParameterSource.COMMANDLINE:
+    typed = typed_settings(settings)
+    for name, field in SETTING_NAMES.items():
+        if model and field in typed:
             raise UsageError(f"A model brings its own settings. Leave out --{name}, or --model.")
     if report and settings.method == "all":
         raise UsageError("A report is about one method. Name it with --method.")
@@ -110,10 +109,10 @@ def _score_settings(
     from export.datasets import load_dataset
 
     dataset = load_dataset(data, reading, progress, settings.channels)
-    from export.training.faults import earlier_models
+    from export.training.faults import with_earlier_models
     from export.training.trainer import evaluate_settings
 
-    settings = replace(settings, earlier=earlier_models(data))
+    settings = with_earlier_models(settings, data)
     evaluation, notes = evaluate_settings(dataset, settings, progress, replay=True, tuning=tuning)
     return evaluation, [*dataset.notes, *notes]
 

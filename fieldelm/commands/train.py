@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,8 +40,8 @@ def command(
 ) -> None:
     """Train a model on the recordings in DATA, which has a folder for each label.
 
-    With one label, the model watches for anything else. Give a pulled lessons folder as a
-    further DATA, and the model carries those lessons.
+    With one label, the model watches for anything else. Give a pulled lessons folder as
+    DATA too, or alone: the lessons shape the model, and can still be undone.
     """
     if report and no_score:
         raise UsageError("The report shows the held-out score. Leave out --no-score.")
@@ -53,10 +52,10 @@ def command(
 
     with show_progress() as progress:
         dataset = load_dataset(data, reading, progress, settings.channels)
-        from export.training.faults import earlier_models
+        from export.training.faults import with_earlier_models
         from export.training.trainer import train_model
 
-        settings = replace(settings, earlier=earlier_models(data, out))
+        settings = with_earlier_models(settings, data, out)
         training = train_model(dataset, settings, progress, score=not no_score)
     training.model.save(out)
     notes = [*dataset.notes, *training.notes]
@@ -89,7 +88,7 @@ def _summary(training: "Training", out: Path) -> dict[str, Any]:
 def _print_training(training: "Training", out: Path) -> None:
     model = training.model
     print_window(model.manifest.contract)
-    print_rules(model.manifest)
+    print_rules(model.manifest, model.classes)
     if training.evaluation:
         print_evaluation(training.evaluation)
     lessons = f", {counted(len(model.lessons), 'lesson')}" if model.lessons else ""

@@ -40,7 +40,7 @@ def watcher(tmp_path_factory):
 
 def test_a_named_fault_is_recognised_and_still_alarms(run, run_json, tmp_path, out):
     data = saved(tmp_path / "data", [*running(), belt("a"), belt("b")])
-    assert "Faults, which alarm: none" in run("train", data, "--out", out, *QUICK).stdout
+    assert "Normal: belt, pump. For a class that should alarm" in run("train", data, "--out", out, *QUICK).stdout
     assert alarms_of(out, belt("new")) == []
     result = run_json("train", data, "--out", out, *SMALL, "--fault", "belt")
     scored = result["held_out"]["anomaly"]
@@ -154,6 +154,7 @@ def test_short_snapshots_far_apart_are_scored_as_one_stream(run_json, tmp_path, 
     assert run_json("train", healthy, "--out", out)["held_out"]["anomaly"]["normal_in_alarm"] == 0
     scored = run_json("evaluate", snapshots(belt("a"), "belt"), "--model", out)["anomaly"]
     assert (scored["faults"], scored["misses"]) == (1, 0)
+    assert scored["by_label"]["belt"]["in_alarm"] > 0.5
 
 
 def test_the_auc_is_scikit_learns():

@@ -5,7 +5,9 @@ from export.demo.data import training_recordings
 from tests.support.page import chromium
 from tests.support.tones import SMALL, saved, take, takes
 
+DAYS = ("mon", "tue", "wed", "thu", "fri")
 MARKUP = "<b id=x>$a$ & é"
+CUT_OFF_TABLES = "[...document.querySelectorAll('table')].filter(x => x.offsetWidth > 328).length"
 
 
 def test_the_report_stands_alone_and_finds_the_mislabelled_recording(run, tmp_path):
@@ -29,6 +31,10 @@ def test_the_report_stands_alone_and_finds_the_mislabelled_recording(run, tmp_pa
         assert "“slow” and “fast”" in page.locator("#advice").inner_text()
         assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == 12
         assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert page.evaluate(CUT_OFF_TABLES) == 0
+        verdict = page.locator("#verdict").inner_text()
+        assert verdict.startswith("Not good enough yet")
+        assert "It misses “slow” (1 of 4)" in verdict
 
 
 def test_train_reports_traces_and_frames_for_each_class(run, tmp_path, out):
@@ -38,3 +44,14 @@ def test_train_reports_traces_and_frames_for_each_class(run, tmp_path, out):
     page = report.read_text()
     assert page.count('class="traces"') == page.count('class="frames"') == 6
     assert "Fewer than 3 groups" in page
+
+
+def test_a_watchers_report_names_the_worst_day_and_draws_it_first(run, tmp_path):
+    days = [take("pump", day, "fast" if day == "fri" else "mid", seconds=12) for day in DAYS]
+    report = tmp_path / "report.html"
+    run("evaluate", saved(tmp_path / "data", days), *SMALL, "--report", report)
+    page = report.read_text()
+    assert "The worst group is fri" in page
+    assert "Find what was different in fri." in page
+    assert re.findall(r'"quiet">(\w+): ', page)[0] == "fri"
+    assert all(len(points.split()) > 10 for points in re.findall('<polyline points="(.*?)"', page))

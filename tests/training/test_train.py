@@ -7,8 +7,6 @@ import pytest
 
 import fieldelm
 from edge.model.archive import pack_model
-from edge.model.file import TARGETS, TRIANGLE
-from edge.model.lesson import Lesson
 from tests.support.cli import fieldelm as in_own_process
 from tests.support.ridge import batch_ridge, relative_error
 from tests.support.tones import RATE_HZ, SMALL, saved, take, takes, tone
@@ -61,37 +59,6 @@ def test_the_window_is_chosen_from_the_data(tmp_path, seconds, groups, kind, len
     saved(tmp_path, takes(groups=groups, seconds=seconds))
     window = fieldelm.train(tmp_path, method="iirvfl", score=False).manifest.contract.window
     assert (window.kind, window.seconds) == (kind, pytest.approx(length))
-
-
-def pulled_from_a_device(run, file, folder):
-    state, pushed = folder.with_name("state"), folder.with_name("pushed.felm")
-    pushed.write_bytes(pack_model(file))
-    run("push", pushed, "--state", state)
-    run("pull", "--out", folder, "--state", state)
-
-
-def test_pulled_lessons_ride_along_once_and_stay_out_of_the_statistics(run, run_json, data, out):
-    plain, pulled = trained(data).file, out.parent / "pulled"
-    lessons = [Lesson.of("shrill", tone("shrill")), Lesson.of("mid", tone("mid", "dee"))]
-    for folder in (pulled, out.parent / "again"):
-        pulled_from_a_device(run, plain.with_lessons(lessons), folder)
-    given = (data, pulled / "lessons", out.parent / "again")
-    result = run_json("train", *given, "--out", out, *SMALL)
-    assert (result["lessons"], result["held_out"]["windows"]) == (2, 54)
-
-    model = fieldelm.load(out)
-    assert sorted(lesson.id for lesson in model.lessons) == sorted(each.id for each in lessons)
-    for member in (TRIANGLE, TARGETS):
-        assert model.file.members[member] == plain.members[member]
-    assert relative_error(model.beta, fieldelm.Model(plain.with_lessons(lessons)).beta) < 1e-9
-
-
-def test_a_lesson_too_short_for_the_new_window_is_kept_and_named(run, data, out):
-    lesson = Lesson.of("mid", tone("mid", "dee", seconds=0.8))
-    pulled_from_a_device(run, trained(data).file.with_lessons([lesson]), out.parent / "pi")
-    done = run("train", data, out.parent / "pi", "--out", out, *SMALL, "--no-score")
-    assert f"Lesson {lesson.id[:8]} is kept, but this model cannot learn it" in done.stderr
-    assert len(fieldelm.load(out).lessons) == 1
 
 
 def test_export_writes_what_the_lessons_taught(run_json, data, out):
