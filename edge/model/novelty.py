@@ -33,8 +33,8 @@ class Embedding:
 
     def points(self, hidden: Floats32) -> Floats32:
         """Give each row's direction and then its length, as (n, k + 1)."""
-        whitened = (hidden @ self.projection - self.centre).astype(np.float64)
-        lengths = np.sqrt((whitened * whitened).sum(axis=1, keepdims=True)) + 1e-6
+        whitened = (hidden.dot(self.projection) - self.centre).astype(np.float64)
+        lengths = np.sqrt(np.vecdot(whitened, whitened))[:, None] + 1e-6
         parts = whitened / lengths, LENGTH_WEIGHT * np.log(lengths)
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
@@ -56,13 +56,21 @@ class Novelty:
 
     def of(self, hidden: Floats32) -> Floats:
         """Each row's least distance from a reference, where over 1 is past its class's limit."""
-        ratios = self.distances(self.embedding.points(hidden)) / self.limits[self.labels]
-        return np.asarray(np.fmin.reduce(ratios, axis=1, initial=FARTHEST))
+        squares = self._squared_distances(self.embedding.points(hidden)) * self._inverse_limits
+        least = np.fmin.reduce(squares, axis=1, initial=FARTHEST**2)
+        return np.asarray(np.sqrt(np.maximum(least, 0), dtype=np.float64))
 
     def distances(self, points: Floats32) -> Floats32:
         """Give the distance from each point to each reference."""
-        squares = _squares(points)[:, None] + self._lengths - 2 * points @ self.references.T
-        return np.asarray(np.sqrt(np.maximum(squares, 0)))
+        return np.asarray(np.sqrt(np.maximum(self._squared_distances(points), 0)))
+
+    def _squared_distances(self, points: Floats32) -> Floats32:
+        squares: Floats32 = (-2 * points).dot(self.references.T) + self._lengths
+        return squares + _squares(points)[:, None]
+
+    @cached_property
+    def _inverse_limits(self) -> Floats32:
+        return (self.limits[self.labels] ** -2.0).astype(np.float32)
 
     @cached_property
     def _lengths(self) -> Floats32:
@@ -99,5 +107,5 @@ def _limit_of(points: Floats32) -> float:
 
 
 def _squares(points: Floats32) -> Floats32:
-    squares: Floats32 = (points * points).sum(axis=1)
+    squares: Floats32 = np.vecdot(points, points)
     return squares
