@@ -111,7 +111,7 @@ class View:
         """Give the records with an undo. Lessons taught under a name that is undone go back too."""
         records, rename = self.records.undoing([key]), self.records.renames.get(key)
         if rename and not rename.merges and rename.new in records.labels(self.entries).values():
-            return records.renaming(new_id(), rename.new, rename.old, is_trained=False, merges=True)
+            return _bounded(records.renaming(new_id(), rename.new, rename.old, False, merges=True))
         return records
 
     def renaming(self, key: str, old: str, new: str) -> Records:
@@ -131,13 +131,11 @@ class View:
                 f"{old!r} was trained as {'normal' if old in normal else 'a fault'}, and {new!r} "
                 "is not. Rename the taught one of the two, or merge the recordings and retrain."
             )
-        if len(self.records.renames) >= MAX_RENAMES:
-            raise FieldelmError(f"A device keeps at most {MAX_RENAMES:,} renames.")
-        return self.records.renaming(key, old, new, is_trained, merges=new in names)
+        return _bounded(self.records.renaming(key, old, new, is_trained, merges=new in names))
 
     def merging(self, other: Records, lessons: Iterable[Labelled]) -> Records:
         """Give the records with a file's. A lesson there with a label it never had is corrected."""
-        records = self.records.merged(other)
+        records = _bounded(self.records.merged(other))
         given = {entry.id: entry.label for entry in self.entries}
         past = {(x.lesson, x.label) for x in records.relabels.values()} | given.items()
         for lesson in lessons:
@@ -167,6 +165,13 @@ class View:
             )
             for key, group in groups.items()
         ]
+
+
+def _bounded(records: Records) -> Records:
+    """A model file carries no more renames than this, and a backup must hold them all."""
+    if len(records.renames) > MAX_RENAMES:
+        raise FieldelmError(f"A device keeps at most {MAX_RENAMES:,} renames.")
+    return records
 
 
 def check_class(label: str, classes: Collection[str], advice: str) -> None:

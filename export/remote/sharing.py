@@ -7,7 +7,7 @@ from edge.model.lesson import Lesson
 from edge.model.records import NO_RECORDS
 from edge.progress import Progress, silent
 from edge.protocol.base import Target
-from edge.protocol.lessons import Merge, Swapped
+from edge.protocol.lessons import Merge, Push, Swapped
 from export.remote.backup import fetch
 from firmware_bridge.errors import FieldelmError
 
@@ -15,8 +15,12 @@ from firmware_bridge.errors import FieldelmError
 def share(
     targets: Mapping[str, Target], progress: Progress = silent
 ) -> dict[str, Swapped | FieldelmError]:
-    """Share the lessons and records, and leave each device its model. A failure stops no other."""
+    """Share the lessons and records. A failure on one device stops no other.
+
+    Each keeps its model, and one that is quite empty takes the first that is found.
+    """
     results: dict[str, Swapped | FieldelmError] = {}
+    empty = set[str]()
     model, records, lessons = None, NO_RECORDS, dict[str, Lesson]()
     for done, (name, target) in enumerate(targets.items()):
         progress("Fetching the lessons", done, len(targets))
@@ -26,6 +30,8 @@ def share(
         except FieldelmError as error:
             results[name] = error
             continue
+        if not start.held:
+            empty.add(name)
         model, records = model or start.model, records.merged(start.records)
     if reached := [name for name in targets if name not in results]:
         if model is None:
@@ -35,7 +41,7 @@ def share(
     for done, name in enumerate(reached):
         progress("Giving them out", done, len(reached))
         try:
-            results[name] = targets[name].call(Merge(content))
+            results[name] = targets[name].call(Push(content) if name in empty else Merge(content))
         except FieldelmError as error:
             results[name] = error
     return {name: results[name] for name in targets}

@@ -136,4 +136,7 @@ def test_sharing_goes_on_past_a_device_that_is_away(tmp_path):
     assert "There is no device" in away["error"]
     assert shared[0]["knowledge"] == shared[1]["knowledge"]
     assert labels(first) == labels(second) == ["rattle", "rattle"]
-    assert [x["lessons_gained"] for x in fieldelm_json("share", *states[::2])["devices"]] == [0, 0]
+    (tmp_path / "away").mkdir()
+    again = fieldelm_json("share", *states)["devices"]
+    assert [x["lessons_gained"] for x in again] == [0, 2, 0]
+    assert {x["model"] for x in again} == {model_file().id}
