@@ -43,7 +43,7 @@ def command(
     tuning.check(model.classes)
     contract = model.manifest.contract
     recordings = find_recordings(path, reading.for_model(contract), whole=True).recordings
-    chosen = {"window": True, "event": events, "alarm": alarms, "outage": alarms}
+    chosen = {"window": True, "notice": True, "event": events, "alarm": alarms, "outage": alarms}
     for recording in _usable(recordings, contract, stream):
         for note in recording.notes:
             warn(note)
