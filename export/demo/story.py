@@ -1,104 +1,87 @@
-"""Train, export, stream, meet something new, learn it: the demo's steps, as lines to print."""
+"""The demo's second story: train, export, stream, meet something new, and learn it."""
 
 import itertools
 import statistics
 import time
-from collections.abc import Generator, Iterator
 from pathlib import Path
 
-from msgspec.structs import asdict
+from msgspec import Struct
 
 from edge.files import write_atomically
 from edge.model.archive import write_model_file
 from edge.progress import Progress
-from edge.protocol.lessons import Last, Teach
 from export.api.to_onnx import to_onnx
 from export.datasets import Dataset
-from export.demo.data import CONDITIONS, HEAVY_LOAD, KNOWN, NOVEL, training_recordings
-from export.demo.rig import Reply, Rig
+from export.demo.data import CONDITIONS, KNOWN, NOVEL, training_recordings
+from export.demo.rig import Rig, Scene
 from export.fitting.settings import Settings
 from export.training.trainer import train_model
 
+MODEL = "motor.felm"
 WINDOW_S, SCORED_S, TAUGHT_S = 1.0, 4.0, 4.0
 STREAMED_S = 2 * len(CONDITIONS) * (SCORED_S + WINDOW_S + 0.5)
-FASTEST = 10.0
-HEALTHY, WATCHED_S = "running", 6.0
+KNOWN_S, NOVEL_S = 7.0, 20.0  # of a tour
 
 
-def speed_for(seconds: float) -> float:
-    """How much faster than life the stream must run for the story to take this long."""
-    return min(FASTEST, max(1.0, STREAMED_S / seconds))
+class Trained(Struct):
+    """What the model was trained on, and its size."""
+
+    takes: int
+    classes: list[str]
+    model_bytes: int
+    onnx_bytes: int
 
 
-def train_and_export(folder: Path, progress: Progress, only_healthy: bool = False) -> Reply:
-    recordings = [one for one in training_recordings() if one.label == HEALTHY or not only_healthy]
-    dataset, settings = Dataset(recordings, [], []), Settings(window=WINDOW_S)
-    training = train_model(dataset, settings, progress, score=False)  # the stream will score it
-    model, graph = folder / "motor.felm", folder / "motor.onnx"
-    write_model_file(model, training.file)
-    write_atomically(graph, to_onnx(training.model).SerializeToString())
-    return {
-        "path": model,
-        "takes": len(recordings),
-        "classes": training.model.classes,
-        "model_bytes": model.stat().st_size,
-        "onnx_bytes": graph.stat().st_size,
-    }
+class Score(Struct):
+    """The share of live windows that were labelled right, in all and for each condition."""
+
+    accuracy: float
+    recall: dict[str, float]
 
 
-def stream_and_teach(rig: Rig) -> Iterator[Reply]:
-    """Lines of type ``scene``, ``window``, ``taught`` and, last, ``result``."""
-    before = yield from _score(rig, [*KNOWN, NOVEL])
-    lesson = asdict(rig.service.router.call(Teach(NOVEL, Last(TAUGHT_S), new=True)))
-    yield {"type": "taught"} | lesson
-    after = yield from _score(rig, [*KNOWN, NOVEL])
-    yield {"type": "result", "new_class": NOVEL, "before": before, "after": after}
+class Learned(Struct):
+    """The scores before and after a new class was taught."""
+
+    new_class: str
+    before: Score
+    after: Score
 
 
-def watch_and_teach(rig: Rig) -> Iterator[Reply]:
-    """A new load is taught as normal, and a fault by its name. The lines are as above."""
-    scenes = []
-    for condition, label in ((HEAVY_LOAD, HEALTHY), (NOVEL, NOVEL)):
-        for scene in (HEALTHY, condition):
-            yield {"type": "scene", "label": scene, "known": scene == HEALTHY}
-            before = yield from _median_anomaly(rig.show(scene, WATCHED_S))
-        yield {"type": "taught"} | asdict(
-            rig.service.router.call(Teach(label, Last(WATCHED_S), new=True))
-        )
-        after = yield from _median_anomaly(rig.follow(WATCHED_S))
-        scenes.append({"motor": condition, "taught": label, "before": before, "after": after})
-    yield {"type": "result", "anomaly": scenes}
+def train_and_export(folder: Path, progress: Progress) -> Trained:
+    """Write ``MODEL``, and its graph beside it."""
+    recordings, settings = training_recordings(), Settings(window=WINDOW_S)
+    training = train_model(Dataset(recordings, [], []), settings, progress, score=False)
+    graph = to_onnx(training.model).SerializeToString()
+    write_model_file(folder / MODEL, training.file)
+    write_atomically((folder / MODEL).with_suffix(".onnx"), graph)
+    size = (folder / MODEL).stat().st_size
+    return Trained(len(recordings), training.model.classes, size, len(graph))
 
 
-def _median_anomaly(lines: Iterator[Reply]) -> Generator[Reply, None, float]:
-    scores = []
-    for line in lines:
-        scores += [line["anomaly"]] if line["type"] == "window" else []
-        yield line
-    return float(statistics.median(scores))
+def stream_and_teach(rig: Rig) -> Learned:
+    """Score every condition, teach the new one, and score them again."""
+    before = _score(rig)
+    rig.teach(NOVEL, TAUGHT_S)
+    return Learned(NOVEL, before, _score(rig))
 
 
-def _score(rig: Rig, labels: list[str]) -> Generator[Reply, None, Reply]:
+def tour(rig: Rig, until: float) -> None:
+    """Go round the conditions, for the user to teach the new one."""
+    for label in itertools.cycle(CONDITIONS):
+        if time.monotonic() > until:
+            return
+        rig.show(_scene(rig, label), KNOWN_S if label in KNOWN else NOVEL_S)
+
+
+def _score(rig: Rig) -> Score:
     """Each scene is simulated afresh, so no window that is scored was taught."""
-    right = {}
-    for label in labels:
-        yield {"type": "scene", "label": label, "known": label in rig.service.status().classes}
-        windows = []
-        for line in rig.show(label, SCORED_S):
-            windows += [line] * (line["type"] == "window")
-            yield line
-        right[label] = sum(line["label"] == label for line in windows) / len(windows)
-    return {"accuracy": sum(right.values()) / len(right), "recall": right}
+    recall = {
+        label: statistics.fmean(x.label == label for x in rig.show(_scene(rig, label), SCORED_S))
+        for label in CONDITIONS
+    }
+    return Score(statistics.fmean(recall.values()), recall)
 
 
-KNOWN_S, NOVEL_S = 7.0, 20.0
-
-
-def tour(rig: Rig, seconds: float | None) -> Iterator[Reply]:
-    """A line of type ``scene`` at each change, for ``seconds`` or for ever."""
-    end = time.monotonic() + (seconds or float("inf"))
-    for label in itertools.cycle([*KNOWN, NOVEL]):
-        yield {"type": "scene", "label": label, "known": label in KNOWN}
-        for _ in rig.show(label, KNOWN_S if label in KNOWN else NOVEL_S):
-            if time.monotonic() > end:
-                return
+def _scene(rig: Rig, label: str) -> Scene:
+    is_new = label == NOVEL and len(rig.service.device.view.classes) == len(KNOWN)
+    return Scene(label, "a fault that it has never seen, so it needs a new class" if is_new else "")
