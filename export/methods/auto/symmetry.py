@@ -72,11 +72,9 @@ def best_symmetry(examples: Examples, random: np.random.RandomState) -> Symmetry
     bar = errors["none"] * (1 - LEAST_GAIN - LUCKY_WINDOWS / len(tried))
     wrong = {name: np.sum(own.argmax(axis=1) != tried.labels) for name, own in scores.items()}
     most_wrong = min((1 - LEAST_MENDED) * wrong["none"], wrong["none"] - LUCKY_WINDOWS / 2)
-    for name in reversed(safe):
-        mends = errors[name] < TIED * errors["none"] and wrong[name] <= most_wrong
-        if (mends or errors[name] < bar) and errors[name] < ALIKE * min(errors[x] for x in safe):
-            return name
-    return "none"
+    worst = min(TIED * errors["none"], ALIKE * min(errors[name] for name in safe))
+    good = [name for name in safe if errors[name] < worst]
+    return good[-1] if any(errors[x] < bar or wrong[x] <= most_wrong for x in good) else "none"
 
 
 def _cameras(examples: Examples) -> list[str]:
