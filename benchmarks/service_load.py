@@ -2,7 +2,7 @@
 
 A default model gets simulated 100 Hz motion and 8 Hz 24x32 frames as text through two
 pseudo-terminals, and prints four labels a second. Three services run side by side, each with its
-own default model: this one, this one with no history, and the first release. After them comes
+own default model: this one, this one with no history, and the last release. After them comes
 the usual hand-written program's first step: a pyserial readline() loop that only parses.
 With --page, headless Chromium keeps the live page open all the while.
 """
@@ -88,11 +88,12 @@ def main() -> None:
         released = unpack_released(folder / "released")
         (folder / "first").mkdir()
         subprocess.run([*python_in(released), "-c", TRAIN, folder / "first"], check=True)
-        first, model = next(folder.glob("first/*.felm")), train_and_export(folder, silent)["path"]
+        train_and_export(folder, silent)
+        first, model = next(folder.glob("first/*.felm")), folder / "motor.felm"
         runs = {
             "Service": (["--model", model, *(LISTEN if arguments.page else [])], ROOT),
             "With no history": (["--model", model, "--history-mb=0"], ROOT),
-            "First release": (["--model", first], released),
+            "Last release": (["--model", first], released),
         }
         services = []
         for name, (options, tree) in runs.items():
@@ -107,7 +108,7 @@ def main() -> None:
         for name, service, count, share in zip(runs, services, counts, shares, strict=True):
             pid, labels = service.process.pid, (len(service.windows) - count) / arguments.seconds
             print(
-                f"{name}: {share:.2%} of a core, {share / shares[-1]:.2f} of the first release's; "
+                f"{name}: {share:.2%} of a core, {share / shares[-1]:.2f} of the last release's; "
                 f"{psutil.Process(pid).memory_info().rss / 1e6:.1f} MB, and "
                 f"{peak_megabytes(pid):.1f} at most; {labels:.2f} labels a second"
             )

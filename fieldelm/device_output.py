@@ -50,6 +50,8 @@ def describe_window(line: Window) -> str:
     anomaly += "" if line.velocity is None or not anomaly else f"  {line.velocity:.3g} mm/s"
     if line.faults:
         return f"unknown (sensor fault: {', '.join(line.faults)}){anomaly}"
+    if not line.label:
+        return "nothing learned yet"
     if line.unknown:
         return f"unknown (nearest: {line.label}){anomaly}"
     return f"{line.label}  {line.confidence:.0%}{anomaly}"

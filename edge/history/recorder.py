@@ -134,7 +134,7 @@ class Recorder:
                 ]
             elif result.type == "outage":
                 moments = self._chooser.close()
-            else:
+            elif result.type != "event" or len(model.classes) > 1:  # or there is nothing to ask
                 moments = self._chooser.add_span(result)
         self._keep(moments, model)
 

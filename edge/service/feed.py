@@ -22,7 +22,7 @@ from edge.engine.results import (
     shown,
 )
 
-TICK_S, FAREWELL_S = 0.5, 15.0
+TICK_S, FAREWELL_S = 1.0, 15.0
 FIRST_RETRY_S, LONGEST_RETRY_S = 0.1, 5.0
 BACKLOG = 5000  # past it windows are skipped, and past twice as many, everything
 RECENT_EVENTS = 50
@@ -35,7 +35,7 @@ class Listener(Protocol):
     """A part of the service that is told every result, on a thread of its own."""
 
     def hear(self, results: Sequence[Output]) -> None:
-        """Take the results that have come. It is called at least every ``TICK_S``, with none."""
+        """Take the results that have come, if any. Only windows wait for the next ``TICK_S``."""
 
     def close(self) -> None:
         """Finish, after the last results."""
@@ -84,7 +84,7 @@ class Feed:
         self.spans: Sequence[Span] = ()  # the engine's open ones, with their current values
         self.last_unknown: Unknown | None = None  # the latest line of an unknown stretch
         self._readers: list[Subscription] = []
-        self._listeners: list[Backlog[Output]] = []
+        self._listeners: dict[Backlog[Output], threading.Event] = {}  # each with what wakes it
         self._lock = threading.Lock()
 
     @property
@@ -109,26 +109,28 @@ class Feed:
     @contextmanager
     def attach(self, name: str, listener: Listener) -> Iterator[None]:
         """Tell a listener every result until the block ends, and then close it."""
-        stop, subscription = threading.Event(), Backlog[Output]()
+        stop, wake, subscription = threading.Event(), threading.Event(), Backlog[Output]()
 
         def tell() -> None:
             while not stop.is_set():
-                first = subscription.get(TICK_S)
-                listener.hear([first, *subscription.drain()] if first else [])
+                wake.wait(TICK_S)
+                wake.clear()
+                listener.hear(subscription.drain())
             try:
                 listener.hear(subscription.drain())
             finally:
                 listener.close()
 
         with self._lock:
-            self._listeners.append(subscription)
+            self._listeners[subscription] = wake
         thread = supervised(name, tell, stop)
         try:
             yield
         finally:
             with self._lock:
-                self._listeners.remove(subscription)
+                del self._listeners[subscription]
             stop.set()
+            wake.set()
             thread.join(FAREWELL_S)
 
     def publish(self, results: Sequence[Output], spans: Sequence[Span] | None = None) -> None:
@@ -139,6 +141,9 @@ class Feed:
                 self._remember(result)
                 for listener in self._listeners:
                     listener.offer(result)
+            if any(result.type != "window" for result in results):
+                for wake in self._listeners.values():
+                    wake.set()
             for result, reader in itertools.product(shown(results), self._readers):
                 reader.offer(result)
 

@@ -46,7 +46,7 @@ function answer(teachLast) {
 function problemsOf(status, live) {
   const unwatched = Object.keys(live.condition.unwatched);
   return [
-    live.latest && unwatched.length > 0 && `It is not watching ${unwatched.join(" or ")}. See Sensors, on the Now screen.`,
+    (live.latest || live.alarm) && unwatched.length > 0 && `It is not watching ${unwatched.join(" or ")}. See Sensors, on the Now screen.`,
     cardWarning(status.card),
     status.outbox_problem,
     ...status.actions.map((action) => action.problem && `${action.name}: ${action.problem}`),

@@ -27,7 +27,9 @@ filter.onchange = () => {
   choose({ ...wanted });
 };
 byId("more-entries").onclick = showMore;
-addEventListener("resize", () => shown && !byId("history-screen").hidden && draw());
+for (const [source, type] of [[window, "resize"], [matchMedia("(prefers-color-scheme: dark)"), "change"]]) {
+  source.addEventListener(type, () => shown && !byId("history-screen").hidden && draw());
+}
 addEventListener("hashchange", () => (dueAt = 0));
 
 function choose(period) {

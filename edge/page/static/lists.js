@@ -64,7 +64,7 @@ function classRow(label, { watches }) {
     choices: { offered: device.status.classes.filter((other) => other !== label), newName: "A new name", verb: "Rename" },
     onPick: (name) => perform("rename", { old: label, new: name }, describe, undoOf),
   };
-  const detail = isFault(label) ? "A fault: it alarms" : watches ? "Normal" : "";
+  const detail = isFault(label) ? "A fault: it alarms" : watches ? "It does not alarm" : "";
   return { key: label, title: label, colour: colourOf(label), detail, actions: { Rename: () => ask(question) } };
 }
 
@@ -86,7 +86,7 @@ function modelRow(status) {
   const facts = [status.model_date && dateAndTime(status.model_date), status.model_name && status.model, `${duration(status.window_s)} windows`];
   return {
     key: "model",
-    title: status.model_name ?? status.model,
+    title: status.model_name ?? (status.method === "starter" ? "A starter model" : status.model),
     colour: "good",
     detail: facts.filter(Boolean).join(" · "),
     problem: status.rolled_back,

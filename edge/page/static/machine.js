@@ -9,11 +9,12 @@ import { readPeriod, trendPlots } from "./timeline.js";
 
 const BASELINES = { "2 minutes": 120, "1 hour": 3600, "24 hours": 86400, "7 days": 7 * 86400 };
 const TREND_S = 30 * 86400;
+let trends = [];
 
 // Each is fetched when it is due, and never while an earlier fetch is under way.
 const refreshTrend = every(60000, async () => {
   const plots = trendPlots(await readPeriod({ longest: TREND_S }, { limit: 1 }));
-  showCharts(byId("trend"), plots.filter((plot) => plot.traces[0].values.filter((value) => value !== null).length > 2), 1);
+  trends = plots.filter((plot) => plot.traces[0].values.filter((value) => value !== null).length > 2);
 });
 const refreshComparison = every(1000, async () => showComparison(byId("comparison"), await read("comparison")));
 
@@ -28,13 +29,14 @@ function every(ms, work) {
 }
 
 export function stateOf({ baseline, classes }, { condition, latest, normal }) {
+  const isBlind = !latest && "It was so when the device last saw it.";
   const isNamed = latest && !latest.unknown && classes.length > 1 && normal.length > 1;
   return {
     learning: { label: "Learning", colour: "c0", remark: baseline ? progressOf(baseline) : "" },
     stopped: { label: "Stopped", remark: "The machine is standing still." },
     well: { label: "Well", colour: "good", remark: isNamed ? `It runs as usual: “${latest.label}”.` : "It runs as usual." },
-    warning: { label: "Warning", colour: "warn", remark: "It runs differently from usual. Look at it when you can." },
-    danger: { label: "Danger", colour: "bad", remark: "It is far from normal. Look at it now." },
+    warning: { label: "Warning", colour: "warn", remark: isBlind || "It runs differently from usual. Look at it when you can." },
+    danger: { label: "Danger", colour: "bad", remark: isBlind || "It is far from normal. Look at it now." },
   }[condition.state];
 }
 
@@ -49,7 +51,7 @@ export function showMachine({ status, live }) {
   const readings = {
     Vibration: velocity !== null && `${velocity.toFixed(velocity < 1 ? 2 : 1)} mm/s`,
     Temperature: temperature !== null && `${temperature.toFixed(1)}${unitSuffix(live.temperature_unit)}`,
-    [`Run, ${starts} ${starts === 1 ? "start" : "starts"}`]: runningS > 0 && (hours < 2 ? duration(runningS) : `${Math.round(hours).toLocaleString()} h`),
+    [`${starts} ${starts === 1 ? "start" : "starts"}, ran`]: runningS > 0 && (hours < 2 ? duration(runningS) : `${Math.round(hours).toLocaleString()} h`),
   };
   showList(byId("readings"), live.watches ? Object.entries(readings).filter(([, value]) => value) : [], {
     template: () => "reading",
@@ -59,6 +61,7 @@ export function showMachine({ status, live }) {
   byId("trend").hidden = !(live.watches && status.history);
   byId("comparison").hidden = !(live.latest?.anomaly != null && (live.watches || live.alarm));
   if (!byId("trend").hidden) refreshTrend();
+  showCharts(byId("trend"), byId("trend").hidden ? [] : trends, 1);
   if (!byId("comparison").hidden) refreshComparison();
 }
 

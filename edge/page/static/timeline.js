@@ -77,9 +77,10 @@ export function drawTimeline(canvas, period) {
   pen.fillStyle = colour("ground");
   for (const [y, tall] of [[2, 12], [17, 12], [top, bottom - top]]) pen.fillRect(LEFT_PX, y, width, tall);
   for (const step of period.trend) {
+    const [left, right] = [step.step, step.step + 1].map((number) => Math.round(x(number * period.stepS)));
     const fill = (name, y, tall) => {
       pen.fillStyle = colour(name);
-      pen.fillRect(x(step.step * period.stepS), y, Math.max(2, x(period.stepS) - LEFT_PX + 0.5), tall);
+      pen.fillRect(left, y, Math.max(2, right - left), tall);
     };
     const parts = partsOf(step);
     const total = parts.reduce((sum, part) => sum + part.seconds, 0);
