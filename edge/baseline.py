@@ -135,8 +135,8 @@ class Baseline:
                 self._device.take_starter(signals)
             if (model := self._device.view.model) and not model.normal:
                 raise FieldelmError("This model is too old to have alarms. Train it again.")
-            sets = [x.set_id for x in self._device.view.lessons if x.set_id]
-            progress = Progress(str(uuid.uuid4()), request.seconds, sets[-1] if sets else None)
+            earlier = self.status()
+            progress = Progress(str(uuid.uuid4()), request.seconds, earlier.id if earlier else None)
             self._save(progress)
             self._stretch = self._heard_to = self._problem = None
             self._progress, self._engine.is_learning = progress, True
@@ -153,11 +153,13 @@ class Baseline:
             return self._status(progress)
 
     def status(self) -> BaselineStatus | None:
-        """Report on the baseline that is running, or else on the last one if it still stands."""
+        """Report on the baseline that is running, or else on the one that is in force."""
         progress = self._progress
         if progress and (progress.learning or self._standing(progress)):
             return self._status(progress)
-        return None
+        # One that came back by an undo, or from a backup, has only its lessons.
+        sets = [lesson.set_id for lesson in self._device.view.lessons if lesson.set_id]
+        return self._status(Progress(sets[-1], 0.0, None, learning=False)) if sets else None
 
     def hear(self, results: Sequence[Output]) -> None:
         """Learn from the windows, if a baseline is running."""

@@ -10,7 +10,7 @@ class BaselineStatus(Struct, frozen=True, kw_only=True):
 
     id: str  # of its set of lessons, which ``Undo`` takes
     learning: bool  # False once it has ended
-    seconds: float  # the length that was asked for
+    seconds: float  # the length that was asked for; 0 if that is no longer known
     done_s: float
     quiet_s: float  # since it last met anything new
     settled: bool  # it has stopped meeting anything new

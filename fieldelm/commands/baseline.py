@@ -39,7 +39,9 @@ def command(duration: str | None, end: bool, as_json: bool, target: Target) -> N
         say(describe_baseline(baseline))
         for problem in baseline.problems:
             warn(problem)
-        if baseline.learning or baseline.lessons:
+        if duration is not None:
+            say("To see how far it has come: fieldelm baseline")
+        elif baseline.lessons:
             say(f"To take it back: fieldelm undo {baseline.id[:8]}")
 
 
@@ -51,9 +53,13 @@ def describe_baseline(baseline: BaselineStatus) -> str:
         return f"Learning what is normal for {sensors}, for {whole}. Let the machine work as usual."
     if not baseline.lessons:
         return "The baseline ended too early to show what is normal, so nothing of it is kept."
+    if not baseline.seconds:
+        return f"Watching {sensors}, with an earlier baseline of {lessons}."
     quiet = _in_words(baseline.quiet_s)
     if baseline.learning:
-        news = f"Nothing new for {quiet}." if baseline.settled else "It still meets new things."
+        news = f"It last met something new {quiet} ago."
+        if baseline.settled:
+            news = f"It has met nothing new for {quiet}."
         return f"Learning what is normal for {sensors}: {done} of {whole}, in {lessons}. {news}"
     news = f"It met nothing new in its last {quiet}."
     if not baseline.settled:

@@ -76,6 +76,7 @@ def test_a_second_baseline_replaces_the_first_until_it_is_undone(tmp_path):
         second = learn(run, "running")
         assert is_alarming(run, "unbalanced")
         run.device.undo(second)
+        assert run.baseline.status().id == first
         restored = run.device.view.model.normal
         assert np.array_equal(restored.references, normal.references)
         assert np.array_equal(restored.steps, normal.steps)
