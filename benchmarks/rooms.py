@@ -5,7 +5,6 @@ every change to it are simulated. A window is right if it has its take's label a
 """
 
 import argparse
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -109,23 +108,18 @@ def with_a_patch(model: Model, days: Sequence[Day], radius: float, course: np.nd
         results = stream.feed({"thermal": (frames + warmth[:, None] * patch).round(1)})
         empty, events = empty + right(results, EMPTY), events + starts(results, "event")
         for take in day.takes:
-            frames = np.vstack([day.empty(3), frames_of(take)]) + warmth[-1] * patch
-            results = right(stream.feed({"thermal": frames.round(1)}), take.label)
-            people += results[len(results) - max(0, int(4 * (len(frames) / RATE_HZ - 5))) :]
+            first = (day.empty(3), frames_of(take)[: round(SETTINGS.window * RATE_HZ)])
+            stream.feed({"thermal": (np.vstack(first) + warmth[-1] * patch).round(1)})
+            rest = frames_of(take)[len(first[1]) :] + warmth[-1] * patch
+            people += right(stream.feed({"thermal": rest.round(1)}), take.label)
     return f"{events} events, {np.mean(empty):.0%} empty; then people {np.mean(people):.0%} right"
 
 
-def after_an_hour(model: Model, days: Sequence[Day], warming: float) -> str:
-    first, last = [], []
-    for day, label in zip(days, ("sit", "lie") * 2, strict=True):
-        results = played(model, day.still(label, 3600, warming))
-        seen = [x.label != EMPTY for x in results if x.type == "window"]
-        first += right(results, label)[:40]
-        last.append([np.mean(seen[-240:]), np.mean(right(results, label)[-240:])])
-    seen, named = np.mean(last, axis=0)
-    return (
-        f"{seen:.0%} seen and {named:.0%} right in the last minute, {np.mean(first):.0%} at first"
-    )
+def after_an_hour(model: Model, day: Day, label: str, warming: float) -> str:
+    results = played(model, day.still(label, 3600, warming))
+    seen = [x.label != EMPTY for x in results if x.type == "window"]
+    named = np.mean(right(results, label)[-240:])
+    return f"seen in {np.mean(seen):.0%} of the hour, and {named:.0%} right in the last minute"
 
 
 def after_a_warm_lesson(model: Model, days: Sequence[Day]) -> str:
@@ -138,7 +132,7 @@ def after_a_warm_lesson(model: Model, days: Sequence[Day]) -> str:
 
 def days_of(recordings: Sequence[Recording], people: Sequence[str]) -> list[Day]:
     takes = [[x for x in recordings if x.group == one and x.label in LABELS] for one in people]
-    return [Day(own, int(re.sub(r"\D", "", own[0].group))) for own in takes]
+    return [Day(own, seed=int(own[0].group[1:])) for own in takes]
 
 
 def trained(days: Sequence[Day], seed: int) -> Model:
@@ -158,9 +152,9 @@ def main() -> None:
     print(f"+5 °C, with the empty room taught: {after_a_warm_lesson(model, days)}")
     sun, mug = SUN * np.arange(13).clip(max=10) / 10, MUG * (np.arange(720) > 30)
     print(f"Sun over ten minutes: {with_a_patch(model, days, 3, sun)}")
-    print(f"A mug that stays hot: {with_a_patch(model, days, 0.9, mug)}")
-    for warming in (0, 5):
-        print(f"Still for an hour at {warming:+} °C: {after_an_hour(model, days, warming)}")
+    print(f"A mug that stays hot: {with_a_patch(model, days[:1], 0.9, mug)}")
+    for day, label, warming in zip(days, ("sit", "lie"), (0, 5), strict=False):
+        print(f"Still ({label}) at {warming:+} °C: {after_an_hour(model, day, label, warming)}")
 
 
 if __name__ == "__main__":
