@@ -18,6 +18,7 @@ class Block(NamedTuple):
     name: str
     prior: float = 1.0  # its share of the energy, before the data has a say
     sensor: str = ""
+    is_doubtful: bool = False  # it misleads on some data, so leaving it out is tried too
 
 
 class BlockLayer(Layer):

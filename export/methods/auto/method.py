@@ -107,7 +107,9 @@ def _ignored_warmth(
     if rooms := [spec.name for spec in variation.examples.contract.sensors if spec.room]:
         in_rooms = np.isin([block.sensor for block in sensors.blocks], rooms)
         with_contrast = ignored | (variation.columns(CONTRAST) & in_rooms)
-        faded = sensors.transform(on_other_days(variation.examples, 1.0, TRIED_FADING, random).inputs)
+        faded = sensors.transform(
+            on_other_days(variation.examples, 1.0, TRIED_FADING, random).inputs
+        )
         if variation.loss_without(with_contrast, faded) <= BEARABLE_LOSS:
             return with_contrast
     return ignored

@@ -133,8 +133,10 @@ class MotionFeatures(BlockLayer):
 
 
 def _block(name: str, derived: bool) -> Block:
-    prior = 2.0 if name == "envelope" else 1.0  # it changes least with the load
-    return Block(f"{name} about gravity", prior / 2) if derived else Block(name, prior)
+    # An envelope changes little with the load, and much from one machine to the next.
+    is_envelope = name == "envelope"
+    block = Block(name, 2.0 if is_envelope else 1.0, is_doubtful=is_envelope)
+    return block._replace(name=f"{name} about gravity", prior=block.prior / 2) if derived else block
 
 
 def _taps(samples: int, lags: int) -> Ints:

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from scipy import linalg, optimize, special
 
-from edge.arrays import Floats, Floats32, Ints
+from edge.arrays import Bools, Floats, Floats32, Ints
 from edge.progress import Progress
 from export.methods.auto.blocks import Block
 from export.methods.auto.sensors import SensorFeatures
@@ -116,8 +116,11 @@ def column_variances(blocks: Sequence[Block], scatter: Scatter) -> tuple[Floats,
     before = (priors / priors.sum() / np.bincount(block_of) / RIDGE)[block_of]
     if not scatter.moments.any():  # one class, so there is nothing to tell apart
         return before, before
-    sensors = np.unique([block.sensor for block in blocks], return_inverse=True)[1]
-    before = _without_idle_sensor(scatter, block_of, before, sensors)
+    sensors = np.array([block.sensor for block in blocks])
+    parts = [sensors == name for name in np.unique(sensors)]
+    doubtful = np.array([block.is_doubtful for block in blocks])
+    for candidates in (parts if len(parts) > 1 else [], [doubtful] if doubtful.any() else []):
+        before = _without_idle_part(scatter, block_of, before, candidates)
     loss = HeldOutLoss(scatter, block_of, before)
     options = {"maxfun": STEPS, "maxiter": STEPS}
     start = np.zeros(len(distinct) + 2)
@@ -125,11 +128,13 @@ def column_variances(blocks: Sequence[Block], scatter: Scatter) -> tuple[Floats,
     return before, loss.variances(found.x)
 
 
-def _without_idle_sensor(scatter: Scatter, block_of: Ints, before: Floats, sensors: Ints) -> Floats:
-    """The prior variances, with one sensor's turned far down if held-out groups gain by that."""
-    if not sensors.any():
+def _without_idle_part(
+    scatter: Scatter, block_of: Ints, before: Floats, parts: Sequence[Bools]
+) -> Floats:
+    """The prior variances, with one part's turned far down if held-out groups gain by that."""
+    if not parts:
         return before
-    muted = (before * np.where(sensors == sensor, IDLE_SHARE, 1) for sensor in np.unique(sensors))
+    muted = (before * np.where(part, IDLE_SHARE, 1) for part in parts)
     tried = [before, *(variances * before.sum() / variances.sum() for variances in muted)]
     start = np.zeros(block_of.max() + 3)
     return min(tried, key=lambda variances: HeldOutLoss(scatter, block_of, variances)(start)[0])
