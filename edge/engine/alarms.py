@@ -171,8 +171,9 @@ class FaultDetector:
         if worst.score <= 1 or episode.led_elsewhere(after):
             return None
         is_hard = worst.score >= KNOCK_SCORE
-        weight = min(1.0, episode.seconds / max(EPISODE_S, self._hold_s))
-        weight = 2.0 if episode.has_lasted else 1.0 if is_hard else weight
+        weight = 1.0 if is_hard else min(1.0, episode.seconds / max(EPISODE_S, self._hold_s))
+        if episode.has_lasted:
+            weight = 2.0
         self._episodes = min(MOST_EPISODES, self._episodes + weight)
         if weight >= NOTABLE:
             if self._episodes == MOST_EPISODES:
@@ -207,10 +208,11 @@ class FaultDetector:
             if has_risen or (is_news and not is_passing):
                 finding.change, self._described_at = seen.describe(), seen.end
                 finding.peak = max(finding.peak, score)
-            finding.level, finding.end = "danger" if has_risen else finding.level, seen.end
-            finding.name = (
-                seen.name if seen.name and self._named >= FEWEST_WINDOWS else finding.name
-            )
+            if has_risen:
+                finding.level = "danger"
+            finding.end = seen.end
+            if seen.name and self._named >= FEWEST_WINDOWS:
+                finding.name = seen.name
             self._stood_s += 0.0 if seen.is_resting else seconds
             finding.slow_bound = SLOW_CALM if seen.slow > 1 else finding.slow_bound
             self._calm_s = max(0.0, self._calm_s - seconds)

@@ -19,8 +19,6 @@ from edge.model.limits import FEWEST_LESSONS, steps_for_lessons
 from edge.model.manifest import Anomaly, Level, LevelKind
 from edge.model.references import NEAREST, NearestReferences, bounded, size_of
 
-__all__ = ["LEVELS", "NearestReferences", "Normal"]
-
 LEVELS = "levels"
 HIGHEST_SCORE = 1e6
 RARE_SHARE = 0.05  # of the references, which may be knocks and no state
