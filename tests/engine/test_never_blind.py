@@ -107,33 +107,38 @@ def test_a_point_thermometer_has_limits_and_outages_of_its_own():
     assert machine.engine.spans.alarm is None
 
 
+GAINS = st.sampled_from([2, 1, 20])
 HABITS = st.sampled_from(
-    [None, None, "dead", "stutter", "drop-outs", "flapping", "nan", "frozen", "slow"]
+    ["drop-outs", None, None, "dead", "stutter", "flapping", "nan", "frozen", "slow"]
 )
 
 
 class Weathering(RuleBasedStateMachine):
     """Faults come and go while the sensors misbehave, and the model and the engine change."""
 
-    @initialize(sensors=st.sampled_from([("accel",), BOTH]), is_framed=st.booleans())
-    def begin(self, sensors, is_framed):
+    @initialize(sensors=st.sampled_from([("accel",), BOTH]), is_framed=st.booleans(), gain=GAINS)
+    def begin(self, sensors, is_framed, gain):
         self.model = watcher(sensors)
         self.machine = Machine(self.model, is_framed=is_framed)
-        self.gain, self.untold_s, self.checked, self.open = 1, 0.0, 0, set()
+        self.gain, self.checked, self.open = gain, 0, set()
+        self.untold_s = self.blind_s = 0.0
 
-    @rule(gain=st.sampled_from([1, 2, 20]))
+    @rule(gain=GAINS)
     def wear_or_repair(self, gain):
         self.gain, self.untold_s = gain, self.untold_s if min(gain, self.gain) > 1 else 0.0
 
-    @rule(seconds=st.sampled_from([1, 4, 12, 32]), accel=HABITS, thermal=HABITS)
+    @rule(seconds=st.sampled_from([34, 12, 4, 1]), accel=HABITS, thermal=HABITS)
     def run(self, seconds, accel, thermal):
         machine, spans = self.machine, self.machine.engine.spans
         for _ in range(seconds):
-            alarm = spans.alarm
+            alarm, count = spans.alarm, len(machine.lines)
             machine.run(1, {"accel": accel, "thermal": thermal}, self.gain)
             is_told = spans.alarm or "accel" in spans.outages
             self.untold_s = 0.0 if is_told or self.gain == 1 else self.untold_s + 1
-            assert self.untold_s <= WITHIN_S
+            windows = (line for line in machine.lines[count:] if line.type == "window")
+            is_seeing = any(window.rms and window.anomaly for window in windows)
+            self.blind_s = 0.0 if is_seeing or spans.outages else self.blind_s + 1
+            assert max(self.untold_s, self.blind_s) <= WITHIN_S
             if alarm and not spans.alarm:
                 assert machine.of_type("window")[-1].anomaly < 1
         if seconds >= 12 and accel in ("dead", "frozen"):
@@ -155,7 +160,8 @@ class Weathering(RuleBasedStateMachine):
             replace(span, start=span.start - machine.now, time=span.time - machine.now)
             for span in machine.engine.spans.under_way
         ]
-        machine.engine, self.untold_s = Engine(self.model.learner.snapshot()), 0.0
+        machine.engine = Engine(self.model.learner.snapshot())
+        self.untold_s = self.blind_s = 0.0
         machine.lines += machine.engine.resume(left)
 
     @invariant()
@@ -181,4 +187,4 @@ class Weathering(RuleBasedStateMachine):
 
 
 TestWeathering = Weathering.TestCase
-TestWeathering.settings = settings(max_examples=20, stateful_step_count=20)
+TestWeathering.settings = settings(max_examples=20, stateful_step_count=15)
