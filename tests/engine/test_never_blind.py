@@ -116,7 +116,11 @@ HABITS = st.sampled_from(
 class Weathering(RuleBasedStateMachine):
     """Faults come and go while the sensors misbehave, and the model and the engine change."""
 
-    @initialize(sensors=st.sampled_from([("accel",), BOTH]), is_framed=st.booleans(), gain=GAINS)
+    @initialize(
+        sensors=st.sampled_from([("accel",), BOTH]),
+        is_framed=st.sampled_from([True, True, False]),
+        gain=GAINS,
+    )
     def begin(self, sensors, is_framed, gain):
         self.model = watcher(sensors)
         self.machine = Machine(self.model, is_framed=is_framed)
@@ -137,11 +141,12 @@ class Weathering(RuleBasedStateMachine):
             self.untold_s = 0.0 if is_told or self.gain == 1 else self.untold_s + 1
             windows = (line for line in machine.lines[count:] if line.type == "window")
             is_seeing = any(window.rms and window.anomaly for window in windows)
-            self.blind_s = 0.0 if is_seeing or spans.outages else self.blind_s + 1
+            self.blind_s = 0.0 if is_seeing or "accel" in spans.outages else self.blind_s + 1
             assert max(self.untold_s, self.blind_s) <= WITHIN_S
             if alarm and not spans.alarm:
                 assert machine.of_type("window")[-1].anomaly < 1
-        if seconds >= 12 and accel in ("dead", "frozen"):
+        is_broken = accel in ("stutter", "drop-outs") and machine.is_framed
+        if seconds >= 12 and (is_broken or accel in ("dead", "frozen")):
             assert machine.state not in ("well", "stopped")
 
     @rule(seed=st.integers(0, 3))
