@@ -43,7 +43,10 @@ class Device(State):
             [rows] = self._admit([lesson], new)
             replaced = before.find(replaces)[0] if replaces else None
             self._apply(before.records.giving([lesson], replaced), [lesson], [rows])
-            return structs.replace(self._outcome(lesson, rows, before), replaced=replaced)
+            taught = self._outcome(lesson, rows, before)
+            del rows
+            self._keep_sums()
+            return structs.replace(taught, replaced=replaced)
 
     def take_starter(self, signals: Signals) -> None:
         """If there is no model, start from the starter that reads these sensors."""
@@ -75,6 +78,7 @@ class Device(State):
                 raise FieldelmError("That set of lessons has been undone.", "undone")
             records = self.view.records.giving(lessons, replaces, set_id).undoing(drop)
             self._apply(records, lessons, self._admit(lessons, new=True))
+            self._keep_sums()
 
     def relabel(self, prefix: str, label: str, new: bool) -> Taught:
         """Give the lesson whose id starts so another label."""

@@ -138,10 +138,16 @@ class State:
             learner = self._load(self.view.models[0])
         self._use(learner)
         self._uncounted += sum(len(each.weights) for each in rows)
-        if self._uncounted >= checkpoint.WORTH_KEEPING:
+
+    def _keep_sums(self) -> None:
+        """This reads the new lessons again, so let go of their rows first."""
+        if self._learner and self._uncounted >= checkpoint.WORTH_KEEPING:
             with suppress(MemoryError, FieldelmError):
-                file = self._file(self.view.models[0], records)
-                self._sums_of(file, learner.features, now, self._store.lessons)
+                file, entries = (
+                    self._file(self.view.models[0], self.view.records),
+                    self._store.entries(),
+                )
+                self._sums_of(file, self._learner.features, entries, self._store.lessons)
 
     def _relearn(self, records: Records, entries: list[LessonEntry], more: Lessons) -> None:
         """Solve afresh, before anything is stored, so that a failure changes nothing."""

@@ -13,7 +13,7 @@ import numpy as np
 from edge.arrays import Floats32
 from edge.device.view import StandingLesson, check_class
 from edge.engine.verdict import Verdict, judge
-from edge.model.features import Features, Rows, some_windows
+from edge.model.features import Features, Rows
 from edge.model.learner import Snapshot
 from edge.model.lesson import Lesson
 from edge.protocol.lessons import Recall, Tally, Taught
@@ -40,10 +40,7 @@ def outcome(
     alarm_sensitivity: float,
 ) -> Taught:
     """Say what a lesson changed. ``known`` is as ``known_windows`` gives it."""
-    label, cut = (
-        lesson.label,
-        some_windows(lesson.signals, after.manifest, JUDGED_WINDOWS, lesson.label),
-    )
+    label, cut = lesson.label, rows.sample(JUDGED_WINDOWS)
     hidden = after.graph.hidden(cut.inputs)
     levels = after.normal.levels(cut.inputs) if after.normal else None
     then = judge(before, hidden, levels, alarm_sensitivity) if before.classes else []

@@ -5,6 +5,7 @@ import hashlib
 import math
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,9 @@ UNLEARNABLE = {"missing": 0.0, "unit": 0.5, "gravity": 0.5}
 TOLERATED = UNLEARNABLE | {"frozen": 0.0, "chessboard": 0.25, "clipping": 0.5}
 
 
+Parts = Callable[[], Iterator[tuple[Floats32, Floats]]]
+
+
 class LessonDigest(Struct, array_like=True, gc=False):
     """What is kept of a lesson once its rows have been counted."""
 
@@ -53,7 +57,8 @@ class Rows(NamedTuple):
     digest: LessonDigest
     weights: Floats
     faults: list[list[Fault]]
-    parts: Callable[[], Iterator[tuple[Floats32, Floats]]]  # hidden rows, with their weights
+    parts: Parts  # hidden rows, with their weights
+    sample: Callable[[int], Cut]  # so many of its windows, evenly spread
 
 
 class Features:
@@ -128,14 +133,12 @@ class Features:
             checksum = zlib.crc32(hidden.tobytes(), checksum)
         _refuse_faults(faults, UNLEARNABLE)
         digest = self._digest(lesson.label, checksum, np.concatenate(sampled), levels)
+        parts: Parts = partial(self._parts, cutter, places, weights)
         if lesson.label == NO_CLASS:
-            return Rows(lesson.id, digest, weights, faults, lambda: iter([]))
-        if is_short:
-            whole = np.concatenate(kept), weights
-            return Rows(lesson.id, digest, weights, faults, lambda: iter([whole]))
-        return Rows(
-            lesson.id, digest, weights, faults, lambda: self._parts(cutter, places, weights)
-        )
+            parts = partial(iter, [])
+        elif is_short:
+            parts = partial(iter, [(np.concatenate(kept), weights)])
+        return Rows(lesson.id, digest, weights, faults, parts, partial(_spread, cutter, places))
 
     def _places(self, cutter: Cutter, label: str) -> tuple[list[Place], Floats]:
         places = _places_of(cutter, self.manifest, label)
@@ -175,10 +178,13 @@ def check_faults(faults: list[list[Fault]], manifest: Manifest, label: str | Non
     _refuse_faults(faults, TOLERATED | {"clipping": 1.0} if is_fault else TOLERATED)
 
 
-def some_windows(signals: Signals, manifest: Manifest, most: int, label: str | None = None) -> Cut:
+def some_windows(signals: Signals, manifest: Manifest, most: int) -> Cut:
     """Cut a few of the windows that a lesson of these signals would have, evenly spread."""
     cutter = Cutter.of(signals, manifest.contract)
-    places = _places_of(cutter, manifest, label)
+    return _spread(cutter, _places_of(cutter, manifest, None), most)
+
+
+def _spread(cutter: Cutter, places: Sequence[Place], most: int) -> Cut:
     chosen = np.linspace(0, len(places) - 1, min(len(places), most))
     return cutter.cut([places[round(index)] for index in chosen])
 
