@@ -13,7 +13,8 @@ import pytest
 from edge.device.blackbox import Blackbox
 from edge.device.device import Device
 from edge.device.folder import StoreError
-from edge.model import features, sandbox, sums
+from edge.model import features, sandbox
+from edge.model.archive import pack_model
 from edge.model.learner import Learner
 from edge.model.lesson import Lesson
 from edge.model.references import MOST_TAUGHT
@@ -231,14 +232,15 @@ def test_a_long_lesson_is_learned_in_parts_as_it_is_whole(state, monkeypatch):
     assert_holds(view_of(state), [*lessons()[1:], long])
 
 
-def test_the_references_are_bounded_and_depend_on_what_remains_alone(state, monkeypatch):
-    monkeypatch.setattr(sums, "WHOLE_DIGESTS", 8)
-    monkeypatch.setattr("edge.model.references.MOST_TAUGHT", MOST_TAUGHT // 4)
-    (state / "sums").unlink()
+def test_the_references_are_bounded_and_depend_on_what_remains_alone(state):
+    more = [Lesson.of("idle", take("idle", 9, seed)) for seed in range(12)]
     with closing(Device(state)) as device:
+        device.merge(pack_model(model_file().with_lessons(more)))
         for lesson in lessons()[30:40]:
             device.undo(lesson.id)
         references = device.view.model.novelty.references
-    fresh = Learner.of(model_file(), lessons()[1:30] + lessons()[40:]).snapshot().novelty
-    assert np.array_equal(references, fresh.references)
-    assert len(references) == len(model_file().novelty.references) + MOST_TAUGHT // 4
+    remaining = lessons()[1:30] + lessons()[40:] + more
+    assert np.array_equal(
+        references, Learner.of(model_file(), remaining).snapshot().novelty.references
+    )
+    assert len(references) == len(model_file().novelty.references) + MOST_TAUGHT
