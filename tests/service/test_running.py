@@ -45,7 +45,8 @@ def test_with_no_model_it_records_until_one_is_pushed(motor, state, tmp_path):
             "--out", tmp_path / "data", "--state", state,
         )  # fmt: skip
         assert reply["samples"] == {"accel": 300}
-        assert "no model" in fieldelm("teach", "hum", "--state", state, exit_code=1).stderr
+        assert "--new" in fieldelm("teach", "hum", "--state", state, exit_code=1).stderr
+        assert service.status()["model"] is None
         service.call(Push(model_bytes()))
         assert service.next_windows(1)[0]["label"] == "running"
     assert [path.name[:8] for path in (tmp_path / "data" / "hum").glob("*.csv")] == ["monday__"]
