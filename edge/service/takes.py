@@ -40,6 +40,8 @@ def record(pump: Pump, seconds: float, from_start: bool = False) -> Iterator[Tak
     for done, part in follow(pump, list(live), start, seconds):
         heard = (health for health in pump.health() if health.name in part)
         warnings = [f"{x.name}: {text}" for x in heard for text in (x.problem, *x.notes) if text]
+        late = sorted(pump.live().keys() - live.keys())
+        warnings += [f"{name} was found after the take began, and is not in it." for name in late]
         yield TakePart(done, pack_signals(part), warnings)
 
 
@@ -135,12 +137,19 @@ def _wait_for_sensors(pump: Pump) -> Iterator[Working]:
         time.monotonic() + FIRST_SAMPLE_S,
         [x.name for x in pump.engine.inputs.settings],
     )
-    while not _are_streaming(live := pump.live(), named):
+    while not _are_streaming(live := pump.live(), named) or _is_measuring(pump):
         stuck = [health for health in pump.health() if health.name not in live]
         if time.monotonic() > deadline or (named and any(x.state == "mismatch" for x in stuck)):
             raise offline(pump, stuck[0].name if stuck else None)
         yield Working()
         time.sleep(IDLE_POLL_S)
+
+
+def _is_measuring(pump: Pump) -> bool:
+    """Whether a sensor, such as a thermometer beside a named one, is heard but not yet timed."""
+    with pump.lock:
+        inputs = pump.engine.inputs
+        return any(sensor.is_settling(inputs.now, 0.0) for sensor in inputs.sensors.values())
 
 
 def _are_streaming(live: dict[str, Sensor], named: list[str]) -> bool:

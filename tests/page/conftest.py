@@ -24,6 +24,9 @@ def open_page(browser, tmp_path):
 
     def start(signals, *options, speed=4, screen="", **context):
         player, sensors = stack.enter_context(playing(signals, speed=speed))
+        sensors = [
+            f"{x},unit={one.layout.unit}" for x, one in zip(sensors, signals.values(), strict=True)
+        ]
         arguments = [*sensors, "--wait", *options, "--listen", f"127.0.0.1:{free_port()}"]
         service = stack.enter_context(RunningService(tmp_path / "state", arguments))
         size = {"width": 360, "height": 720}

@@ -78,10 +78,10 @@ def test_with_one_of_two_sensors_gone_it_says_so_and_still_alarms(open_page):
     rig = open_page(motor("running", 1, both), speed=6)
     watch_this_machine(rig.page)
     expect(rig.page.locator("#readings")).to_contain_text("°C")
-    rig.player.ports["thermal"].close()
+    show(rig, "running", 1)
     expect(rig.page.locator("#problems")).to_contain_text("not watching thermal")
     expect(rig.page.locator("#label")).to_have_text("Not watching")
-    show(rig, "bad_bearing", 2, both)
+    show(rig, "bad_bearing", 2)
     expect(rig.page.locator("#label")).to_have_text(re.compile("Warning|Danger"))
 
 

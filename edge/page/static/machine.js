@@ -51,7 +51,8 @@ export function showMachine({ status, live }) {
   const readings = {
     Vibration: velocity !== null && `${velocity.toFixed(velocity < 1 ? 2 : 1)} mm/s`,
     Temperature: temperature !== null && `${temperature.toFixed(1)}${unitSuffix(live.temperature_unit)}`,
-    [`${starts} ${starts === 1 ? "start" : "starts"}, ran`]: runningS > 0 && (hours < 2 ? duration(runningS) : `${Math.round(hours).toLocaleString()} h`),
+    "Running time": runningS > 0 && (hours < 2 ? duration(runningS) : `${Math.round(hours).toLocaleString()} h`),
+    Starts: starts > 0 && starts.toLocaleString(),
   };
   showList(byId("readings"), live.watches ? Object.entries(readings).filter(([, value]) => value) : [], {
     template: () => "reading",
