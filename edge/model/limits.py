@@ -51,7 +51,10 @@ def steps_for_lessons(references: Floats32, lessons: Sequence[Floats32]) -> tupl
     changes = NearestReferences(np.concatenate([rows, references])).changes(rows, barred)
     by_lesson = [changes[owners == index] for index in range(len(kept))]
     sizes = np.array([np.median(size_of(own)) for own in by_lesson])
-    usual = [by_lesson[i] for i in np.flatnonzero(sizes <= OWN_STATE * np.quantile(sizes, 0.25))]
+    # Most lessons may be of standing still, which varies far less than running does.
+    usual = [by_lesson[i] for i in np.flatnonzero(sizes <= OWN_STATE * np.quantile(sizes, 0.75))]
+    # The windows of a start or a stop would otherwise set the limit.
+    usual = [own[size_of(own) <= OWN_STATE * np.median(size_of(own))] for own in usual]
     changes = np.concatenate(usual)
     spread = np.maximum(1 / LEAST_LIMIT, spread_of(changes))
     means = np.array([own.mean(axis=0) for own in usual])
