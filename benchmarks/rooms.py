@@ -94,8 +94,9 @@ def on_another_day(model: Model, days: Sequence[Day], warming: float) -> str:
             windows[label] += len(right(results, label))
             alarms += starts(results, "alarm")
     shares = {label: hits[label] / windows[label] for label in (*LABELS, EMPTY)}
-    each = ", ".join(f"{label} {share:.0%}" for label, share in shares.items())
-    return f"{np.mean(list(shares.values())):.1%} right ({each}), {alarms} alarms"
+    each = ", ".join(f"{label} {share:.0%} of {windows[label]}" for label, share in shares.items())
+    pooled, by_class = hits.total() / windows.total(), np.mean(list(shares.values()))
+    return f"{pooled:.1%} of windows right, {by_class:.1%} by class ({each}), {alarms} alarms"
 
 
 def with_a_patch(model: Model, days: Sequence[Day], radius: float, course: np.ndarray) -> str:
