@@ -14,12 +14,12 @@ import numpy as np
 from edge.arrays import Bools, Floats, Floats32
 from edge.contract import Contract
 from edge.engine.alarms import SLOW_CALM, Evidence
+from edge.engine.slow import SlowAverage
 from edge.model.anomaly import Normal
 from edge.model.limits import slow_weight
 from edge.signals.grid import Place
 from edge.signals.readings import Readings
 
-FALL_WEIGHT = 0.6  # wear raises levels, while running in and a lighter load lower them
 LEFT_OUT = 1.5  # a window that scores more is the quick scale's concern, and is not averaged
 STRONGER_DB, BROAD_DB = 1.5, 3.0
 DANGER_DB = 8.0  # 2.5 times, the change that ISO 20816 takes to be one whole zone
@@ -52,11 +52,9 @@ class Comparison:
 
     def __init__(self, normal: Normal, contract: Contract, sensitivity: float) -> None:
         self.normal, self._contract, self._sensitivity = normal, contract, sensitivity
-        self._average = np.zeros(len(normal.spec.levels))
-        self._filled = 0.0  # the share of the average that windows have made
+        self._average = SlowAverage(normal, contract.window.seconds / contract.window.hop_s)
         self._is_distrusted = False
-        self._slow_weights = normal.slow_weights * sensitivity
-        self._slow: float | None = 0.0 if self._slow_weights.any() else None
+        self._has_slow = bool(normal.slow_weights.any())
         self._strengths, self._heats = normal.of_kind("strength"), normal.of_kind("heat")
         self._powers = np.array([level.unit == "dB" for level in normal.spec.levels])
         quietest, loudest = normal.extent[:, self._strengths]
@@ -79,14 +77,10 @@ class Comparison:
         least = -STANDING_DB if readings.is_quiet else -self._range_db - FAR_QUIETER_DB
         is_still = strength is not None and strength < least
         before = self._recent[-1].place.end if self._recent else -math.inf
-        weight = slow_weight(self._contract, place.end - before)
-        if self._slow is not None and score <= LEFT_OUT * self._sensitivity and not is_still:
-            self._average = self._average + weight * (changes - self._average)
-            self._filled += weight * (1 - self._filled)
-            scaled = self._average * self._slow_weights
-            squares = np.maximum(scaled, -FALL_WEIGHT * scaled) ** 2
-            self._slow = float(squares.dot(squares)) ** 0.25
-        slow = self._slow and (0.0 if is_still else self._slow)
+        if self._has_slow and score <= LEFT_OUT * self._sensitivity and not is_still:
+            self._average.add(levels, changes, slow_weight(self._contract, place.end - before))
+        slow: float | None = 0.0 if is_still else self._average.score * self._sensitivity
+        slow = slow if self._has_slow else None
         look = Look(place, levels, changes, score, slow, strength, is_still, readings.rms)
         self._recent.append(look)
         return look
@@ -116,21 +110,21 @@ class Comparison:
         """Weigh the latest window."""
         slow = look.slow or 0.0
         if self._is_distrusted:
-            self._average, self._filled, slow = np.zeros_like(self._average), 0.0, 0.0
-            self._slow, self._is_distrusted = self._slow and 0.0, False
-        describe = partial(self._describe, look, self._average, self._well)
+            self._average.clear()
+            slow, self._is_distrusted = 0.0, False
+        describe = partial(self._describe, look, self._average.changes, self._well)
         seen = Evidence(look.place.start, look.place.end, look.score, describe, slow=slow)
         seen.state, seen.is_resting = partial(self._state, look), look.is_still
         if look.is_over:
             self._grade(seen, look, is_clipping)
         elif max(look.score, slow) < SLOW_CALM:
             self._well = None if look.is_still else look
-        seen.slow_outlook = slow / self._filled if slow else 0.0
+        seen.slow_outlook = slow / self._average.filled if slow else 0.0
         seen.can_clear = not math.isnan(look.levels[self._blamed].sum())
         return seen
 
     def _grade(self, seen: Evidence, look: Look, is_clipping: bool) -> None:
-        normal, changes = self.normal, look.changes if look.score > 1 else self._average
+        normal, changes = self.normal, look.changes if look.score > 1 else self._average.changes
         self._blamed = blamed = int(np.abs(changes).argmax())
         rises = look.levels * normal.units - normal.extent[1]  # above every normal state
         if look.strength is not None:
@@ -162,7 +156,7 @@ class Comparison:
         """Name the largest change, and a rise rather than a fall."""
         normal, is_quick = self.normal, look.score > min(LEFT_OUT, look.slow or 0.0)
         changes = look.changes if is_quick else average
-        scaled = changes if is_quick else changes * self._slow_weights
+        scaled = changes if is_quick else changes * self._average.weights
         index = int(np.maximum(scaled, -scaled / 2).argmax())
         level, amount = normal.spec.levels[index], changes[index] * normal.steps[index]
         if self._powers[index] and look.strength is not None:

@@ -7,8 +7,9 @@ from the lessons alone, so an undo is exact.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import structs
@@ -17,11 +18,22 @@ from edge.arrays import Bools, Floats, Floats32, Ints, Windows
 from edge.model.graph import Graph
 from edge.model.limits import FEWEST_LESSONS, steps_for_lessons
 from edge.model.manifest import Anomaly, Level, LevelKind
-from edge.model.references import NEAREST, NearestReferences, bounded, size_of
+from edge.model.references import MOST_TAUGHT, NEAREST, NearestReferences, covering, size_of
 
 LEVELS = "levels"
 HIGHEST_SCORE = 1e6
 RARE_SHARE = 0.05  # of the references, which may be knocks and no state
+SAME_STATE = 1.5  # the most that two windows of one state score against each other
+# A taught state with fewer references than this has a wider limit, as its windows lie further off.
+WELL_KNOWN, SLACK_POWER, MOST_SLACK = 64, 0.15, 1.5
+
+
+class Support(NamedTuple):
+    """How much was seen of the state that a taught reference shows."""
+
+    lesson: int
+    near: int  # references of that state
+    own: int  # those of them that are of the same lesson
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +46,7 @@ class Normal:
     references: Floats32  # (n, levels)
     weights: Floats | float = 1.0  # of each level: less where lessons widened its step
     least_slow_steps: Floats | float = 0.0  # that the lessons need
+    owners: Ints = field(default_factory=lambda: np.empty(0, int))  # lessons of the last references
 
     @property
     def can_score(self) -> bool:
@@ -50,7 +63,31 @@ class Normal:
 
     def scores(self, levels: Floats32) -> Floats:
         """Give the anomaly score of each row of levels, or NaN if nothing is normal yet."""
-        return score_of(self.changes(levels)) if self.can_score else np.full(len(levels), np.nan)
+        if not self.can_score:
+            return np.full(len(levels), np.nan)
+        return self.scores_of(levels, self.changes(levels))
+
+    def scores_of(self, levels: Floats32, changes: Floats) -> Floats:
+        """Give the scores of levels whose changes are known."""
+        scores: Floats = np.fmin(size_of(changes), HIGHEST_SCORE)
+        for index, row in enumerate(levels if len(self.owners) else ()):
+            if support := self.support(row):
+                scores[index] /= min(MOST_SLACK, max(1, WELL_KNOWN / support.near) ** SLACK_POWER)
+        return scores
+
+    def support(self, levels: Floats32) -> Support | None:
+        """Say how well a window's nearest reference is known, if a lesson gave it."""
+        rows, half_squares = self._weighted
+        is_seen = np.isfinite(levels)
+        seen = np.where(is_seen, levels * self.weights, 0)
+        nearest = int((half_squares.dot(is_seen) - rows.dot(seen)).argmin())
+        trained = len(rows) - len(self.owners)
+        if nearest >= trained and nearest not in self._supports:
+            lesson = int(self.owners[nearest - trained])
+            is_near = size_of(rows - rows[nearest]) < SAME_STATE
+            own = is_near[trained:][self.owners == lesson]
+            self._supports[nearest] = Support(lesson, int(is_near.sum()), int(own.sum()))
+        return self._supports.get(nearest)
 
     def including(self, lessons: Sequence[bytes]) -> "Normal":
         """Add the references of each lesson that was normal."""
@@ -58,11 +95,14 @@ class Normal:
         each = [np.frombuffer(own, np.float32).reshape(-1, width) for own in lessons if own]
         if not each:
             return self
-        references = np.concatenate([self.references, bounded(np.concatenate(each))])
+        rows = np.concatenate(each)
+        kept = covering(rows, MOST_TAUGHT) if len(rows) > MOST_TAUGHT else slice(None)
+        owners = np.repeat(np.arange(len(each)), list(map(len, each)))[kept]
+        taught = replace(self, references=np.vstack([self.references, rows[kept]]), owners=owners)
         if len(each) < FEWEST_LESSONS or not self.spec.watches or not self.slow_weights.any():
-            return replace(self, references=references)
+            return taught
         quick, slow = steps_for_lessons(self.references, each)
-        return replace(self, references=references, weights=1 / quick, least_slow_steps=slow)
+        return replace(taught, weights=1 / quick, least_slow_steps=slow)
 
     def without(self, blind: Bools) -> "Normal":
         """Leave out some levels, such as those of a sensor that has failed."""
@@ -92,7 +132,10 @@ class Normal:
     @cached_property
     def extent(self) -> Floats:
         """The lowest and the highest that each level is in any normal state, in its unit."""
-        extent: Floats = np.quantile(self.references, [RARE_SHARE, 1 - RARE_SHARE], axis=0)
+        taught = self.references[len(self.references) - len(self.owners) :]
+        states = [np.median(taught[self.owners == x], axis=0) for x in np.unique(self.owners)]
+        states += list(np.quantile(self.references, [RARE_SHARE, 1 - RARE_SHARE], axis=0))
+        extent: Floats = np.array([np.min(states, axis=0), np.max(states, axis=0)])
         return extent * self.units
 
     @cached_property
@@ -106,14 +149,17 @@ class Normal:
         return [level if level.kind else _with_kind(level) for level in self.spec.levels]
 
     @cached_property
+    def _supports(self) -> dict[int, Support]:
+        return {}
+
+    @cached_property
+    def _weighted(self) -> tuple[Floats, Floats]:
+        rows = self.references.astype(np.float64) * self.weights
+        return rows, rows * rows / 2
+
+    @cached_property
     def _search(self) -> NearestReferences:
         return NearestReferences(self.references * self.weights)
-
-
-def score_of(changes: Floats) -> Floats:
-    """Give the anomaly score of each row of changes."""
-    scores: Floats = np.fmin(size_of(changes), HIGHEST_SCORE)
-    return scores
 
 
 def _with_kind(level: Level) -> Level:
@@ -126,3 +172,9 @@ def _with_kind(level: Level) -> Level:
     elif level.name.endswith(("hottest pixel", "whole picture")):
         kind = "heat"
     return structs.replace(level, kind=kind)
+
+
+def score_of(changes: Floats) -> Floats:
+    """Give the anomaly score of each row of changes."""
+    scores: Floats = np.fmin(size_of(changes), HIGHEST_SCORE)
+    return scores

@@ -4,7 +4,9 @@ from functools import cache
 
 import numpy as np
 
+from edge.api.model import Model
 from edge.engine.engine import Engine
+from edge.model.lesson import Lesson
 from edge.recordings import Recording
 from edge.signals.signal import Signal
 from edge.tuning import Tuning
@@ -67,7 +69,7 @@ class Machine:
     """``lines`` has all that the engine gave."""
 
     def __init__(self, model, sensors=None, is_framed=False, poll_s=0.25, **tuning):
-        self.tuning, self.is_framed = Tuning(**tuning), is_framed
+        self.model, self.tuning, self.is_framed = model, Tuning(**tuning), is_framed
         self.engine = Engine(model.learner.snapshot(), self.tuning)
         self.sensors = sensors or [spec.name for spec in model.manifest.contract.sensors]
         self.now, self.lines, self._random = 0.0, [], np.random.default_rng(99)
@@ -79,6 +81,14 @@ class Machine:
             self.now += self._poll_s
             arrived = (self._samples(x, (habits or {}).get(x), gain, how) for x in self.sensors)
             self.lines += self.engine.feed([x for x in arrived if len(x.values)], self.now)
+        return self
+
+    def teach(self, label, seconds):
+        """Teach what it did last."""
+        end = self.engine.inputs.stream_time()
+        lesson = Lesson.of(label, self.engine.between(end - seconds, end))
+        self.model = Model(self.model.file.with_lessons([*self.model.file.lessons, lesson]))
+        self.lines += self.engine.use(self.model.learner.snapshot())
         return self
 
     def of_type(self, kind, *fields):
