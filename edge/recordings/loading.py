@@ -21,6 +21,7 @@ from edge.recordings.tables.table import NoTableError, Table
 from edge.recordings.tables.text import table_in_text
 from edge.recordings.takes import ARRAYS, SPREADSHEETS, Member, Take
 from firmware_bridge.errors import FieldelmError
+from firmware_bridge.text.names import Note
 from firmware_bridge.text.records import excerpt
 
 _JSON_LINES = re.compile(r"\}[ \r]*\n\{")
@@ -62,7 +63,7 @@ def _tables(member: Member, take: Take, options: ReadOptions) -> Iterator[Table]
             f"it mixes the rows of several sensors ({others}). Save each in a file of its own, "
             "named <group>__<take>.<sensor>.csv."
         )
-    notes = (f"the records of other sensors were left out: {others}",) if others else ()
+    notes = (Note("the records of other sensors were left out", others),) if others else ()
     for name in names:
         yield motion_table(name, readers, options.gravity).noting(*notes)
 

@@ -11,6 +11,7 @@ from edge.recordings.tables.table import Table
 from edge.signals.signal import Signal
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import ACCEL_CHANNELS, GYRO_CHANNELS
+from firmware_bridge.text.names import Note
 
 # Name -> what its bare x, y and z are, in the order of preference
 _ACCELEROMETERS = {
@@ -101,7 +102,7 @@ def add_gyroscope(piece: Piece, other: Piece) -> None:
     """Make one six-axis sensor, as a board would be, with the accelerometer's times."""
     (name, accel), gyro = next(iter(piece.signals.items())), next(iter(other.signals.values()))
     if gyro.layout.channels not in (GYRO_CHANNELS, ACCEL_CHANNELS) or "gx" in accel.layout.channels:
-        piece.notes.append(f"its gyroscope's file was left out: {gyro.layout.describe()}")
+        piece.notes.append(Note("its gyroscope's file was left out", gyro.layout.describe()))
         return
     after = np.searchsorted(gyro.times, accel.times)
     neighbours = gyro.times[np.clip([after - 1, after], 0, len(gyro) - 1)]
@@ -114,10 +115,8 @@ def add_gyroscope(piece: Piece, other: Piece) -> None:
     layout = replace(accel.layout, channels=channels, gyro_unit=gyro.layout.gyro_unit)
     piece.signals[name] = Signal(layout, times, np.column_stack([accel.values[covered], *rotation]))
     piece.notes.append("the gyroscope was interpolated to the accelerometer's times")
-    if not covered.all():
-        piece.notes.append(
-            f"samples without a gyroscope reading were dropped: {(~covered).sum():,}"
-        )
+    if dropped := int((~covered).sum()):
+        piece.notes.append(Note("samples without a gyroscope reading were dropped", dropped))
 
 
 def _key(name: str) -> str:

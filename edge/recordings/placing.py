@@ -9,6 +9,7 @@ from edge.recordings.manifests import Address, Listing
 from edge.recordings.recording import GROUP_END, stands_for
 from edge.recordings.takes import ARRAYS, LOGS, TABLES, Take
 from firmware_bridge.errors import FieldelmError
+from firmware_bridge.text.names import Note
 
 _HELD_OUT = {"test": True, "testing": True, "train": False, "training": False}
 _HELD_OUT |= dict.fromkeys(("val", "valid", "validation", "post-processing"), False)
@@ -59,7 +60,7 @@ class Places:
             label = self._label_by_place(take, in_split=bool(splits))
         notes: tuple[str, ...] = ()
         if take in self._flat and label == _label_in_name(take.stem) and _was_numbered(take.stem):
-            notes = (f"its label is its name without the number: {label!r}",)
+            notes = (Note("its label is its name without the number", repr(label)),)
         return Placement(label or None, _group(take), held_out, notes)
 
     def lies_loose(self, take: Take) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 from edge.recordings.agreement import disagreement, doubts
 from edge.recordings.reading import Found
 from edge.recordings.recording import Recording
+from firmware_bridge.text.names import Note
 
 Summary = dict[str, Any]
 
@@ -96,11 +97,11 @@ def _sensor(name: str, recordings: Sequence[Recording]) -> Summary:
 
 
 def condensed_notes(recordings: Iterable[Recording]) -> list[str]:
-    """One line for each kind of note, with its first case. A note's details follow a colon."""
+    """One line for each kind of note, with its first case."""
     cases = defaultdict(list)
     for recording in recordings:
         for note in recording.notes:
-            cases[note.partition(": ")[0]].append(f"{recording.name}: {note}")
+            cases[note.kind if isinstance(note, Note) else note].append(f"{recording.name}: {note}")
     return [
         first + (f" (and likewise in {len(others):,} more)" if others else "")
         for first, *others in cases.values()

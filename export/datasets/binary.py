@@ -18,7 +18,7 @@ from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import KNOWN_FRAMES
 from firmware_bridge.text.clocks import rises
 from firmware_bridge.text.columns import guess_titles, layout_by_width
-from firmware_bridge.text.names import Role, meaning_of
+from firmware_bridge.text.names import Note, Role, meaning_of
 
 MOST_CHANNELS = 12  # a matrix with so few rows holds a channel in each
 MOST_VALUES = 32_000_000  # reading takes up to ten times their 8 bytes each
@@ -138,7 +138,7 @@ def _table(arrays: Arrays) -> Table:
     elif main.ndim == 2 and (vectors or main.shape[1] <= MOST_CHANNELS):
         titles += guess_titles(main[:10_000].astype(np.float64))
     others = ", ".join(key for key in arrays if key != name and key not in vectors)[:200]
-    notes = (f"arrays of other lengths were left out: {others}",) if others else ()
+    notes = (Note("arrays of other lengths were left out", others),) if others else ()
     return Table(tuple(titles), np.column_stack(columns).astype(float, copy=False), notes=notes)
 
 

@@ -1,6 +1,6 @@
 """Tells a clock or a counter from a measurement by how it behaves, and what its ticks count."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from firmware_bridge.units import TIME_UNITS
 
 ROWS_TO_OVERRULE = 20  # in which a column shows that it is no measurement, whatever its name
 _ROWS_TO_BE_SURE = 200  # no movement goes one way for so long
+_ROWS_IN_A_SECOND = 500  # at most, in a stream
+_MOST_PARTS = 7  # of a clock: from the year to the microsecond
 _SINCE_1970_S = (6e8, 4e9)  # from 1989 to 2096
 _SINCE_1900_DAYS = (32_500, 72_000)  # the same years
 # How seldom each kind of sensor is usually read. Units are a thousand apart, so this tells them.
@@ -69,27 +71,56 @@ def is_date(ticks: float) -> bool:
     return any(_SINCE_1970_S[0] < ticks / unit < _SINCE_1970_S[1] for unit in TIME_UNITS.values())
 
 
-def starts_like_a_date(rows: Floats) -> bool:
-    """Whether the first three numbers could be a year, month and day, or a time of day."""
-    first = rows[:, :3]
-    return bool((((first >= 0) & (first < 60)) | ((first >= 2000) & (first < 2100))).all())
+def split_clock(rows: Floats) -> range:
+    """The neighbouring columns that rise only together, as hours, minutes and seconds do."""
+    for start, parts in _rising_together(rows) if len(rows) >= ROWS_TO_OVERRULE else ():
+        steps, last = np.diff(parts, axis=0), parts[:, -1]
+        wraps, ticks = (steps[:, -1] < 0).any(), steps.any(axis=1).sum()
+        # After other numbers it takes more to tell a clock from a gyroscope at rest.
+        if parts.shape[1] == 2:  # one step of the first may as well be a change of label
+            is_split = is_date(parts[0, 0]) or (np.ptp(parts[:, 0]) > 1 and (wraps or not start))
+        else:
+            is_shown = ticks > 2 and (wraps or (last.max() < 60 and not counts_rows(last)))
+            is_split = _starts_like_a_date(parts, start) and (is_shown if start else ticks > 0)
+        if is_split:
+            return range(start, start + parts.shape[1])
+    return range(0)
 
 
-def split_clock_width(rows: Floats) -> int:
-    """How many leading columns rise only together, as hours, minutes and seconds do."""
-    if len(rows) < ROWS_TO_OVERRULE:
-        return 0
-    moves, width = np.zeros(len(rows) - 1), 0  # how the columns so far change from row to row
-    while width < min(7, rows.shape[1] - 1) and (moves > 0).mean() < 0.4:
-        values = rows[:, width]
-        starts_again = np.isin(values[:-1], (12, 23, 59)) & (values[1:] <= 1)
-        together = np.where(moves == 0, np.sign(np.diff(values)) + 2 * starts_again, moves)
-        if not is_whole(rows[:, :width]) or not (together >= 0).mean() > 0.998:
-            break
-        moves, width = together, width + 1
-    if width == 2:  # one step of the first number may as well be a change of label
-        return 2 if np.ptp(rows[:, 0]) > 1 or is_date(rows[0, 0]) else 0
-    return width if width > 2 and moves.any() and starts_like_a_date(rows) else 0
+def may_be_split_clock(rows: Floats) -> bool:
+    """Whether a few more seconds of a stream may show a clock that is split over columns."""
+    for start, parts in _rising_together(rows):
+        last, is_dated = parts[:, -1], parts.shape[1] > 2 and _starts_like_a_date(parts, start)
+        second = 1e3 if last.max() < 1e3 else 1e6
+        is_fraction = last.max() < second <= _ROWS_IN_A_SECOND * np.median(np.diff(last))
+        if (is_dated and last.max() < 60) or (is_fraction and (is_dated or parts.shape[1] == 2)):
+            is_ticking = np.ptp(last[-_ROWS_IN_A_SECOND:]) > 0
+            return len(rows) < _ROWS_IN_A_SECOND * (3 if is_ticking else 1)
+    return False
+
+
+def _rising_together(rows: Floats) -> Iterator[tuple[int, Floats]]:
+    """Each run of columns, near an end of the line, that fall only when one before them rises."""
+    count = rows.shape[1]
+    for start in (at for at in range(count - 1) if at < _MOST_PARTS or at >= count - _MOST_PARTS):
+        moves, width = np.zeros(len(rows) - 1), 0  # how the run changes from row to row
+        for values in rows[:, start : start + min(_MOST_PARTS, count - 1)].T:
+            starts_again = np.isin(values[:-1], (12, 23, 59)) & (values[1:] <= 1)
+            moves = np.where(moves == 0, np.sign(np.diff(values)) + 2 * starts_again, moves)
+            if not (moves >= 0).mean() > 0.998:
+                break
+            width += 1
+            if (moves > 0).mean() >= 0.4 or not is_whole(values):
+                break
+        if width > 1:
+            yield start, rows[:, start : start + width]
+
+
+def _starts_like_a_date(parts: Floats, start: int) -> bool:
+    """Whether the first three could be a year, month and day, or a time of day, and no flags."""
+    first = parts[:, :3]
+    fits = ((first >= 0) & (first < 60)) | ((first >= 2000) & (first < 2100))
+    return bool(fits.all() and (not start or first[0, :2].max() > 1))
 
 
 def find_counter(columns: Sequence[Column], rows: Floats) -> int | None:

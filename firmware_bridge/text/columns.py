@@ -57,27 +57,26 @@ def guess_titles(rows: Floats, frame: Shape | None = None) -> Titles:
     usual = titles_by_count(width, frame)
     if width < 2 or (usual and width >= _FEW):
         return usual or numbered_titles(width)
-    if split := clocks.split_clock_width(rows):
-        return (SKIPPED,) * split + guess_titles(rows[:, split:], frame)
-    if apart := _odd_one_out(rows, frame):
-        at, title = apart
-        others = guess_titles(np.delete(rows, at, axis=1), frame)
-        return (*others[:at], title, *others[at:])
-    return usual or numbered_titles(width)
+    split = clocks.split_clock(rows)
+    at, apart = (split.start, (SKIPPED,) * len(split)) if split else _odd_one_out(rows, frame)
+    if not apart:
+        return usual or numbered_titles(width)
+    others = guess_titles(np.delete(rows, range(at, at + len(apart)), axis=1), frame)
+    return (*others[:at], *apart, *others[at:])
 
 
-def _odd_one_out(rows: Floats, frame: Shape | None) -> tuple[int, str] | None:
-    """The place and the title of a bare number that is no channel."""
+def _odd_one_out(rows: Floats, frame: Shape | None) -> tuple[int, Titles]:
+    """The place and the title of a bare number that is no channel, if there is one."""
     last = rows.shape[1] - 1
     fits, rest_fits = titles_by_count(last + 1, frame), titles_by_count(last, frame)
     if last >= _FEW and rest_fits:  # asked first, as over a few frames a pixel may rise by chance
         ends = [at for at in (0, last) if _stands_out(rows[:, at], rows[:, 1:-1])]
         if len(ends) == 1 and not clocks.rises(rows[:, ends[0]]):
-            return ends[0], "the last number" if ends[0] else "the first number"
+            return ends[0], ("the last number" if ends[0] else "the first number",)
     ticking = _ticking(rows, dict.fromkeys(range(last + 1) if last < _FEW else (), True))
     if not fits:  # then less evidence will do
         ticking += [at for at in ((0, last) if rest_fits else (0,)) if clocks.rises(rows[:, at])]
-    return (ticking[0], _rising_title(rows[:, ticking[0]])) if ticking else None
+    return (ticking[0], (_rising_title(rows[:, ticking[0]]),)) if ticking else (0, ())
 
 
 def with_clocks(titles: Titles, rows: Floats, keep: Collection[int] = ()) -> Titles:
@@ -88,7 +87,7 @@ def with_clocks(titles: Titles, rows: Floats, keep: Collection[int] = ()) -> Tit
     for at in in_seconds + _ticking(rows, {at: columns[at].role is Role.AXIS for at in unsure}):
         if columns[at].role is not Role.COUNTER or clocks.is_date(rows[0, at]):
             found[at] = names.with_unit(_rising_title(rows[:, at]), unit_text_of(titles[at]))
-    for at in set(unsure).intersection(range(clocks.split_clock_width(rows))):
+    for at in set(unsure).intersection(clocks.split_clock(rows)):
         found[at] = _PART_OF_A_DATE
     is_empty = all(one.role not in (*MEASURED, Role.PIXEL) for one in meanings(tuple(found)))
     return titles if is_empty else tuple(found)

@@ -55,6 +55,11 @@ _DECIMAL_COMMAS = re.compile(rf" *{_CONTINENTAL}(?:(?: *[;\t] *| +){_CONTINENTAL
 _ENGLISH = r" *[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d+)? *"  # 1,234.5
 _THOUSANDS_COMMAS = re.compile(rf"(?=.*\.){_ENGLISH}(?:[;\t]{_ENGLISH})++[;\s]*")
 _THOUSANDS_SPACE = re.compile(r"(?<=\d)['\xa0\u202f\u2019](?=\d{3})")
+_SPACED = r"[-+]?(?:[1-9]\d{0,2}(?: \d{3})+|\d+)(?:\.\d+|,\d+(?=[;\t]|\s*$))?"  # 1 234.5
+# Three cells or more, but not a counter and a space before the first of three whole numbers
+_SPACED_CELLS = re.compile(rf"(?!\d+ \d+(?:, ?-?\d+)+\s*$){_SPACED}(?:[,;\t] ?{_SPACED}){{2,}}\s*")
+_INNER_SPACE = re.compile(r"(?<=\d) (?=\d)")
+_QUOTED = re.compile(r'"([-+]?\d[\d.]*,[\d,.]+)"')
 # Not the 2 of "m/s^2" or "x2", nor the 0 of "Pixel 0:"
 _NUMBER = re.compile(
     r"(?<![\w.^/])(?<!s-)([-+]?(?>\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?+"
@@ -131,6 +136,22 @@ def split_prefix(text: str) -> tuple[str, str, str]:
     return stamp, tag, text
 
 
+def unquoted(text: str, decimal_mark: str) -> tuple[str, str]:
+    """A line with numbers such as "1,234" written plainly, and the decimal mark shown so far.
+
+    Until a line has shown the mark, one that could be either of two is garbled.
+    """
+    if not (cells := _QUOTED.findall(text)):
+        return text, decimal_mark
+    if not all(re.fullmatch(_ENGLISH, cell) for cell in cells):
+        decimal_mark = ","
+    elif "." in text or re.search(r"\d{3}", _QUOTED.sub("", text)):
+        decimal_mark = decimal_mark or "."
+    marks = str.maketrans({",": ".", ".": ""} if decimal_mark == "," else {",": ""})
+    plain = _QUOTED.sub(lambda cell: cell[1].translate(marks), text)
+    return plain if decimal_mark else f"\ufffd{text}", decimal_mark
+
+
 def _bare_numbers(text: str) -> list[float] | None:
     if _FAILED_READ not in text:
         try:  # several times as fast as float()
@@ -139,6 +160,8 @@ def _bare_numbers(text: str) -> list[float] | None:
             pass
     if "'" in text or not text.isascii():
         text = _THOUSANDS_SPACE.sub("", text)
+    if _INNER_SPACE.search(text) and _SPACED_CELLS.fullmatch(text):
+        text = _INNER_SPACE.sub("", text)
     if "," in text and _DECIMAL_COMMAS.fullmatch(text):
         text = text.replace(".", "").replace(",", ".")
     elif "," in text and _THOUSANDS_COMMAS.fullmatch(text):

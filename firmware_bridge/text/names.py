@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache
 from itertools import pairwise
+from typing import Self
 from unicodedata import normalize
 
 from firmware_bridge.layout import MOTION_CHANNELS, Layout, frame_shape, pixel_names
@@ -13,6 +14,18 @@ from firmware_bridge.units import find_time_unit, find_unit, quantity_of
 
 SKIPPED, PIXELS = "-", "pixels"  # among the names that a user gives
 COUNTER, CLOCK = "counter", "clock"  # the titles of columns that are known by their rising
+
+
+class Note(str):
+    """A remark for the user. Those of one ``kind`` differ only in their details."""
+
+    kind: str
+
+    def __new__(cls, kind: str, details: str | int = "") -> Self:
+        details = f"{details:,}" if isinstance(details, int) else details
+        note = super().__new__(cls, f"{kind}: {details}" if details else kind)
+        note.kind = kind
+        return note
 
 
 class Role(Enum):

@@ -147,7 +147,7 @@ class Assembler:
         if not self.left_out:
             return ()
         examples = ", ".join(self.left_out.values())
-        return (f"the numbers on other kinds of line were left out: {examples}",)
+        return (names.Note("the numbers on other kinds of line were left out", examples),)
 
     def _break_off(self, slot: Slot, line: Line) -> None:
         self.is_stray = True

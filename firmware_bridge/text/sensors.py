@@ -19,7 +19,14 @@ from firmware_bridge.layout import (
 )
 from firmware_bridge.text.clocks import is_whole
 from firmware_bridge.text.columns import MEASURED, NUMBERED, Shape, Titles, meanings
-from firmware_bridge.text.names import Role, is_thermometer, meaning_of, spelling_of, unit_text_of
+from firmware_bridge.text.names import (
+    Note,
+    Role,
+    is_thermometer,
+    meaning_of,
+    spelling_of,
+    unit_text_of,
+)
 
 MOTION, THERMAL = "accel", "thermal"
 _MOST_PLAIN_CHANNELS = 64
@@ -127,7 +134,7 @@ def _falls(values: Floats) -> bool:
 
 def _listed(note: str, items: list[str]) -> list[str]:
     shown = ", ".join(items[:6]) + (", ..." if len(items) > 6 else "")
-    return [f"{note}: {shown}"] if items else []
+    return [Note(note, shown)] if items else []
 
 
 def _unsigned(values: Floats) -> list[str]:

@@ -15,7 +15,6 @@ from firmware_bridge.wire.base import Samples
 
 _FEWEST_RECORDS = 4
 _RECORDS_TO_TRUST = 50  # a number that rises unevenly
-_RECORDS_IN_A_SECOND = 500  # at most, for which hours, minutes and seconds stand still
 _FALLS_TO_DOUBT = 4  # a number that was taken for a clock
 _MOST_LOST = 1000  # a counter that jumps further was garbled, or has restarted
 _OWN_WORD = "start each sensor's line with a word of its own, such as 'left:' and 'right:'."
@@ -32,10 +31,8 @@ def needs_more(pattern: Pattern, titles: Titles, records: list[Record]) -> bool:
         return count < _FEWEST_RECORDS
     rows = _as_rows(records)
     moves = np.ptp(rows, axis=0) > 0
-    stands_still = clocks.is_whole(rows[:, :3]) and not moves[:2].any() and moves[3:].any()
-    may_be_date = not titles and stands_still and clocks.starts_like_a_date(rows)
-    if may_be_date and not clocks.split_clock_width(rows):
-        return count < _RECORDS_IN_A_SECOND
+    if not titles and moves.any() and clocks.may_be_split_clock(rows):
+        return not clocks.split_clock(rows)
     if titles or width in (3, 6):
         ticking = (clocks.ticks_evenly(rows[:, at], 0.6) for at in unsure)
         return count < clocks.ROWS_TO_OVERRULE and moves.sum() > 1 and any(ticking)
@@ -54,6 +51,8 @@ class Sampler:
         own = rows[:, : pattern.width]
         named = columns.with_clocks(titles, own) if titles else columns.guess_titles(own)
         self._notes = _notes_on_turns(named, titles, own)
+        if not titles and names.SKIPPED in named:
+            self._notes.append("numbers that rise together, as a clock's parts do, were left out")
         named += pattern.thermometer.titles if pattern.thermometer else ()
         try:
             self._sensors, notes = find_sensors(named, rows, range(len(named)))
@@ -105,7 +104,7 @@ class Sampler:
             lost=max(lost, 0),
             after_break=lost == RESTARTED,
             is_counted=self._counter is not None,
-            notes=(*self._notes, *notes),
+            notes=tuple(map(str, (*self._notes, *notes))),
         )
         if self._is_whole and not (self._printed and self._printed.is_thermometer):
             return [printed]

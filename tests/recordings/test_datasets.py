@@ -219,3 +219,12 @@ def test_the_parts_of_one_take_share_its_name_and_its_clock(tmp_path, header):
     assert len({part.cut_from for part in parts}) == 1 and other.cut_from != parts[0].cut_from
     times = np.concatenate([only_signal(part).times for part in parts])
     np.testing.assert_allclose(times, TIMES[:45])
+
+
+def test_notes_are_grouped_by_their_kind_and_not_by_their_wording(tmp_path):
+    rows = table("x,y,z", MOTION)
+    files = {f"a/{hz}.csv": f"Sample rate: {hz}\n{rows}" for hz in (50, 52)}
+    files |= {f"b/{count}.csv": motion_csv(count) + "Total\n" * count for count in (1, 2)}
+    first, second, skipped = load_dataset([write_files(tmp_path, files)]).notes
+    assert "gives 50 Hz" in first and "gives 52 Hz" in second
+    assert "skipped: 1" in skipped and skipped.endswith("(and likewise in 1 more)")

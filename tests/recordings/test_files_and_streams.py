@@ -12,9 +12,11 @@ from edge.contract import SensorSpec
 from edge.inputs.matching import match
 from edge.inputs.naming import HeardStream
 from edge.recordings import ReadOptions, read_recording
+from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import MOTION_CHANNELS, Layout, pixel_names
 from firmware_bridge.sources.settings import parse_sensor
 from firmware_bridge.wire.text import TextDecoder
+from tests.support.files import advised, joined, table
 from tests.support.needs import need_data
 
 XYZ, PIXELS = MOTION_CHANNELS[:3], pixel_names(64)
@@ -112,6 +114,57 @@ def test_the_fix_for_a_number_beside_the_pixels_works(tmp_path):
     expected = PIXELS, values[:, 1:].tolist()
     assert streamed([data], f",frame=8x8,{fix}") == streamed([data], f",{fix}") == expected
     assert saved(tmp_path, data, frame=(8, 8), columns=("-", "pixels")) == expected
+
+
+@pytest.mark.parametrize("line", ["{clock},{axes}", "{axes},{clock}"])
+@pytest.mark.parametrize("step_ms", [20, 100])
+@pytest.mark.parametrize("clock", ["{s},{ms}", "12,58,{s}", "12,58,{s},{ms}"])
+def test_an_unnamed_clock_in_several_columns_is_no_channel(tmp_path, line, step_ms, clock):
+    _, values = log_of("{},{},{}", 300)
+    times = (divmod(7000 + step_ms * n, 1000) for n in range(len(values)))
+    lines = (
+        line.format(clock=clock.format(s=s, ms=ms), axes=joined(row))
+        for (s, ms), row in zip(times, values, strict=True)
+    )
+    data = "\n".join([*lines, ""]).encode()
+    with pytest.raises(FieldelmError, match="parts of a clock") as refusal:
+        saved(tmp_path, data)
+    _, columns = advised(str(refusal.value), "--columns")
+    from_file = saved(tmp_path, data, columns=tuple(columns.split(",")))
+    assert from_file == streamed([data]) == (XYZ, values.tolist())
+    assert "clock's parts" in TextDecoder().feed(b"\n" + data)[0].notes[0]
+
+
+@pytest.mark.parametrize("still", [[0, 0, 0], [2, 0, 3]])
+def test_a_gyroscope_at_rest_is_no_time_of_day(tmp_path, still):
+    values = np.hstack([log_of("{},{},{}", 600)[1], [still] * 600])
+    values[10:590, 5] += 1
+    data = table(None, values).encode()
+    assert saved(tmp_path, data) == streamed([data]) == (MOTION_CHANNELS, values.tolist())
+
+
+@pytest.mark.parametrize(
+    ("cell", "separator", "marks"),
+    [
+        ('"{:,.1f}"', ",", ",."),
+        ('"{:,.0f}"', ",", ",."),
+        ('"{:,.1f}"', ",", ".,"),
+        ("{:,.1f}", ",", " ."),
+        ("{:,.1f}", ";", " ,"),
+        ("{:,.0f}", "\t", " ."),
+    ],
+)
+def test_grouped_thousands_are_one_number(tmp_path, cell, separator, marks):
+    values = np.random.default_rng(0).normal(0, 3000, (60, 3)).round()
+    cells = [[cell.format(x).translate(str.maketrans(",.", marks)) for x in row] for row in values]
+    data = table(None, cells, separator=separator).encode()
+    assert saved(tmp_path, data) == streamed([data]) == (XYZ, values.tolist())
+
+
+def test_a_counter_and_a_space_before_whole_numbers_is_no_thousand():
+    values = np.random.default_rng(0).integers(100, 999, (60, 3))
+    data = "".join(f"{n} {joined(row)}\n" for n, row in enumerate(values, 1)).encode()
+    assert streamed([data]) == (XYZ, values.tolist())
 
 
 def test_a_number_that_rose_at_first_is_not_lost_for_good():

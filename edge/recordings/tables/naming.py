@@ -18,6 +18,7 @@ from firmware_bridge.text.dates import is_time
 from firmware_bridge.text.names import (
     CLOCK,
     SKIPPED,
+    Note,
     Role,
     given_names,
     meaning_of,
@@ -46,7 +47,8 @@ def named(table: Table, options: ReadOptions) -> Table:
         rising = [old for old, new in zip(table.names, titles, strict=True) if old != new]
         rising = [title for title in rising if title and not unit_text_of(title)]
         if rising and not table.is_log:
-            table = table.noting(f"columns that only count up are no channels: {', '.join(rising)}")
+            note = Note("columns that only count up are no channels", ", ".join(rising))
+            table = table.noting(note)
         for at, words in table.words.items():
             if meaning_of(titles[at]).role is Role.PLAIN and is_time(words[len(words) // 2]):
                 titles[at] = CLOCK
@@ -92,7 +94,7 @@ def _without_marks(table: Table) -> Table:
     marks = [row for row in rows if any(number_in(table.words[at][row]) is None for at in marked)]
     if not marks:
         return table
-    table = table.noting(f"rows that hold a word and no reading were dropped: {len(marks):,}")
+    table = table.noting(Note("rows that hold a word and no reading were dropped", len(marks)))
     return table.select(np.delete(np.arange(len(table)), marks))
 
 
@@ -162,7 +164,7 @@ def _guess_names(table: Table, options: ReadOptions) -> Table:
             )
     channels = [at for at, title in enumerate(titles) if _CHANNEL.fullmatch(title)]
     if SKIPPED in titles:
-        raise _ask_for_columns(names, "its first columns rise together, like the parts of a clock")
+        raise _ask_for_columns(names, "some columns rise together, like the parts of a clock")
     if len(channels) in (768, *_MLX90640_RAM_WORDS):
         refuse_registers(values[:, channels])
     if len(channels) >= 16 and not options.frame:

@@ -11,7 +11,7 @@ from firmware_bridge.errors import FieldelmError
 from firmware_bridge.text.clocks import find_clock, read_clock
 from firmware_bridge.text.columns import meanings
 from firmware_bridge.text.dates import is_time, seconds_of
-from firmware_bridge.text.names import Role
+from firmware_bridge.text.names import Note, Role
 
 _GAP_STEPS = 4
 _MOST_TIMELESS = 0.1  # of the rows; a totals row or a torn line may lack a time
@@ -37,7 +37,7 @@ class RowTimes:
     def drop(self, unwanted: Bools, what: str) -> None:
         """Leave out these rows, if there are any."""
         if unwanted.any():
-            self.select(~unwanted, f"{what} were dropped: {unwanted.sum():,}")
+            self.select(~unwanted, Note(f"{what} were dropped", int(unwanted.sum())))
 
     @property
     def steps(self) -> Floats:
@@ -122,7 +122,7 @@ def _put_in_order(line: RowTimes) -> None:
     restarts = steps < -line.tick * 2.5
     if late := int(((steps < 0) & ~restarts).sum()):
         order = np.lexsort((line.times, np.cumsum(np.append(0, restarts))))
-        line.select(order, f"rows whose time steps backward a little were put in order: {late:,}")
+        line.select(order, Note("rows whose time steps backward a little were put in order", late))
 
 
 def _drop_copies(line: RowTimes, values: Floats) -> None:
@@ -181,9 +181,10 @@ def _evenly(times: Floats, ticked: Bools, period: float, coarse: bool) -> Floats
 def _describe(steps: Floats, shared: int, gap: float) -> list[str]:
     notes = []
     if shared:
-        notes.append(f"rows with a bunched or repeated time were spread evenly: {shared:,}")
+        notes.append(Note("rows with a bunched or repeated time were spread evenly", shared))
     if restarts := int((steps < 0).sum()):
-        notes.append(f"backward jumps of the clock were treated as gaps: {restarts:,}")
+        notes.append(Note("backward jumps of the clock were treated as gaps", restarts))
     if gaps := int((steps > gap).sum()):
-        notes.append(f"the clock jumps over gaps: {gaps:,}, the longest {steps.max():.3g} s")
+        longest = f"the longest {steps.max():.3g} s"
+        notes.append(Note("the clock jumps over gaps", f"{gaps:,}, {longest}"))
     return notes

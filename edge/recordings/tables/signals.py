@@ -17,7 +17,7 @@ from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import ACCEL_CHANNELS, TEMPERATURE, UNSPECIFIED, Layout
 from firmware_bridge.text.clocks import find_counter
 from firmware_bridge.text.columns import meanings
-from firmware_bridge.text.names import Role, channel_name
+from firmware_bridge.text.names import Note, Role, channel_name
 from firmware_bridge.text.records import seconds_in
 from firmware_bridge.text.sensors import SensorColumns, find_sensors, rival_axes
 from firmware_bridge.units import format_rate, quantity_of, unit_of_gravity
@@ -203,10 +203,8 @@ def _unread_texts(table: Table) -> list[str]:
     changing = [table.names[at] for at in unread if len(set(table.words[at]) - {""}) > 1]
     if not changing or Role.LABEL in roles:
         return []
-    return [
-        f"columns of text were left out: {', '.join(changing[:6])}. If one holds the labels, "
-        "call it 'label' in the header or in --columns"
-    ]
+    fix = "If one holds the labels, call it 'label' in the header or in --columns"
+    return [Note("columns of text were left out", f"{', '.join(changing[:6])}. {fix}")]
 
 
 def _unlikely_unit(signal: Signal, is_declared: bool) -> list[str]:
@@ -220,4 +218,4 @@ def _unlikely_unit(signal: Signal, is_declared: bool) -> list[str]:
     if likely in (None, layout.unit) or len(axes) < 20 or axes.std(axis=0).max() > gravity / 2:
         return []
     fix = f"give --unit {likely}" if is_declared else "correct what its header or --unit states"
-    return [f"its gravity looks like {likely}, not {layout.unit}: {fix}"]
+    return [Note(f"its gravity looks like {likely}, not {layout.unit}", fix)]

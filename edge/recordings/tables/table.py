@@ -11,6 +11,7 @@ import numpy as np
 from edge.arrays import Floats, Ints
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.text.columns import SOURCE
+from firmware_bridge.text.names import Note
 from firmware_bridge.text.records import excerpt
 
 MAX_COLUMNS = 100_000
@@ -142,4 +143,4 @@ def check_left_out(numbers: Sequence[int], lines: Sequence[str], share: float, w
             f"{len(numbers):,} lines are not {what} like the rest; the first is {first}. Keep "
             "one kind of sample in a file, and write numbers plainly, as in -1234.5."
         )
-    return f"lines that are not samples were skipped: {len(numbers):,}, from {first}"
+    return Note("lines that are not samples were skipped", f"{len(numbers):,}, from {first}")
