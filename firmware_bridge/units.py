@@ -4,7 +4,7 @@ import math
 import re
 from functools import lru_cache
 
-from firmware_bridge.errors import FieldelmError, UsageError
+from firmware_bridge.errors import UsageError
 from firmware_bridge.layout import UNSPECIFIED
 
 STANDARD_GRAVITY = 9.80665
@@ -76,7 +76,7 @@ def find_time_unit(spelling: str) -> str | None:
 def parse_unit(spelling: str) -> str:
     """The unit that a user typed."""
     if (unit := find_unit(spelling)) is None:
-        raise FieldelmError(f"Unknown unit {spelling!r}. Use one of: {', '.join(_UNITS)}.")
+        raise UsageError(f"Unknown unit {spelling!r}. Use one of: {', '.join(_UNITS)}.")
     return unit
 
 

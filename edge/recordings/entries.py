@@ -32,6 +32,7 @@ _STRAY = re.compile(
 )
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # the first that fits wins
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+_DAMAGED_ZIP = "the zip is damaged or encrypted", "Download it again, or unpack it first."
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,16 @@ def reading(path: str) -> Iterator[None]:
         raise type(error)(f"{path}: {error}") from error
     except MemoryError as error:
         raise FieldelmError(f"{path}: it does not fit in memory. Split it.") from error
+
+
+@contextmanager
+def refusing(errors: tuple[type[Exception], ...], cause: str, fix: str) -> Iterator[None]:
+    """Turn what a library raises on bad bytes into a message, with its own words in brackets."""
+    errors += (RecursionError,)  # of a document that nests too deep
+    try:
+        yield
+    except errors as error:
+        raise FieldelmError(f"{cause} ({error}). {fix}") from error
 
 
 def entries_under(path: Path) -> list[FoundFile]:
@@ -148,7 +159,7 @@ def _open_zip(entry: FoundFile, depth: int, before: int) -> tuple[zipfile.ZipFil
     if depth == MAX_ZIP_DEPTH:
         raise FieldelmError(f"zips nest more than {MAX_ZIP_DEPTH} deep. Unpack them first.")
     data = entry.read()
-    with _zip_errors():
+    with refusing(_ZIP_ERRORS, *_DAMAGED_ZIP):
         archive = zipfile.ZipFile(io.BytesIO(data))
     size = sum(member.file_size for member in archive.infolist())
     if size > min(max(_ANY_RATIO_BYTES, MAX_ZIP_RATIO * len(data)), MAX_UNPACKED_BYTES - before):
@@ -173,15 +184,5 @@ def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
     _check_size(member.file_size)
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise FieldelmError("it is packed by a method other than deflate. Unpack it first.")
-    with _zip_errors(), archive.open(member) as file:
+    with refusing(_ZIP_ERRORS, *_DAMAGED_ZIP), archive.open(member) as file:
         return file.read(member.file_size)  # and no more, whatever the stream holds
-
-
-@contextmanager
-def _zip_errors() -> Iterator[None]:
-    try:
-        yield
-    except _ZIP_ERRORS as error:
-        raise FieldelmError(
-            f"the zip is damaged or encrypted ({error}). Download it again, or unpack it first."
-        ) from error

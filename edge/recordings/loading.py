@@ -12,8 +12,7 @@ from edge.arrays import Floats
 from edge.recordings.entries import FoundFile, reading
 from edge.recordings.options import ReadOptions
 from edge.recordings.phones import METADATA, Tables, add_gyroscope, motion_among, motion_table
-from edge.recordings.tables.captures import tables_in_capture
-from edge.recordings.tables.documents import parse_cbor, parse_json, tables_in
+from edge.recordings.tables.documents import parse_cbor, parse_json, tables_in, tables_in_capture
 from edge.recordings.tables.parts import Part
 from edge.recordings.tables.row_times import join
 from edge.recordings.tables.signals import Context, Piece, pieces_of

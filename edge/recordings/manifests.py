@@ -1,19 +1,17 @@
 """Edge Impulse's lists of labels: ``info.labels`` and ``structured_labels.labels``."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from edge.recordings.entries import FoundFile, reading
+from edge.recordings.entries import FoundFile, reading, refusing
 from edge.recordings.tables.documents import parse_json
-from edge.recordings.tables.parts import Part
-from firmware_bridge.errors import FieldelmError
+from edge.recordings.tables.parts import EXPORT_AGAIN, Part
 
 Address = tuple[str, ...]  # a file's folders and name
-INFO, STRUCTURED = "info.labels", "structured_labels.labels"
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ class _Lists(Struct, rename="camel"):
 def read_listings(entries: Sequence[FoundFile]) -> dict[Address, Listing]:
     """Each listed file's labels. One that is listed at the top and in its folder counts once."""
     listings: dict[Address, Listing] = {}
-    for name in (INFO, STRUCTURED):
+    for name in ("info.labels", "structured_labels.labels"):
         for entry in (entry for entry in entries if entry.name.lower() == name):
             with reading(entry.path):
                 lists = _parse(entry.text())
@@ -63,22 +61,14 @@ def read_listings(entries: Sequence[FoundFile]) -> dict[Address, Listing]:
 
 
 def _parse(text: str) -> _Lists:
-    by_line = text.startswith('{"__ndjson"')
-    document = {"files": list(_items(text))} if by_line else parse_json(text)
-    try:
+    if text.startswith('{"__ndjson"'):  # a very large export has a file on each line
+        records = map(parse_json, filter(str.strip, text.split("\n")))
+        files = (x for x in records if isinstance(x, dict) and x.get("__key") == "files")
+        document = {"files": [file.get("__item") for file in files]}
+    else:
+        document = parse_json(text)
+    with refusing((msgspec.DecodeError,), "it is no Edge Impulse list of labels", EXPORT_AGAIN):
         return msgspec.convert(document, _Lists, strict=False)
-    except msgspec.ValidationError as error:
-        raise FieldelmError(
-            f"it is no Edge Impulse list of labels ({error}). Export the data set again."
-        ) from error
-
-
-def _items(text: str) -> Iterator[Any]:
-    """The files of a very large export, which has one on each line."""
-    for line in filter(str.strip, text.split("\n")):
-        record = parse_json(line)
-        if isinstance(record, dict) and record.get("__key") == "files":
-            yield record.get("__item")
 
 
 def _address(manifest: FoundFile, path: str) -> Address:

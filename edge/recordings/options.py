@@ -50,8 +50,8 @@ class ReadOptions:
         """The unit and the gyroscope's unit given for this sensor, as far as they can be its."""
         kinds = {name[0] for name in MOTION_CHANNELS if name in layout.channels[:9]}
         unit = _of_sensor(self.unit, sensor)
-        unfit = {"temperature": kinds, "acceleration": layout.shape or layout.is_thermometer}
-        is_unfit = unfit.get(quantity_of(unit or "") or "")
+        quantity, is_warm = quantity_of(unit or ""), layout.shape or layout.is_thermometer
+        is_unfit = (quantity == "temperature" and kinds) or (quantity == "acceleration" and is_warm)
         return None if is_unfit else unit, self.gyro_unit if "g" in kinds else None
 
 

@@ -27,8 +27,7 @@ _ACCELEROMETERS = {
 _GYROSCOPES = dict.fromkeys(
     ("gyroscope", "gyroscopeuncalibrated", "gyro", "gyr"), "gyroscope {} (rad/s)"
 )
-_OTHERS = {"gravity": "gravity {}", "magnetometer": "magnetic {}"}
-_SENSORS = _ACCELEROMETERS | _GYROSCOPES | _OTHERS
+_SENSORS = _ACCELEROMETERS | _GYROSCOPES | {"gravity": "gravity {}", "magnetometer": "magnetic {}"}
 _FURTHEST_S = 0.5
 _ELAPSED = "seconds_elapsed"  # only Sensor Logger has this column
 METADATA = "metadata"
@@ -49,11 +48,8 @@ def is_gyroscope(name: str) -> bool:
 def motion_among(names: Iterable[str]) -> list[str]:
     """The best accelerometer and the best gyroscope, as far as there are any."""
     by_key = {_key(name): name for name in names}
-    best = (
-        next((key for key in kind if key in by_key), None)
-        for kind in (_ACCELEROMETERS, _GYROSCOPES)
-    )
-    return [by_key[key] for key in best if key]
+    found = ([key for key in kind if key in by_key] for kind in (_ACCELEROMETERS, _GYROSCOPES))
+    return [by_key[keys[0]] for keys in found if keys]
 
 
 def motion_table(name: str, tables: Tables, gravity: bool) -> Table:
@@ -61,7 +57,13 @@ def motion_table(name: str, tables: Tables, gravity: bool) -> Table:
     table = tables[name]()
     if gravity and _key(name) == "accelerometer" and _ELAPSED in table.names:
         table = _with_gravity(table, {_key(other): read for other, read in tables.items()})
-    return _with_named_axes(table, name)
+    spelling, bare = _SENSORS.get(_key(name)), [title.strip().lower() for title in table.names]
+    if not spelling:
+        return table
+    if _ELAPSED not in bare:  # only Sensor Logger's units are known
+        spelling = spelling.partition(" (")[0]
+    axes = {axis: spelling.format(axis) for axis in "xyz"}
+    return replace(table, names=tuple(map(axes.get, bare, table.names)))
 
 
 def _with_gravity(table: Table, tables: Tables) -> Table:
@@ -83,19 +85,7 @@ def _with_gravity(table: Table, tables: Tables) -> Table:
         total = motion + np.interp(own[:, 0], times[order], pull[order])
         numbers[:, column] = -total if is_reversed else total
     doubt = () if "platform" in said else ("with no Metadata, an iPhone's signs stay reversed",)
-    return replace(table, numbers=numbers, notes=table.notes + doubt)
-
-
-def _with_named_axes(table: Table, sensor: str) -> Table:
-    """Say in the header what the table's name says of its bare x, y and z."""
-    if not (spelling := _SENSORS.get(_key(sensor))):
-        return table
-    bare = [name.strip().lower() for name in table.names]
-    if _ELAPSED not in bare:  # only Sensor Logger's units are known
-        spelling = spelling.partition(" (")[0]
-    pairs = zip(table.names, bare, strict=True)
-    names = (spelling.format(axis) if axis in ("x", "y", "z") else name for name, axis in pairs)
-    return replace(table, names=tuple(names))
+    return replace(table, numbers=numbers).noting(*doubt)
 
 
 def add_gyroscope(piece: Piece, other: Piece) -> None:

@@ -3,10 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from os.path import commonprefix
 
 from edge.recordings.manifests import Address, Listing
-from edge.recordings.recording import GROUP_END, stands_for
+from edge.recordings.recording import GROUP_END, Recording, stands_for
 from edge.recordings.takes import ARRAYS, LOGS, TABLES, Take
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.text.names import Note
@@ -15,16 +16,6 @@ _HELD_OUT = {"test": True, "testing": True, "train": False, "training": False}
 _HELD_OUT |= dict.fromkeys(("val", "valid", "validation", "post-processing"), False)
 _EXPORTED = ".ingestion-"  # in the name of each file that Edge Impulse exports
 _NUMBERING = re.compile(r"(?<=[^\W\d_])[-_ (]*\d[-_ ()\d]*$")
-
-
-@dataclass(frozen=True)
-class Placement:
-    """What a take's place says of it."""
-
-    label: str | None
-    group: str | None
-    held_out: bool
-    notes: tuple[str, ...] = ()
 
 
 class Places:
@@ -38,7 +29,7 @@ class Places:
                 self._children[folder[:depth]].add(folder[depth])
         unsettled = [take for take in takes if self._stated_label(take) is None]
         paths = {self._label_path(take.folder) for take in unsettled} - {()}
-        self._wrappers = _common_depth(paths)
+        self._wrappers = len(commonprefix([x[:-1] for x in paths]))  # noqa: RUF071 (of tuples)
         self._paths = {path[self._wrappers :] for path in paths}
         self._has_label_folders = any(
             self._label_path(take.folder) and take.entry.suffix in TABLES + LOGS + ARRAYS
@@ -48,8 +39,8 @@ class Places:
         self._flat = set(flat) if len(flat) > 1 else set()
         self._one_name = len({_label_in_name(take.stem) for take in self._flat}) == 1
 
-    def of(self, take: Take) -> Placement:
-        """A take's label, group and split."""
+    def of(self, take: Take) -> Recording:
+        """A take's label, group and split, as a recording that has no signals yet."""
         splits = [take.folder[depth] for depth in self._split_depths(take.folder)]
         held_out = self.listing(take).held_out
         if held_out is None:
@@ -58,10 +49,14 @@ class Places:
         label = self._stated_label(take)
         if label is None:
             label = self._label_by_place(take, in_split=bool(splits))
-        notes: tuple[str, ...] = ()
-        if take in self._flat and label == _label_in_name(take.stem) and _was_numbered(take.stem):
-            notes = (Note("its label is its name without the number", repr(label)),)
-        return Placement(label or None, _group(take), held_out, notes)
+        place = Recording({}, take.entry.path, label or None, _group(take), held_out)
+        if saved := take.sidecar:
+            place = replace(place, lesson_id=saved.lesson_id, lesson_created=saved.lesson_created)
+        is_numbered = "." not in take.stem and _NUMBERING.search(take.stem)
+        if take in self._flat and label == _label_in_name(take.stem) and is_numbered:
+            note = Note("its label is its name without the number", repr(label))
+            return replace(place, notes=(note,))
+        return place
 
     def lies_loose(self, take: Take) -> bool:
         """Whether it lies beside the labels' folders, and not in one."""
@@ -119,22 +114,10 @@ class Places:
         return depths
 
 
-def _common_depth(paths: set[Address]) -> int:
-    """How many outer folders all the paths share, short of the last of any."""
-    depth = 0
-    while all(len(path) > depth + 1 for path in paths) and len({p[depth] for p in paths}) == 1:
-        depth += 1
-    return depth
-
-
 def _label_in_name(stem: str) -> str:
     """``wave.3f2a`` as Edge Impulse has it, and ``wave_2`` or ``wave (2)`` as people do."""
     label, dotted, _ = stem.partition(".")
     return label if dotted else _NUMBERING.sub("", label.partition(GROUP_END)[0])
-
-
-def _was_numbered(stem: str) -> bool:
-    return "." not in stem and bool(_NUMBERING.search(stem))
 
 
 def _group(take: Take) -> str:

@@ -1,7 +1,7 @@
 """Reading recordings from a file, a folder or a zip."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -21,15 +21,13 @@ from firmware_bridge.errors import FieldelmError, UsageError
 class Found:
     """What a path holds."""
 
-    recordings: list[Recording] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # on the files that gave no recording
+    recordings: list[Recording]
+    notes: list[str]  # on the files that gave no recording
 
 
-def read_recordings(
-    path: Path, options: ReadOptions | None = None, progress: Progress = silent
-) -> list[Recording]:
+def read_recordings(path: Path, options: ReadOptions | None = None) -> list[Recording]:
     """Every recording at ``path``. Each labelled segment of a file is one."""
-    return find_recordings(path, options, progress).recordings
+    return find_recordings(path, options).recordings
 
 
 def read_recording(path: Path, options: ReadOptions | None = None) -> Recording:
@@ -44,8 +42,8 @@ def find_recordings(
     path: Path, options: ReadOptions | None = None, progress: Progress = silent, whole: bool = False
 ) -> Found:
     """The recordings at ``path``, and notes. ``whole`` keeps a take whose label changes."""
-    options, found = options or ReadOptions(), Found()
-    takes, places, found.notes = _survey(path)
+    takes, places, notes = _survey(path)
+    options, found = options or ReadOptions(), Found([], notes)
     for done, take in enumerate(takes, 1):
         try:
             found.recordings += _read_take(take, places, options, whole)
@@ -96,14 +94,12 @@ def _read_take(take: Take, places: Places, options: ReadOptions, whole: bool) ->
         runs_on = all(x.times[0] > before.signals[n].times[-1] for n, x in piece.signals.items())
         first = first if runs_on and part.continues(before.part) else piece
         rows = f" (rows {part.start + 1} to {part.stop})" if len(pieces) > 1 else ""
-        recording = Recording(
-            piece.signals,
-            name=take.entry.path + rows,
+        recording = replace(
+            place,
+            signals=piece.signals,
+            name=place.name + rows,
             label=place.label if part.label is None else part.label or None,
             group=part.group or place.group,
-            held_out=place.held_out,
-            lesson_id=take.sidecar.lesson_id if take.sidecar else None,
-            lesson_created=take.sidecar.lesson_created if take.sidecar else None,
             notes=tuple(dict.fromkeys([*piece.notes, *place.notes])),
             untimed=frozenset(piece.untimed),
             cut_from=f"{take.entry.path} from row {first.part.start + 1}" if rows else None,

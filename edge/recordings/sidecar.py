@@ -6,6 +6,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from edge.recordings.entries import refusing
 from edge.recordings.recording import Recording
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import UNSPECIFIED, Layout, pixel_names
@@ -79,18 +80,14 @@ def describe(recording: Recording) -> Sidecar:
 
 def parse_sidecar(text: str) -> Sidecar:
     """The sidecar in a JSON text, unless it is damaged or too new."""
-    try:
-        version = msgspec.json.decode(text, type=_Stamp).version
-        if version > VERSION:
+    fix = "Restore it, or delete it and give --unit."
+    with refusing((msgspec.DecodeError,), "it is damaged", fix):
+        if (version := msgspec.json.decode(text, type=_Stamp).version) > VERSION:
             raise FieldelmError(
                 f"it has format version {version}, and this fieldelm reads up to {VERSION}. "
                 "Upgrade fieldelm."
             )
         return msgspec.json.decode(text, type=Sidecar)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise FieldelmError(
-            f"it is damaged ({error}). Restore it, or delete it and give --unit."
-        ) from error
 
 
 def _pixels_of(shape: tuple[int, int] | None) -> tuple[str, ...]:

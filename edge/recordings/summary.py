@@ -25,9 +25,8 @@ def summarise(found: Found) -> Summary:
     names = dict.fromkeys(name for recording in recordings for name in recording.signals)
     sensors = [_sensor(name, [r for r in recordings if name in r.signals]) for name in names]
     one = recordings[0]
-    summary: Summary
-    summary = {"type": "recording", "label": one.label, "group": one.group, "lesson": one.lesson_id}
-    summary = _data_set(recordings) if len(recordings) > 1 else summary
+    alone = {"type": "recording", "label": one.label, "group": one.group, "lesson": one.lesson_id}
+    summary = _data_set(recordings) if len(recordings) > 1 else alone
     return summary | {"seconds": _seconds(recordings), "sensors": sensors, "notes": notes}
 
 
@@ -39,9 +38,7 @@ def _data_set(everything: Sequence[Recording]) -> Summary:
             by_label[recording.label].append(recording)
     labels = {label: _counts(by_label[label]) for label in sorted(by_label)}
     has_training = not all(recording.held_out for recording in recordings)
-    test_only = [
-        label for label in labels if has_training and all(r.held_out for r in by_label[label])
-    ]
+    test_only = [x for x in labels if has_training and all(r.held_out for r in by_label[x])]
     return {
         "type": "dataset",
         **_counts(everything),

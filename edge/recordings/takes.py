@@ -78,7 +78,7 @@ def take_of(named: FoundFile, beside: Sequence[FoundFile]) -> Take:
         is_its_sidecar = take.sidecar and named.name == f"{take.stem}.json"
         if is_its_sidecar or any(member.entry is named for member in take.members):
             return take
-    return Take(named.folder, named.stem, (Member(named),))
+    return _lone(named)
 
 
 def _is_phone_export(

@@ -25,7 +25,9 @@ def write_recording(folder: Path, recording: Recording, take: str | None = None)
     home = folder if recording.label is None else folder / safe_name(recording.label)
     home.mkdir(parents=True, exist_ok=True)
     sync_folder(home.parent)
-    with _free_stem(home, _stem(recording.group, take), sidecar) as stem:
+    group = "" if recording.group is None else safe_name(recording.group) + GROUP_END
+    name = safe_name(take or datetime.now().strftime("%Y%m%d-%H%M%S"))
+    with _free_stem(home, group + name, sidecar) as stem:
         # The sidecar goes first: without it, half of a pair would pass for a whole take.
         files: dict[Path, Iterable[bytes]] = {home / f"{stem}.json": [sidecar.encode()]}
         for sensor in sidecar.sensors:
@@ -35,11 +37,6 @@ def write_recording(folder: Path, recording: Recording, take: str | None = None)
         _write_all(files)
     sidecar_path, *tables = files
     return [*tables, sidecar_path]
-
-
-def _stem(group: str | None, take: str | None) -> str:
-    name = safe_name(take or datetime.now().strftime("%Y%m%d-%H%M%S"))
-    return name if group is None else f"{safe_name(group)}{GROUP_END}{name}"
 
 
 @contextmanager

@@ -80,12 +80,8 @@ def _arrays(name: str, examples: Any, frame: tuple[int, int] | None) -> list[Flo
     if not arrays:
         raise UsageError(f"{name} holds no example.")
     for row, array in enumerate(arrays):
-        if (
-            frame
-            and array.size
-            and (frame[0] * frame[1] in array.shape[-1:] or array.shape == frame)
-        ):
-            array = array.reshape(-1, *frame)
+        if frame and (frame[0] * frame[1] in array.shape[-1:] or array.shape == frame):
+            array = array.reshape(array.size // (frame[0] * frame[1]), *frame)
         array = arrays[row] = array[:, None] if array.ndim == 1 else array
         if array.ndim not in (2, 3) or not array.size or array.shape[1:] != arrays[0].shape[1:]:
             raise UsageError(

@@ -36,7 +36,7 @@ def read_arrays(suffix: str, data: bytes) -> Table:
     _check_size(len(data), _MOST_BYTES)
     try:
         with warnings.catch_warnings(action="ignore"):  # of chunks that hold no samples
-            arrays = _READERS[suffix](io.BytesIO(data))
+            arrays = {".wav": _wav, ".mat": _mat}.get(suffix, _numpy)(io.BytesIO(data))
     except (FieldelmError, ImportError):
         raise
     except Exception as error:  # the readers fail in many ways on a damaged file
@@ -76,9 +76,8 @@ def _mat(file: io.BytesIO) -> Arrays:
     while tag and at + 8 < len(data):
         kind, length = struct.unpack_from(tag, data, at)
         if kind == _COMPRESSED:
-            size += len(
-                zlib.decompressobj().decompress(data[at + 8 : at + 8 + length], _MOST_BYTES + 1)
-            )
+            packed = data[at + 8 : at + 8 + length]
+            size += len(zlib.decompressobj().decompress(packed, _MOST_BYTES + 1))
             _check_size(size, _MOST_BYTES)
         at += 8 + length
     return dict(_numeric(loadmat(file, simplify_cells=True)))
@@ -90,9 +89,6 @@ def _numpy(file: io.BytesIO) -> Arrays:
     file.seek(0)
     loaded = np.load(file, allow_pickle=False)
     return dict(_numeric(loaded if isinstance(loaded, Mapping) else {"": loaded}))
-
-
-_READERS = {".wav": _wav, ".mat": _mat, ".npy": _numpy, ".npz": _numpy}
 
 
 def _check_size(size: int, limit: int) -> None:

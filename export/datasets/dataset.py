@@ -1,7 +1,6 @@
 """Gathers the recordings under some paths into one data set."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
@@ -40,7 +39,9 @@ def load_dataset(
     options = replace(options or ReadOptions(), keep=tuple(channels), read_arrays=read_arrays)
     found = [find_recordings(path, options, progress) for path in paths]
     everything = [recording for one in found for recording in one.recordings]
-    notes = _first_few([note for one in found for note in one.notes])
+    notes = [note for one in found for note in one.notes]
+    if (hidden := len(notes) - _SKIPS_SHOWN) > 0:
+        notes[_SKIPS_SHOWN:] = [f"Skipped {hidden:,} more files."]
     notes += condensed_notes(everything)
     lessons = {one.lesson_id: one for one in reversed(everything) if one.lesson_id}
     recordings = _labelled([one for one in everything if not one.lesson_id], notes)
@@ -53,13 +54,11 @@ def load_dataset(
     return Dataset(recordings, list(reversed(lessons.values())), notes)
 
 
-def _first_few(notes: list[str]) -> list[str]:
-    hidden = len(notes) - _SKIPS_SHOWN
-    return notes[:_SKIPS_SHOWN] + ([f"Skipped {hidden:,} more files."] if hidden > 0 else [])
-
-
 def _labelled(recordings: list[Recording], notes: list[str]) -> list[Recording]:
-    labelled = [_with_checked_label(recording) for recording in recordings if recording.label]
+    labelled = []
+    for recording in (recording for recording in recordings if recording.label):
+        with reading(recording.name):
+            labelled.append(replace(recording, label=checked_label(recording.label or "")))
     if unlabelled := [recording.name for recording in recordings if not recording.label]:
         fix = "Put each in a folder named for its label, or give it a 'label' column."
         if not labelled:
@@ -71,32 +70,18 @@ def _labelled(recordings: list[Recording], notes: list[str]) -> list[Recording]:
     return labelled
 
 
-def _with_checked_label(recording: Recording) -> Recording:
-    with reading(recording.name):
-        return replace(recording, label=checked_label(recording.label or ""))
-
-
 def _without_copies(recordings: list[Recording], notes: list[str]) -> list[Recording]:
     """A zip often lies beside its unpacked folder. A copy would be tested on what it taught."""
-    namesakes = defaultdict(list)
+    originals, copies = dict[object, Recording](), {}
     for recording in recordings:
-        namesakes[recording.label, PurePath(recording.name).name].append(recording)
-    copies = {}
-    for same_name in (same_name for same_name in namesakes.values() if len(same_name) > 1):
-        originals: dict[bytes, Recording] = {}
-        for recording in same_name:
-            if (first := originals.setdefault(_digest(recording), recording)) is not recording:
-                copies[recording] = first
+        values = (np.ascontiguousarray(x.values).data for x in recording.signals.values())
+        digests = (hashlib.sha256(data).digest() for data in values)
+        key = recording.label, PurePath(recording.name).name, *digests
+        if (first := originals.setdefault(key, recording)) is not recording:
+            copies[recording] = first
     if copies:
         copy, original = next(iter(copies.items()))
         notes.append(
             f"Copies were left out: {len(copies):,}, such as {copy.name}, of {original.name}."
         )
     return [recording for recording in recordings if recording not in copies]
-
-
-def _digest(recording: Recording) -> bytes:
-    digest = hashlib.sha256()
-    for signal in recording.signals.values():
-        digest.update(np.ascontiguousarray(signal.values).data)
-    return digest.digest()

@@ -144,7 +144,7 @@ def find_clock(
     clocks = [at for at in clocks if np.isfinite(rows[:, at]).any()]
     if not clocks:
         return {}, [f"the file has no clock, so --time-unit {unit} was not applied"] if unit else []
-    best = max(clocks, key=lambda at: (_steadiness(rows[:, at]), *_trust_in(columns[at])))
+    best = max(clocks, key=lambda at: _trust_in(columns[at], rows[:, at]))
     if not (stated := columns[best].unit or unit):
         roles = {column.role for column in columns}
         kind = next((role for role in LONGEST_STEP_S if role in roles), Role.PLAIN)
@@ -162,14 +162,12 @@ def read_clock(clock: Clock, rows: Floats) -> Floats:
     return np.asarray(sum(rows[:, at] / pace for at, pace in clock.items()))
 
 
-def _trust_in(column: Column) -> tuple[bool, bool]:
-    return bool(column.unit), column.name != CLOCK
-
-
 @np.errstate(invalid="ignore", over="ignore")
-def _steadiness(ticks: Floats) -> float:
+def _trust_in(column: Column, ticks: Floats) -> tuple[float, bool, bool]:
+    """How steadily a clock ticks, and then whether it has a unit and a name."""
     steps = np.diff(ticks)
-    return round(int(max((steps > 0).sum(), (steps < 0).sum())) / max(len(steps), 1), 1)
+    steadiness = int(max((steps > 0).sum(), (steps < 0).sum())) / max(len(steps), 1)
+    return round(steadiness, 1), bool(column.unit), column.name != CLOCK
 
 
 def _coarser_parts(columns: Sequence[Column], rows: Floats, finest: int) -> Clock:

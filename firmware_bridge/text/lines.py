@@ -56,9 +56,8 @@ _ENGLISH = r" *[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d+)? *"  # 1,234.5
 _THOUSANDS_COMMAS = re.compile(rf"(?=.*\.){_ENGLISH}(?:[;\t]{_ENGLISH})++[;\s]*")
 _THOUSANDS_SPACE = re.compile(r"(?<=\d)['\xa0\u202f\u2019](?=\d{3})")
 _SPACED = r"[-+]?(?:[1-9]\d{0,2}(?: \d{3})+|\d+)(?:\.\d+|,\d+(?=[;\t]|\s*$))?"  # 1 234.5
-# Three cells or more, but not a counter and a space before the first of three whole numbers
-_SPACED_CELLS = re.compile(rf"(?!\d+ \d+(?:, ?-?\d+)+\s*$){_SPACED}(?:[,;\t] ?{_SPACED}){{2,}}\s*")
-_INNER_SPACE = re.compile(r"(?<=\d) (?=\d)")
+_SPACED_CELLS = re.compile(rf"(?=.*\d \d){_SPACED}(?:[,;\t] ?{_SPACED}){{2,}}+\s*")
+_MAYBE_COUNTED = re.compile(r"\d+ [\d.]+(?:, ?-?[\d.]+)+\s*")  # 12 345,6,7 may be four numbers
 _QUOTED = re.compile(r'"([-+]?\d[\d.]*,[\d,.]+)"')
 # Not the 2 of "m/s^2" or "x2", nor the 0 of "Pixel 0:"
 _NUMBER = re.compile(
@@ -105,15 +104,15 @@ def is_frame(width: int) -> bool:
     return width >= SMALLEST_FRAME and frame_shape(width) is not None
 
 
-def read_line(text: str) -> Line:
-    """Parse a line that has no line end."""
-    if (values := _bare_numbers(text)) is not None:
+def read_line(text: str, usual_width: int = 0) -> Line:
+    """Parse a line that has no line end. The width of those before it settles a doubt."""
+    if (values := _bare_numbers(text, usual_width)) is not None:
         return Line(Form(len(values)), values, text)
     stamp, tag, text = split_prefix(text)
     if _MAYBE_TIME.search(text) and (time := _WRITTEN_TIME.search(text)):
         stamp, text = time[1], text[: time.start()] + text[time.end() :]
     text = _DALLAS.sub(r"Temperature\1 (C):", _RUNNING_NUMBER.sub(r"\1,", text))
-    if (values := _bare_numbers(text)) is not None:
+    if (values := _bare_numbers(text, usual_width)) is not None:
         return Line(Form(len(values), tags=(tag,) if tag else ()), values, text, stamp=stamp)
     parts = _NUMBER.split(text.replace("\u2212", "-").strip())
     values = [math.nan if word.lstrip("-").isalpha() else float(word) for word in parts[1::2]]
@@ -152,7 +151,7 @@ def unquoted(text: str, decimal_mark: str) -> tuple[str, str]:
     return plain if decimal_mark else f"\ufffd{text}", decimal_mark
 
 
-def _bare_numbers(text: str) -> list[float] | None:
+def _bare_numbers(text: str, usual_width: int) -> list[float] | None:
     if _FAILED_READ not in text:
         try:  # several times as fast as float()
             return _json_numbers(f"[{text.rstrip(', ')}]")
@@ -160,8 +159,9 @@ def _bare_numbers(text: str) -> list[float] | None:
             pass
     if "'" in text or not text.isascii():
         text = _THOUSANDS_SPACE.sub("", text)
-    if _INNER_SPACE.search(text) and _SPACED_CELLS.fullmatch(text):
-        text = _INNER_SPACE.sub("", text)
+    if " " in text and _SPACED_CELLS.fullmatch(text):
+        is_open = _MAYBE_COUNTED.fullmatch(text) and text.count(",") + 1 != usual_width
+        text = text if is_open else text.replace(" ", "")
     if "," in text and _DECIMAL_COMMAS.fullmatch(text):
         text = text.replace(".", "").replace(",", ".")
     elif "," in text and _THOUSANDS_COMMAS.fullmatch(text):
@@ -232,7 +232,8 @@ def _groups(between: tuple[str, ...]) -> tuple[list[_Group], str]:
         bracketed = _BRACKETED_UNIT.search(text)
         words = _WORD.findall(_BRACKETED_UNIT.sub(" ", text))
         is_marked = bool(re.search(r"\w.*[:=\[(]", text))
-        if groups and words and not is_marked and _are_two_scales(words[0], *ending[:1]):
+        scales = set(map(find_unit, words[:1] + ending[:1]))
+        if groups and not is_marked and scales == {"degC", "degF"}:
             _give_unit(groups, words[0])  # 21.5 Celsius, 70.7 Fahrenheit
             words = words[1:] or list(groups[-1].words) or ["value"]
         elif groups and words:
@@ -250,10 +251,6 @@ def _groups(between: tuple[str, ...]) -> tuple[list[_Group], str]:
     if ending and _is_unit(ending[0]):
         _give_unit(groups, ending.pop(0))
     return groups, " ".join(ending)
-
-
-def _are_two_scales(first: str, second: str = "") -> bool:
-    return {find_unit(first), find_unit(second)} == {"degC", "degF"}
 
 
 def _is_unit(word: str) -> bool:
@@ -335,8 +332,7 @@ def _style(
     labelled = [group for group in groups if group.words]
     if len(groups) == 1 and len(titles) > 1 and groups[0].is_marked:
         return "list"
-    if all(group.is_marked for group in labelled) or any(map(_is_axis, titles)):
-        return "labels"
-    if all(map(is_thermometer, titles)):
+    is_known = any(map(_is_axis, titles)) or all(map(is_thermometer, titles))
+    if is_known or all(group.is_marked for group in labelled):
         return "labels"
     return "words" if len(titles) > 2 and all(len(g.words) < 3 for g in labelled) else "prose"

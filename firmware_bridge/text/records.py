@@ -15,6 +15,7 @@ import numpy as np
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import KNOWN_FRAMES, Floats, frame_shape
 from firmware_bridge.text import names
+from firmware_bridge.text.columns import Shape
 from firmware_bridge.text.dates import seconds_of
 from firmware_bridge.text.lines import Form, Line, is_frame
 from firmware_bridge.text.names import Role, is_thermometer, meaning_of, sensor_of, with_unit
@@ -28,7 +29,6 @@ _ROWS_OF_WIDTH = {4: 4, 8: 8, 12: 16, 16: 16, 24: 32, 32: 24, 80: 60}  # of a fr
 _OTHER_FRAMES = ((12, 16), (4, 16))  # the MLX90641's and the MLX90621's
 _MOST_REPORTED = 3
 
-Shape = tuple[int, int]
 # A line's place in the cycle: its heading, or whether it opens a block; and its form
 Slot = tuple[str | bool, Form]
 
@@ -144,10 +144,8 @@ class Assembler:
 
     def notes(self) -> tuple[str, ...]:
         """What the user should know of the lines that were left out."""
-        if not self.left_out:
-            return ()
-        examples = ", ".join(self.left_out.values())
-        return (names.Note("the numbers on other kinds of line were left out", examples),)
+        kind = "the numbers on other kinds of line were left out"
+        return (names.Note(kind, ", ".join(self.left_out.values())),) if self.left_out else ()
 
     def _break_off(self, slot: Slot, line: Line) -> None:
         self.is_stray = True
@@ -163,13 +161,13 @@ class Assembler:
     def _set_aside(self, line: Line) -> None:
         """Tell the remains of a sample from a line that never was one."""
         form = line.form
-        self.is_stray = form.width > 0
         if not form.width:
             return
+        self.is_stray = True
         if form.style in ("labels", "list") and form.titles:
             is_remains = not self._titles.isdisjoint(form.titles)
         else:
-            is_remains = form.width > 1 and form.width <= 2 * self._width and form.style != "prose"
+            is_remains = 1 < form.width <= 2 * self._width and form.style != "prose"
             is_remains &= bool(form.titles) or form.tags in ((), self.pattern.form.tags)
         if form not in self.pattern.beside and (is_remains or form.style == "garbled"):
             self._lose(form.width, self._count)

@@ -44,9 +44,8 @@ class SensorColumns:
 
     def checked(self, values: Floats) -> Floats:
         """Its values, with NaN wherever one only says that there is no reading."""
-        return (
-            np.where(values == _UNPLUGGED, np.nan, values) if self.name == TEMPERATURE else values
-        )
+        is_probe = self.name == TEMPERATURE
+        return np.where(values == _UNPLUGGED, np.nan, values) if is_probe else values
 
 
 def find_sensors(
@@ -63,7 +62,9 @@ def find_sensors(
     columns, frames = meanings(titles, frame), _frames(titles, frame)
     measured = [at for at in sorted(numeric) if columns[at].role in MEASURED]
     renamed = {at for at in keep if columns[at] != meaning_of(titles[at])}
-    axes = _axes(titles, set(measured) - renamed)
+    claims = _claims(titles, set(measured) - renamed)
+    is_open = any(rivals[1:] for rivals in claims.values())
+    axes = {name: claim[0] for name, claim in claims.items() if claim and not is_open}
     spare = [at for at in measured if at not in axes.values()]
     spare = [at for at in spare if columns[at].role is not Role.COUNTER or _falls(rows[:, at])]
     warm = None
@@ -118,13 +119,9 @@ def plain_name(title: str) -> str:
     return column.name if column.role is Role.PLAIN else spelling_of(title)
 
 
-def rival_axes(titles: Titles) -> tuple[int, int] | None:
-    """Two columns that have an equal claim to one axis."""
-    columns, claims = meanings(titles), dict[str, int]()
-    for index in _likeliest_axes(titles, range(len(titles))):
-        if (rival := claims.setdefault(columns[index].name, index)) != index:
-            return rival, index
-    return None
+def rival_axes(titles: Titles) -> list[int]:
+    """Columns that have an equal claim to one axis, if there are any."""
+    return next((x for x in _claims(titles, range(len(titles))).values() if x[1:]), [])
 
 
 def _falls(values: Floats) -> bool:
@@ -152,23 +149,15 @@ def _unsigned(values: Floats) -> list[str]:
     ]
 
 
-def _likeliest_axes(titles: Titles, numeric: Collection[int]) -> list[int]:
-    columns, likeliest = meanings(titles), []
-    found = [at for at, column in enumerate(columns) if column.role is Role.AXIS]
-    for kind in "ag":
-        of_kind = [index for index in found if columns[index].name[0] == kind]
-        least_doubt = min((columns[i].doubt for i in of_kind if i in numeric), default=None)
-        likeliest += [index for index in of_kind if columns[index].doubt == least_doubt]
-    return likeliest
-
-
-def _axes(titles: Titles, numeric: set[int]) -> dict[str, int]:
-    """Channel -> column, in the order ax to gz. Empty if two columns could be the same axis."""
-    columns, likeliest = meanings(titles), _likeliest_axes(titles, numeric)
-    axes = {columns[index].name: index for index in likeliest}
-    if len(axes) < len(likeliest):
-        return {}
-    return {name: axes[name] for name in MOTION_CHANNELS if name in axes}
+def _claims(titles: Titles, numeric: Collection[int]) -> dict[str, list[int]]:
+    """For each of ax to gz, the columns whose titles name it most plainly."""
+    axes = {at: column for at, column in enumerate(meanings(titles)) if column.role is Role.AXIS}
+    claims = {}
+    for name in MOTION_CHANNELS:
+        doubts = (axes[at].doubt for at in axes if axes[at].name[0] == name[0] and at in numeric)
+        best = name, min(doubts, default=None)
+        claims[name] = [at for at in axes if (axes[at].name, axes[at].doubt) == best]
+    return claims
 
 
 def _channels(titles: Titles, axes: dict[str, int], plain: dict[str, int]) -> SensorColumns:

@@ -43,7 +43,8 @@ class TextDecoder(Decoder):
         """The samples that these bytes complete."""
         for line in self._whole_lines(data):
             text, self._decimal_mark = unquoted(line.decode(errors="replace"), self._decimal_mark)
-            self._add(read_line(f"\ufffd{text}" if self._is_torn else text))
+            width = self._assembler.pattern.form.width if self._assembler else 0
+            self._add(read_line(f"\ufffd{text}" if self._is_torn else text, width))
             self._is_torn = b"AT" in line and bool(_TORN_BY_MODEM.search(line))
         self._release()
         samples, self._samples = self._samples, []

@@ -161,8 +161,9 @@ def test_grouped_thousands_are_one_number(tmp_path, cell, separator, marks):
     assert saved(tmp_path, data) == streamed([data]) == (XYZ, values.tolist())
 
 
-def test_a_counter_and_a_space_before_whole_numbers_is_no_thousand():
-    values = np.random.default_rng(0).integers(100, 999, (60, 3))
+@pytest.mark.parametrize("fraction", [0, 0.5])
+def test_a_counter_and_a_space_before_the_numbers_is_no_thousand(fraction):
+    values = np.random.default_rng(0).integers(100, 999, (60, 3)) + fraction
     data = "".join(f"{n} {joined(row)}\n" for n, row in enumerate(values, 1)).encode()
     assert streamed([data]) == (XYZ, values.tolist())
 

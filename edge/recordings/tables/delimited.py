@@ -6,7 +6,7 @@ import sys
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import compress, islice
 
 import numpy as np
@@ -47,8 +47,8 @@ def read_delimited(lines: Sequence[str], dialect: Dialect) -> Table:
         spare = [""] * (len(names) - dialect.width)
         dialect = replace(dialect, rows=[[*row, *spare] for row in dialect.rows])
     numeric = sorted(set(dialect.numeric) - _part_columns(names))
-    body = _Body(dialect, numeric, strict=bool(names))
-    table = body.load(lines, start) or body.parse(lines, start)
+    body = lines, start, dialect, numeric
+    table = _faultless(*body) or _cell_by_cell(*body, strict=bool(names))
     if names and not any(table.words.get(0, "?")):  # LabVIEW leaves out the times, but not "X"
         names = (SKIPPED, *names[1:])
     return _with_facts(replace(table, names=names), islice(lines, min(start, 200)))
@@ -115,7 +115,7 @@ def _load(
     lines: Iterable[str], separator: str, width: int, words: dict[int, list[str]]
 ) -> Floats | None:
     """Parse faultless rows with numpy, collecting the cells of the columns in ``words``."""
-    keepers: dict[int | str, Callable[[str], float]] = {c: _keeper(words[c]) for c in words}
+    keepers: dict[int | str, Callable[[str], float]] = {c: partial(_keep, words[c]) for c in words}
     delimiter = None if separator == SPACES else separator
     try:
         numbers = np.loadtxt(
@@ -126,68 +126,56 @@ def _load(
     return numbers if numbers.shape[1] == width else None
 
 
-def _keeper(cells: list[str]) -> Callable[[str], float]:
-    def keep(cell: str) -> float:
-        if cell.startswith(' "'):
-            raise ValueError("numpy knows no quote after a space")
-        cells.append(sys.intern(cell.strip()))
-        return math.nan
-
-    return keep
+def _keep(cells: list[str], cell: str) -> float:
+    if cell.startswith(' "'):
+        raise ValueError("numpy knows no quote after a space")
+    cells.append(sys.intern(cell.strip()))
+    return math.nan
 
 
-class _Body:
-    """The lines below a header. Unless ``strict``, a row with a garbled number is skipped."""
+def _faultless(
+    lines: Sequence[str], start: int, dialect: Dialect, numeric: list[int]
+) -> Table | None:
+    """The rows below a header, if numpy can read them all."""
+    marked = (cell for at in dialect.in_thousands for cell in dialect.columns[at])
+    if "." not in dialect.decimal_marks and any("." in cell for cell in marked):
+        return None  # numpy would take a thousands point for a decimal one
+    filled = bytes(bool(line.strip()) for line in islice(lines, start, None))
+    rows = start + 1 + np.flatnonzero(np.frombuffer(filled, bool))
+    words = {at: list[str]() for at in sorted(set(range(dialect.width)) - set(numeric))}
+    body = compress(islice(lines, start, None), filled)
+    numbers = _load(body, dialect.separator, dialect.width, words)
+    if numbers is None or len(numbers) != len(rows):
+        return None
+    return Table((), numbers, words, lines=rows)
 
-    def __init__(self, dialect: Dialect, numeric: list[int], strict: bool) -> None:
-        self.dialect, self.numeric, self.strict = dialect, numeric, strict
-        self.textual = sorted(set(range(dialect.width)) - set(numeric))
-        self.faults: dict[int, str] = {}
 
-    def load(self, lines: Sequence[str], start: int) -> Table | None:
-        marked = (cell for at in self.dialect.in_thousands for cell in self.dialect.columns[at])
-        if "." not in self.dialect.decimal_marks and any("." in cell for cell in marked):
-            return None  # numpy would take a thousands point for a decimal one
-        filled = bytes(bool(line.strip()) for line in islice(lines, start, None))
-        rows = start + np.flatnonzero(np.frombuffer(filled, bool))
-        words: dict[int, list[str]] = {column: [] for column in self.textual}
-        body = compress(islice(lines, start, None), filled)
-        numbers = _load(body, self.dialect.separator, self.dialect.width, words)
-        if numbers is None or len(numbers) != len(rows):
-            return None
-        return Table((), numbers, words, lines=np.array(rows) + 1)
-
-    def parse(self, lines: Sequence[str], start: int) -> Table:
-        values, kept, skipped = array("d"), array("q"), []
-        words: dict[int, list[str]] = {column: [] for column in self.textual}
-        for number, line in enumerate(islice(lines, start, None), start + 1):
-            if not line.strip(' \t,;|"'):
-                continue
-            cells = self.dialect.fitted(line, max(self.numeric, default=0) + 1)
-            if cells is None or (row := self._row(cells, number)) is None:
-                skipped.append(number)
-                continue
-            values.extend(row)
-            kept.append(number)
-            for column, texts in words.items():
-                texts.append(sys.intern(cells[column].strip()))
-        numbers = np.full((len(kept), self.dialect.width), np.nan)
-        numbers[:, self.numeric] = np.reshape(values, (len(kept), len(self.numeric)))
-        table = Table((), numbers, words, self.faults, np.array(kept))
-        if not skipped:
-            return table
-        lost = sum(len(re.findall(r"\d[\d.]*", lines[number - 1])) for number in skipped)
-        share, what = lost / len(values) if values else math.inf, f"rows of {table.width} values"
-        return table.noting(check_left_out(skipped, lines, share, what))
-
-    def _row(self, cells: list[str], line: int) -> list[float] | None:
-        found = [self.dialect.number_in(cells[column], column) for column in self.numeric]
-        row = [math.nan if number is None else number for number in found]
-        if None not in found:
-            return row
-        if not self.strict or all(map(math.isnan, row)):
-            return None
-        for column, number in zip(self.numeric, found, strict=True):
-            if number is None:
-                self.faults.setdefault(column, f"line {line} has {excerpt(cells[column])}")
-        return row
+def _cell_by_cell(
+    lines: Sequence[str], start: int, dialect: Dialect, numeric: list[int], strict: bool
+) -> Table:
+    """The rows below a header. Unless ``strict``, one with a garbled number is skipped."""
+    values, kept, skipped, faults = array("d"), array("q"), [], dict[int, str]()
+    words = {at: list[str]() for at in sorted(set(range(dialect.width)) - set(numeric))}
+    for number, line in enumerate(islice(lines, start, None), start + 1):
+        if not line.strip(' \t,;|"'):
+            continue
+        cells = dialect.fitted(line, max(numeric, default=0) + 1)
+        found = [dialect.number_in(cells[at], at) for at in numeric] if cells else []
+        row = [math.nan if value is None else value for value in found]
+        if not cells or (None in found and (not strict or all(map(math.isnan, row)))):
+            skipped.append(number)
+            continue
+        for at in (at for at, value in zip(numeric, found, strict=True) if value is None):
+            faults.setdefault(at, f"line {number} has {excerpt(cells[at])}")
+        values.extend(row)
+        kept.append(number)
+        for at, texts in words.items():
+            texts.append(sys.intern(cells[at].strip()))
+    numbers = np.full((len(kept), dialect.width), np.nan)
+    numbers[:, numeric] = np.reshape(values, (len(kept), len(numeric)))
+    table = Table((), numbers, words, faults, np.array(kept))
+    if not skipped:
+        return table
+    lost = sum(len(re.findall(r"\d[\d.]*", lines[number - 1])) for number in skipped)
+    share, what = lost / len(values) if values else math.inf, f"rows of {table.width} values"
+    return table.noting(check_left_out(skipped, lines, share, what))

@@ -142,10 +142,7 @@ def find_dialect(sample: Sequence[str]) -> Dialect:
         rows = [Dialect(separator).split(line) for line in sample]
         for width, _ in Counter(map(len, rows)).most_common():
             dialects.append(Dialect(separator, [row for row in rows if len(row) == width]))
-    whole = (one for one in dialects if one.separator in "\t;" and _is_all_numbers(one, sample))
+    usual = (one for one in dialects if one.separator in "\t;" and 2 * len(one.rows) > len(sample))
+    whole = (one for one in usual if len(one.numeric) == one.width > 1)
     best = max(dialects, key=lambda dialect: dialect.numbers_seen, default=Dialect(","))
     return next(whole, best)  # commas may only be marks in the numbers, however many there are
-
-
-def _is_all_numbers(dialect: Dialect, sample: Sequence[str]) -> bool:
-    return len(dialect.numeric) == dialect.width > 1 and 2 * len(dialect.rows) > len(sample)

@@ -1,7 +1,8 @@
-"""Tables in JSON and CBOR: Edge Impulse's acquisition format, and lists of records."""
+"""Tables in files that are not lines of text: JSON, CBOR, and a binary sensor's saved bytes."""
 
 import io
 import math
+import re
 from collections import defaultdict
 from typing import Annotated, Any
 
@@ -10,10 +11,20 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
+from edge.recordings.entries import refusing
 from edge.recordings.tables.table import NoTableError, Table, is_number
 from firmware_bridge.errors import FieldelmError
+from firmware_bridge.layout import UNSPECIFIED, Floats
+from firmware_bridge.text.names import COUNTER, with_unit
+from firmware_bridge.wire.formats import FORMATS, Detector
 
-Record = dict[str, Any]
+_AGAIN = "Export it again."
+# On a card, WitMotion ends each 20-byte frame with the year, month, day, hour, minute, second, ms.
+_HEADER = b"\x55\x61"
+_STAMPED = re.compile(
+    rb"(?s)(\x55\x61.{18})([\0-\x63][\0-\x0c][\0-\x1f][\0-\x17][\0-\x3b]{2}.[\0-\3])"
+)
+_BLOCK = 65_536  # bytes; the first must show the format
 
 
 class _Sensor(Struct):
@@ -29,18 +40,14 @@ class _Payload(Struct):
 
 def parse_json(text: str) -> Any:
     """The document in a JSON text."""
-    try:
+    with refusing((msgspec.DecodeError,), "it is not valid JSON", _AGAIN):
         return msgspec.json.decode(text)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise FieldelmError(f"it is not valid JSON ({error}). Export it again.") from error
 
 
 def parse_cbor(data: bytes) -> Any:
     """The first item in CBOR bytes, as boards pad their files to a block of flash."""
-    try:
+    with refusing((cbor2.CBORError,), "it is not valid CBOR", _AGAIN):
         return cbor2.CBORDecoder(io.BytesIO(data)).decode()
-    except (cbor2.CBORError, RecursionError) as error:
-        raise FieldelmError(f"it is not valid CBOR ({error}). Export it again.") from error
 
 
 def tables_in(document: Any) -> dict[str, Table]:
@@ -59,24 +66,20 @@ def tables_in(document: Any) -> dict[str, Table]:
 
 
 def _acquisition(document: Any) -> Table:
-    try:
+    with refusing((msgspec.DecodeError,), "its payload is not Edge Impulse sensor data", _AGAIN):
         payload = msgspec.convert(document, _Payload, strict=False)
-    except msgspec.ValidationError as error:
-        raise FieldelmError(
-            f"its payload is not Edge Impulse sensor data ({error}). Export it again."
-        ) from error
     rows = [row if isinstance(row, list) else [row] for row in payload.values]
     for number, row in enumerate(rows, 1):
         if len(row) != len(payload.sensors):
             raise FieldelmError(
                 f"it lists {len(payload.sensors)} sensors, but row {number} has a different "
-                f"number of values ({len(row)}). Export it again."
+                f"number of values ({len(row)}). {_AGAIN}"
             )
     names = tuple(f"{sensor.name} ({sensor.units or ''})" for sensor in payload.sensors)
     return Table(names, np.array(rows, float), rate_hz=1000 / payload.interval_ms, declared=True)
 
 
-def _records(records: list[Record]) -> Table:
+def _records(records: list[dict[str, Any]]) -> Table:
     """The first record names the columns. Sensor Logger writes its numbers as strings."""
     names = tuple(records[0])
     if len(names) * len(records) > 8 * sum(map(len, records)):
@@ -89,3 +92,34 @@ def _records(records: list[Record]) -> Table:
         else:
             words[column] = cells
     return Table(tuple(map(str, names)), numbers, words)
+
+
+def tables_in_capture(data: bytes) -> dict[str, Table]:
+    """Each sensor's table, by its name if there are several. Empty if no format fits."""
+    stamped = _STAMPED.findall(data) if len(_STAMPED.findall(data, 0, 1000)) > 2 else []
+    data = b"".join(frame for frame, _ in stamped) or data
+    detector = Detector(x for x in FORMATS.values() if x.decoder is not FORMATS["text"].decoder)
+    runs = detector.feed(data[:_BLOCK])
+    for at in range(_BLOCK, len(data) if runs else 0, _BLOCK):
+        runs += detector.feed(data[at : at + _BLOCK])
+    runs += detector.feed(_HEADER)  # a frame with no checksum waits for the next header
+    tables = {}
+    for stream, layout in {run.stream: run.layout for run in runs if run.layout}.items():
+        own = [run for run in runs if (run.stream, run.layout) == (stream, layout)]
+        steps = np.concatenate([[1 + run.lost] + [1] * (len(run.values) - 1) for run in own])
+        title, ticks = COUNTER, steps.cumsum()
+        if stamped:
+            title, ticks = "time (s)", _seconds(b"".join(stamp for _, stamp in stamped))
+        elif times := [run.times for run in own if run.times is not None]:
+            title, ticks = "time (s)", np.concatenate(times)
+        units = (layout.unit_of(name).replace(UNSPECIFIED, "") for name in layout.channels)
+        numbers = np.column_stack([ticks, np.vstack([run.values for run in own])])
+        tables[stream] = Table((title, *map(with_unit, layout.channels, units)), numbers)
+    return tables
+
+
+def _seconds(stamps: bytes) -> Floats:
+    year, month, day, *time = np.frombuffer(stamps, np.uint8).reshape(-1, 8).T.astype(np.int64)
+    months = ((year + 30) * 12 + month - 1).astype("datetime64[M]")
+    days = months.astype("datetime64[D]").astype(np.int64) + day - 1
+    return np.asarray(86400 * days + np.dot([3600, 60, 1, 0.001, 0.256], time))

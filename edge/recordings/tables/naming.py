@@ -13,7 +13,7 @@ from edge.recordings.tables.table import Table, is_number, number_in
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import GYRO_CHANNELS, frame_shape
 from firmware_bridge.text.clocks import is_date, is_whole
-from firmware_bridge.text.columns import guess_titles, numbered_titles, with_clocks
+from firmware_bridge.text.columns import guess_titles, with_clocks
 from firmware_bridge.text.dates import is_time
 from firmware_bridge.text.names import (
     CLOCK,
@@ -118,10 +118,8 @@ def _named_by_user(table: Table, given: Sequence[str]) -> Table:
     used = list(range(table.width))
     if len(given) != table.width:
         usual = {at: _usual(words) for at, words in table.words.items()}
-        filled = {
-            *_unbroken(table),
-            *(at for at in usual if usual[at] and not find_unit(usual[at])),
-        }
+        texts = [at for at in usual if usual[at] and not find_unit(usual[at])]
+        filled = {*_unbroken(table), *texts}
         used = [at for at in used if at in filled or (table.names and table.names[at].strip(" -"))]
     names = given_names(given, len(used))
     if len(names) == len(used):
@@ -159,9 +157,8 @@ def _guess_names(table: Table, options: ReadOptions) -> Table:
             table.readings([at])  # which names the cell
         elif len(set(words[1:-1]) - {""}) > 1 and not is_time(f"{usual} 0:00"):
             names[at] = "label"
-            raise _ask_for_columns(
-                names, f"its column {at + 1} holds text such as {excerpt(usual)}"
-            )
+            why = f"its column {at + 1} holds text such as {excerpt(usual)}"
+            raise _ask_for_columns(names, why)
     channels = [at for at, title in enumerate(titles) if _CHANNEL.fullmatch(title)]
     if SKIPPED in titles:
         raise _ask_for_columns(names, "some columns rise together, like the parts of a clock")
@@ -169,7 +166,7 @@ def _guess_names(table: Table, options: ReadOptions) -> Table:
         refuse_registers(values[:, channels])
     if len(channels) >= 16 and not options.frame:
         table = _unless_takes(table, np.nan_to_num(values[:50, channels], posinf=0, neginf=0))
-    if numbered_titles(1)[0] in titles:
+    if "c0" in titles:
         why = "a column rises like a clock" if CLOCK in titles else "it has no header"
         raise _ask_for_columns(names, why)
     main = {numeric[at] for at in channels if titles[at] not in GYRO_CHANNELS}

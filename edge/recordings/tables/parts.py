@@ -14,6 +14,7 @@ from firmware_bridge.text.columns import meanings
 from firmware_bridge.text.names import PART_ROLES, Role
 
 MAX_PARTS = 200_000
+EXPORT_AGAIN = "Export the data set again."
 _SHORTEST_CAPTURE = 16
 
 
@@ -40,7 +41,7 @@ def parts_of(
         if not 0 <= segment.start < segment.stop <= len(table):
             raise FieldelmError(
                 f"its labels mark rows {segment.start} to {segment.stop - 1} as {segment.label!r}, "
-                f"but it has {len(table)} rows. Export the data set again."
+                f"but it has {len(table)} rows. {EXPORT_AGAIN}"
             )
     if segments:
         return [Part(0, len(table), "")] if whole else list(segments)

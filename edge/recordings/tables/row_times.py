@@ -13,6 +13,7 @@ from firmware_bridge.text.columns import meanings
 from firmware_bridge.text.dates import is_time, seconds_of
 from firmware_bridge.text.names import Note, Role
 
+NO_CLOCK = "its times make no clock. Check which column holds the time."
 _GAP_STEPS = 4
 _MOST_TIMELESS = 0.1  # of the rows; a totals row or a torn line may lack a time
 _RESTART_S = 10.0  # the least pause put where a clock ran backward, so that it reads as a gap
@@ -29,15 +30,20 @@ class RowTimes:
     times: Floats
     notes: list[str] = field(default_factory=list)
 
-    def select(self, rows: Bools | Ints, note: str) -> None:
-        """Keep only these rows, and note why."""
+    def select(self, rows: Bools | Ints) -> None:
+        """Keep only these rows."""
         self.rows, self.times = self.rows[rows], self.times[rows]
-        self.notes.append(note)
+
+    def count(self, cases: Bools, what: str, more: str = "") -> None:
+        """Note how often something happened, if it did."""
+        if cases.any():
+            self.notes.append(Note(what, f"{cases.sum():,}{more}"))
 
     def drop(self, unwanted: Bools, what: str) -> None:
         """Leave out these rows, if there are any."""
-        if unwanted.any():
-            self.select(~unwanted, Note(f"{what} were dropped", int(unwanted.sum())))
+        if unwanted.any():  # or else the times would be copied
+            self.select(~unwanted)
+        self.count(unwanted, f"{what} were dropped")
 
     @property
     def steps(self) -> Floats:
@@ -83,11 +89,11 @@ def mend(clock: Floats, values: Floats, arrivals: bool = False) -> RowTimes | No
     ``arrivals`` says that it tells when a computer got each row, not when it was measured.
     """
     line = RowTimes(np.arange(len(clock)), clock)
-    if not arrivals and _is_steady(clock):
-        return line
     line.drop(~np.isfinite(clock), "rows without a time")
     if len(line.rows) < 2:
         return line if len(line.rows) else None
+    if not arrivals and line.steps.max() < _GAP_STEPS * line.steps.min():
+        return line
     if (line.steps <= 0).any():
         _put_in_order(line)
         _drop_copies(line, values)
@@ -104,25 +110,19 @@ def join(stretches: list[Floats], pause_s: float) -> Floats:
     return np.concatenate(joined)
 
 
-def _is_steady(clock: Floats) -> bool:
-    if len(clock) < 2 or not np.isfinite(clock).all():
-        return False
-    steps = np.diff(clock)
-    return bool(steps.max() < _GAP_STEPS * steps.min())
-
-
 def _put_in_order(line: RowTimes) -> None:
     if (line.steps < 0).sum() > 4 * (line.steps > 0).sum():
-        line.select(np.arange(len(line.rows))[::-1], "its rows run newest first, and were reversed")
+        line.select(np.arange(len(line.rows))[::-1])
+        line.notes.append("its rows run newest first, and were reversed")
     steps, reach = line.steps, _GAP_STEPS * line.tick
     there_and_back = steps[:-1] + steps[1:]
     wild = (np.abs(steps[:-1]) > reach) & (there_and_back >= 0) & (there_and_back <= reach)
     line.drop(np.pad(wild, 1), "rows whose time is far from both neighbours'")
     steps = line.steps
     restarts = steps < -line.tick * 2.5
-    if late := int(((steps < 0) & ~restarts).sum()):
-        order = np.lexsort((line.times, np.cumsum(np.append(0, restarts))))
-        line.select(order, Note("rows whose time steps backward a little were put in order", late))
+    if (late := (steps < 0) & ~restarts).any():
+        line.select(np.lexsort((line.times, np.cumsum(np.append(0, restarts)))))
+        line.count(late, "rows whose time steps backward a little were put in order")
 
 
 def _drop_copies(line: RowTimes, values: Floats) -> None:
@@ -151,14 +151,16 @@ def _spread(line: RowTimes, arrivals: bool) -> RowTimes | None:
     period = tick / float(np.median(np.diff(np.flatnonzero(np.r_[True, ~bunched, True]))))
     gap = tick + max(3 * period, _LONGEST_DELAY_S) if coarse else _GAP_STEPS * tick
     breaks = np.flatnonzero((steps < 0) | (steps > gap)) + 1
-    line.notes += _describe(steps, int(bunched.sum()), gap)
+    line.count(bunched, "rows with a bunched or repeated time were spread evenly")
+    line.count(steps < 0, "backward jumps of the clock were treated as gaps")
+    line.count(steps > gap, "the clock jumps over gaps", f", the longest {steps.max():.3g} s")
     stretches = np.split(line.times, breaks)
     if coarse or bunched.any():
         ticks = np.split(np.append(True, ~bunched), breaks)
         stretches = [_evenly(*pair, period, coarse) for pair in zip(stretches, ticks, strict=True)]
     line.times = join(stretches, 10 * gap)
     if not (line.steps > 0).all():
-        raise FieldelmError("its times make no clock. Check which column holds the time.")
+        raise FieldelmError(NO_CLOCK)
     return line
 
 
@@ -176,15 +178,3 @@ def _evenly(times: Floats, ticked: Bools, period: float, coarse: bool) -> Floats
     rows = np.arange(len(times))
     inside = np.clip(rows, first, last)
     return np.asarray(np.interp(inside, anchors, times[anchors]) + (rows - inside) * period)
-
-
-def _describe(steps: Floats, shared: int, gap: float) -> list[str]:
-    notes = []
-    if shared:
-        notes.append(Note("rows with a bunched or repeated time were spread evenly", shared))
-    if restarts := int((steps < 0).sum()):
-        notes.append(Note("backward jumps of the clock were treated as gaps", restarts))
-    if gaps := int((steps > gap).sum()):
-        longest = f"the longest {steps.max():.3g} s"
-        notes.append(Note("the clock jumps over gaps", f"{gaps:,}, {longest}"))
-    return notes

@@ -10,7 +10,7 @@ from edge.recordings.options import ReadOptions
 from edge.recordings.sidecar import SavedSensor
 from edge.recordings.tables.naming import named, refuse_registers
 from edge.recordings.tables.parts import Part, parts_of
-from edge.recordings.tables.row_times import RowTimes, mend, seconds_by_clock
+from edge.recordings.tables.row_times import NO_CLOCK, RowTimes, mend, seconds_by_clock
 from edge.recordings.tables.table import Table
 from edge.signals.signal import Signal
 from firmware_bridge.errors import FieldelmError
@@ -64,17 +64,16 @@ def pieces_of(table: Table, context: Context) -> list[Piece]:
 def _as_saved(table: Table, saved: SavedSensor, options: ReadOptions) -> Piece:
     """One of our own files, whose sidecar says what it holds."""
     clock, values = table.readings([0])[:, 0], table.readings(range(1, table.width))
-    piece, line = Piece(Part(0, len(table)), notes=list(table.notes)), None
+    piece = Piece(Part(0, len(table)), notes=list(table.notes))
     if options.columns or options.time_unit:
         piece.notes.append("its sidecar names its columns, so no option did")
     if not (np.isfinite(clock).all() and (np.diff(clock) > 0).all()):
         if not (line := mend(clock, values)):
-            raise FieldelmError("its times make no clock. Check which column holds the time.")
+            raise FieldelmError(NO_CLOCK)
         clock, values, piece.notes = line.times, values[line.rows], piece.notes + line.notes
     layout = _with_units(saved.name, saved.layout, options, piece.notes, overrule=False)
-    piece.signals[saved.name] = Signal(
-        layout, clock, values, np.array(saved.room) if saved.room else None
-    )
+    room = np.array(saved.room) if saved.room else None
+    piece.signals[saved.name] = Signal(layout, clock, values, room)
     return piece
 
 
@@ -97,7 +96,10 @@ class _Reader:
         self.counts = np.arange(len(table), dtype=np.float64)  # with room for the rows lost
         if counter is not None and (np.diff(table.numbers[:, counter]) >= 1).all():
             self.counts = table.numbers[:, counter]
-        self.values = [self._values(sensor, context) for sensor in self.sensors]
+        self.values = [one.checked(table.readings(one.columns)) for one in self.sensors]
+        for values in self.values:
+            if values.shape[1] == 768 and not context.saved:
+                refuse_registers(values)
 
     def piece(self, part: Part, first_row: int) -> Piece:
         piece = Piece(part)
@@ -113,7 +115,7 @@ class _Reader:
     def _find_sensors(self, context: Context) -> list[SensorColumns]:
         table, options, saved = self.table, self.options, context.saved
         if not table.is_log and (rivals := rival_axes(table.names)):
-            first, second = (table.names[column] for column in rivals)
+            first, second = (table.names[column] for column in rivals[:2])
             raise FieldelmError(
                 f"both {first!r} and {second!r} could be {channel_name(first)}. "
                 "Name the columns in order with --columns, using '-' to skip one."
@@ -128,23 +130,17 @@ class _Reader:
             sensors, notes = find_sensors(table.names, table.numbers, table.numeric, keep, frame)
             sensors += warm
         self.notes += notes + _unread_texts(table)
-        if context.sensor and sum(sensor.name != TEMPERATURE for sensor in sensors[1:]) == 0:
+        if context.sensor and all(sensor.name == TEMPERATURE for sensor in sensors[1:]):
             sensors[0] = replace(sensors[0], name=context.sensor)
         if saved:
             layout = replace(sensors[0].layout, unit=saved.unit, gyro_unit=saved.gyro_unit)
             sensors[0] = replace(sensors[0], layout=layout)
-        layouts = [
-            _with_units(x.name, x.layout, options, self.notes, table.declared) for x in sensors
-        ]
+        for at, one in enumerate(sensors):
+            layout = _with_units(one.name, one.layout, options, self.notes, table.declared)
+            sensors[at] = replace(one, layout=layout)
         if not context.sensor:
             self.notes += _unfit_options(sensors, options)
-        return [replace(one, layout=layout) for one, layout in zip(sensors, layouts, strict=True)]
-
-    def _values(self, sensor: SensorColumns, context: Context) -> Floats:
-        values = self.table.readings(sensor.columns)
-        if len(sensor.columns) == 768 and not context.saved:
-            refuse_registers(values)
-        return sensor.checked(values)
+        return sensors
 
     def _row_times(self, sensor: str, values: Floats, piece: Piece, first_row: int) -> RowTimes:
         rows, span = np.arange(len(values)), slice(piece.part.start, piece.part.stop)
@@ -153,10 +149,9 @@ class _Reader:
             rows = rows[~np.isnan(values).all(axis=1)]  # not those that only another one fills
         filled = values[rows] if len(rows) < len(values) else values
         if self.clock is not None and (line := mend(self.clock[span][rows], filled, self.arrivals)):
-            if rate_hz and line.tick and abs(line.tick * rate_hz - 1) > _RATE_TOLERANCE:
-                is_slower = len(rows) < len(values)
-                note = f"the file has a clock, so --rate {rate_hz:g} was not applied"
-                line.notes += [] if is_slower else [note]
+            differs = rate_hz and line.tick and abs(line.tick * rate_hz - 1) > _RATE_TOLERANCE
+            if differs and filled is values:  # a slower sensor's rate was never meant
+                line.notes.append(f"the file has a clock, so --rate {rate_hz:g} was not applied")
             return RowTimes(rows[line.rows], line.times, line.notes)
         if rate_hz is None and len(rows) > 1:
             if not self.options.allow_untimed:
@@ -187,10 +182,8 @@ def _with_units(
 
 def _unfit_options(sensors: list[SensorColumns], options: ReadOptions) -> list[str]:
     fitting = {unit for one in sensors for unit in options.units_of(one.name, one.layout)}
-    unfit = [
-        x for x in (options.unit, options.gyro_unit) if isinstance(x, str) and x not in fitting
-    ]
-    what = sensors[0].layout.describe()
+    given, what = (options.unit, options.gyro_unit), sensors[0].layout.describe()
+    unfit = [unit for unit in given if isinstance(unit, str) and unit not in fitting]
     notes = [f"--unit {unit} fits none of its {what}, and was not applied" for unit in unfit]
     if options.frame and not any(sensor.layout.shape for sensor in sensors):
         notes.append("no columns are the pixels of such a frame, so --frame was not applied")

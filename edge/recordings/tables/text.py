@@ -10,6 +10,7 @@ from itertools import chain, islice
 
 import numpy as np
 
+from edge.recordings.entries import refusing
 from edge.recordings.options import ReadOptions
 from edge.recordings.tables.delimited import header_of, read_delimited, read_plain_csv
 from edge.recordings.tables.dialect import Dialect, Lines, find_dialect, sample_of
@@ -44,10 +45,8 @@ def table_in_text(text: str, options: ReadOptions) -> Table:
             raise FieldelmError(f"a line has over {MAX_COLUMNS:,} values. Put each row on one.")
         if cell := _ACCOUNTING.search(line):
             raise FieldelmError(f"it has {cell[0]} in a cell. Write a negative number as -1.5.")
-    try:
+    with refusing((csv.Error,), "a quoted cell cannot be read", "Mend its quotes."):
         return read_plain_csv(lines) or _table_in(lines, sample, options)
-    except csv.Error as error:
-        raise FieldelmError(f"a quoted cell cannot be read ({error}). Mend its quotes.") from error
 
 
 def _table_in(lines: Lines, sample: list[str], options: ReadOptions) -> Table:
