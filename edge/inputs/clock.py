@@ -261,9 +261,8 @@ class SampleClock:
             times = self._by_count(samples, rate_hz, after_break)
         else:
             if self._index is not None and not after_break:  # the clock takes over from the count
-                self._origin = (
-                    float(samples.times[0]) - self._last_time - (samples.lost + 1) / rate_hz
-                )
+                step_s = (samples.lost + 1) / rate_hz
+                self._origin = float(samples.times[0]) - self._last_time - step_s
             after_break = after_break or samples.times[0] - self._origin <= self._last_time
             self._origin = float(samples.times[0]) if after_break else self._origin
             times, self._index = samples.times - self._origin, None

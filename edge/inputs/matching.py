@@ -131,13 +131,11 @@ def _name_all(
         for name, found in earlier.items()
         if found.layout and found.heard in streams and name not in reserved
     }
-    named = [found.heard for found in matches.values()]
-    for heard in streams:
-        if heard not in named:
-            found = _try(heard, None, None)
-            stem = heard.stream or _usual_name(found)
-            names = chain([stem], (f"{stem}{number}" for number in count(2)))
-            matches[next(x for x in names if x not in matches and x not in reserved)] = found
+    for heard in _untaken(streams, matches):
+        found = _try(heard, None, None)
+        stem = heard.stream or _usual_name(found)
+        names = chain([stem], (f"{stem}{number}" for number in count(2)))
+        matches[next(x for x in names if x not in matches and x not in reserved)] = found
     return matches
 
 

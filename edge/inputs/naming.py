@@ -117,9 +117,8 @@ def _with_units(layout: Layout, heard: HeardStream, setting: SensorSetting) -> L
         sent, given = getattr(layout, option), getattr(setting, option)
         if given and sent not in (given, UNSPECIFIED):
             raise ContractError(
-                f"{heard.source} sends {sent}, but {option}={given} was given. "
-                f"Leave {option}= out: "
-                "the values are converted for the model."
+                f"{heard.source} sends {sent}, but {option}={given} was given. Leave {option}= "
+                "out: the values are converted for the model."
             )
         units[option] = given or sent
     return replace(layout, **units)

@@ -63,9 +63,7 @@ class RateMeter:
         waits = np.diff(times)
         usual = np.sort(waits)[(len(waits) - 1) // 2]
         silences = np.flatnonzero(waits > silence_at(1 / usual))
-        start = max(
-            silences[-1] + 1 if len(silences) else 0, times.searchsorted(times[-1] - last_s)
-        )
+        start = max(silences.max(initial=-1) + 1, times.searchsorted(times[-1] - last_s))
         times, counts = times[start:], counts[start:]
         if len(times) < 3:
             return None
@@ -112,10 +110,8 @@ class PrintedClock:
         if step == 0 or math.isnan(times[0]):  # a line with no time of its own has no place
             part, times = replace(part, values=part.values[1:]), times[1:]
         lost = round(min(step * rate_hz, 1e9)) - 1 if step > self._longest_step else 0
-        after_break = part.after_break or bool(step < 0)
-        return (
-            [replace(part, times=times, lost=lost, after_break=after_break)] if len(times) else []
-        )
+        part = replace(part, times=times, lost=lost, after_break=part.after_break or bool(step < 0))
+        return [part] if len(times) else []
 
     def _learn(self, new_steps: Floats) -> None:
         self._steps = np.concatenate([self._steps, new_steps])[-_MOST_STEPS:]

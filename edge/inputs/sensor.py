@@ -140,8 +140,7 @@ class Sensor:
         if end - self.end > len(signal) / self.rate_hz + gap_s / 2:
             self.gaps += int(np.count_nonzero(np.diff(signal.times, prepend=self.end) > gap_s))
         has_lost, self._lost_by_then = self.lost > self._lost_by_then, self.lost
-        if (
-            has_lost or self.clock.is_uneven or self.clock.may_lose_samples
-        ) and not self.layout.shape:
+        is_doubtful = has_lost or self.clock.is_uneven or self.clock.may_lose_samples
+        if is_doubtful and not self.layout.shape:
             self.doubted_until = end
         self.end, self.heard_at, self._is_running = end, now, True

@@ -6,7 +6,6 @@ import shutil
 import struct
 import subprocess
 from pathlib import Path
-from typing import Protocol
 
 from edge.files import write_atomically
 from firmware_bridge.errors import FieldelmError
@@ -16,32 +15,7 @@ _SECTOR = 512
 _FAT_TYPES = {0x04, 0x06, 0x0B, 0x0C, 0x0E}
 
 
-class Volume(Protocol):
-    """The files of a boot partition, by their paths within it."""
-
-    kind: str
-    path: Path
-
-    def names(self) -> set[str]:
-        """What the top folder holds, in lower case."""
-
-    def room(self, replacing: str) -> int:
-        """The bytes that would be free without the folder ``replacing``."""
-
-    def read(self, name: str) -> bytes:
-        """A file's bytes."""
-
-    def write(self, name: str, data: bytes) -> None:
-        """Make or replace a file."""
-
-    def make_folder(self, name: str) -> None:
-        """Make a folder, whose parent exists."""
-
-    def remove_folder(self, name: str) -> None:
-        """Remove a folder with all that it holds."""
-
-
-def open_volume(target: str) -> Volume:
+def open_volume(target: str) -> "Volume":
     """The boot partition that the user named."""
     path = Path(target)
     if target.startswith(_WINDOWS_DEVICE) or path.is_block_device() or path.is_char_device():
@@ -60,7 +34,7 @@ def open_volume(target: str) -> Volume:
 
 
 class Folder:
-    """A boot partition that the system has mounted."""
+    """A boot partition that the system has mounted. Its files go by their paths within it."""
 
     kind = "card"
 
@@ -68,22 +42,28 @@ class Folder:
         self.path = path
 
     def names(self) -> set[str]:
+        """What the top folder holds, in lower case."""
         return {entry.name.lower() for entry in self.path.iterdir()}
 
     def room(self, replacing: str) -> int:
+        """The bytes that would be free without the folder ``replacing``."""
         held = sum(entry.stat().st_size for entry in (self.path / replacing).rglob("*"))
         return shutil.disk_usage(self.path).free + held
 
     def read(self, name: str) -> bytes:
+        """A file's bytes."""
         return (self.path / name).read_bytes()
 
     def write(self, name: str, data: bytes) -> None:
+        """Make or replace a file."""
         write_atomically(self.path / name, data, mode=0o777 if name.endswith(".sh") else 0o666)
 
     def make_folder(self, name: str) -> None:
+        """Make a folder, whose parent exists."""
         (self.path / name).mkdir()
 
     def remove_folder(self, name: str) -> None:
+        """Remove a folder with all that it holds."""
         # macOS takes a file's ._ twin away with it, at which rmtree stops before Python 3.13.
         shutil.rmtree(self.path / name, ignore_errors=True)
         if (self.path / name).exists():
@@ -142,6 +122,9 @@ class Image:
                 "that you may write to it."
             )
         return done.stdout
+
+
+Volume = Folder | Image  # which do the same things
 
 
 def _last_number(unit: bytes, listing: bytes) -> int:

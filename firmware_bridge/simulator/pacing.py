@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from threading import Event
 from typing import NamedTuple
 
@@ -50,12 +50,20 @@ class Pacer:
             if len(self._batches[piece.port]) > _BATCH_BYTES:
                 self._send_batches()
         self._send_batches()
-        self._drain()
+        self._wait_until(self._is_drained, _DRAIN_S)
+        self._wait_until(lambda: not any(port.has_reader() for port in self._greetings), _LINGER_S)
 
-    def _await_readers(self) -> None:
-        while self._greet_readers() < len(self._greetings):
+    def _wait_until(self, is_done: Callable[[], bool], timeout_s: float = math.inf) -> None:
+        deadline = time.monotonic() + timeout_s
+        while not is_done() and time.monotonic() < deadline:
             if self._stop.wait(_WAIT_S):
                 return
+
+    def _await_readers(self) -> None:
+        self._wait_until(lambda: self._greet_readers() == len(self._greetings))
+
+    def _is_drained(self) -> bool:
+        return all(not port.has_reader() or port.is_drained() for port in self._greetings)
 
     def _greet_readers(self) -> int:
         """Greet each new reader, and return how many ports have one."""
@@ -70,7 +78,7 @@ class Pacer:
     def _wait_until_due(self, piece: TimedBytes) -> None:
         if piece.after_gap:
             self._send_batches()
-            self._drain_until(time.monotonic() + _DRAIN_S)
+            self._wait_until(self._is_drained, _DRAIN_S)
             self._start = max(self._start, time.monotonic() + _GAP_S - piece.time_s / self._speed)
         if self._start + piece.time_s / self._speed > time.monotonic():
             self._send_batches()
@@ -94,16 +102,3 @@ class Pacer:
             data = data[port.write(data, _WAIT_S) :]
             if data and not port.has_reader():
                 return
-
-    def _drain(self) -> None:
-        self._drain_until(time.monotonic() + _DRAIN_S)
-        deadline = time.monotonic() + _LINGER_S
-        while any(port.has_reader() for port in self._greetings) and time.monotonic() < deadline:
-            if self._stop.wait(_WAIT_S):
-                return
-
-    def _drain_until(self, deadline: float) -> None:
-        for port in self._greetings:
-            while port.has_reader() and not port.is_drained() and time.monotonic() < deadline:
-                if self._stop.wait(_WAIT_S):
-                    return

@@ -6,6 +6,7 @@ A port is never reopened for this, as opening it restarts an Arduino.
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from itertools import product
 
 from firmware_bridge.errors import UsageError
 from firmware_bridge.sources.settings import SensorSetting
@@ -143,14 +144,10 @@ class Handshake:
             self._queue(self.baud, self._start_commands(wire, self.baud))
         elif self._may_wake or self._setting.format:
             self._may_wake = False  # a device that may not be ours is disturbed only once
-            self._wake_at_each_baud()
-
-    def _wake_at_each_baud(self) -> None:
-        for baud in self._bauds:
-            for wire in self._wires:
+            for baud, wire in product(self._bauds, self._wires):
                 if baud in (*wire.bauds, self._setting.baud):
                     self._queue(baud, wire.start_commands(baud, None))
-        self._queue(self.baud, [b""])
+            self._queue(self.baud, [b""])
 
     def _start_commands(self, wire: WireFormat, baud: int) -> Sequence[bytes]:
         try:

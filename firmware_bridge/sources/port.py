@@ -101,18 +101,10 @@ def open_port(port: str, baud: int) -> serial.Serial:
     try:
         return serial.serial_for_url(port, baud, timeout=0, write_timeout=0.05, exclusive=True)
     except (*_FAILURES, ValueError) as error:
-        code = _errno_of(error)
-        if code in _HINTS:
-            raise SourceError(_HINTS[code].format(port=port)) from error
+        for cause in (error, error.__context__):  # pyserial often leaves the number on the latter
+            if cause and cause.args and cause.args[0] in _HINTS:
+                raise SourceError(_HINTS[cause.args[0]].format(port=port)) from error
         raise SourceError(
             f"Cannot open {port}: {error}. Check its name and baud, and that no other program "
             "has it open."
         ) from error
-
-
-def _errno_of(error: BaseException) -> int | None:
-    """pyserial often leaves the number on the exception that it was handling."""
-    for cause in (error, error.__context__):
-        if cause and cause.args and isinstance(cause.args[0], int):
-            return cause.args[0]
-    return None

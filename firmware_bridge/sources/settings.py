@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 from firmware_bridge.errors import FieldelmError, UsageError
@@ -42,9 +43,8 @@ class SensorSetting:
 def parse_sensors(texts: Iterable[str]) -> list[SensorSetting]:
     """Read several sensors' settings, and check that they go together."""
     settings = [parse_sensor(text) for text in texts]
-    for index, setting in enumerate(settings):
-        for earlier in settings[:index]:
-            _check_together(earlier, setting)
+    for first, second in combinations(settings, 2):
+        _check_together(first, second)
     return settings
 
 

@@ -48,7 +48,8 @@ def install(payload: Path, people: list[str], progress: Progress) -> list[str]:
         finally:
             runtime.discard_spare_runtime()
         store.discard_spare_state()
-        _reload_udev()
+        attempt("udevadm", "control", "--reload")
+        attempt("udevadm", "trigger", "--subsystem-match=tty")
         status = attempt(COMMAND, "status", "--state", STATE).rstrip()
         taken_pins = pins_of_actions(tomllib.loads(config[CONFIG.name].decode()))
         reboot = _edit_boot_settings(Buses(plan.uart, plan.i2c, taken_pins))
@@ -145,11 +146,6 @@ def _start_service(undo: ExitStack) -> None:
     except FieldelmError as error:
         log = attempt("journalctl", f"--unit={UNIT}", "--lines=10", "--output=cat")
         raise FieldelmError(f"The service did not start:\n{log.strip() or error}") from error
-
-
-def _reload_udev() -> None:
-    attempt("udevadm", "control", "--reload")
-    attempt("udevadm", "trigger", "--subsystem-match=tty")
 
 
 def _edit_boot_settings(buses: Buses) -> list[str]:

@@ -41,12 +41,10 @@ def state_bytes() -> int:
 def state_locked() -> Iterator[None]:
     """Keep commands out, or a lesson taught after the copy would be lost in the swap."""
     descriptor = os.open(STATE / "lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW)
-    try:
+    with os.fdopen(descriptor):
         os.fchmod(descriptor, 0o660)
         _wait_for_lock(descriptor)
         yield
-    finally:
-        os.close(descriptor)
 
 
 def _wait_for_lock(descriptor: int) -> None:
