@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from edge.protocol.lessons import Between, Push, Teach
+from edge.recordings import read_recording
 from firmware_bridge.sources import listing
 from tests.support.cli import fieldelm, wait_for
 from tests.support.models import model_bytes, saved_model, take
@@ -22,6 +23,14 @@ for row in json.load(open(sys.argv[1])):
     print(*row, sep=",")
     time.sleep(0.002)
 sys.exit(3)
+"""
+
+
+WITH_A_THERMOMETER = """
+import itertools, random, time
+for n in itertools.count():
+    print(*(f"{name}:{random.random():.2f}" for name in ("x", "y", "z", "motor_temp")))
+    time.sleep(0.01)
 """
 
 
@@ -77,3 +86,10 @@ def test_a_program_and_its_children_stop_with_the_service(tmp_path):
 def test_a_program_that_cannot_run_is_named(tmp_path, sensor, exit_code, cause):
     done = fieldelm("run", f"--sensor=accel={sensor}", "--state", tmp_path, exit_code=exit_code)
     assert cause in done.stderr
+
+
+def test_a_take_has_the_thermometer_that_shares_the_named_sensors_port(tmp_path):
+    sensor = f"accel={program(tmp_path, WITH_A_THERMOMETER)},rate=100"
+    options = "--label", "idle", "--seconds", 1, "--out", tmp_path / "data", "--sensor", sensor
+    assert fieldelm("record", *options).returncode == 0
+    assert set(read_recording(tmp_path / "data").signals) == {"accel", "temperature"}
