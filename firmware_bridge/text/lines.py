@@ -58,6 +58,9 @@ _THOUSANDS_SPACE = re.compile(r"(?<=\d)['\xa0\u202f\u2019](?=\d{3})")
 _SPACED = r"[-+]?(?:[1-9]\d{0,2}(?: \d{3})+|\d+)(?:\.\d+|,\d+(?=[;\t]|\s*$))?"  # 1 234.5
 _SPACED_CELLS = re.compile(rf"(?=.*\d \d){_SPACED}(?:[,;\t] ?{_SPACED}){{2,}}+\s*")
 _MAYBE_COUNTED = re.compile(r"\d+ [\d.]+(?:, ?-?[\d.]+)+\s*")  # 12 345,6,7 may be four numbers
+HUNDREDS = re.compile(r"\s*[-+]?[1-9]\d\d\s*")
+# 1.234 or 1,234: a thousand and more, unless that mark is the decimal one
+MAYBE_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}([.,])\d{3}\s*")
 _QUOTED = re.compile(r'"([-+]?\d[\d.]*,[\d,.]+)"')
 # Not the 2 of "m/s^2" or "x2", nor the 0 of "Pixel 0:"
 _NUMBER = re.compile(
@@ -135,20 +138,36 @@ def split_prefix(text: str) -> tuple[str, str, str]:
     return stamp, tag, text
 
 
-def unquoted(text: str, decimal_mark: str) -> tuple[str, str]:
-    """A line with numbers such as "1,234" written plainly, and the decimal mark shown so far.
+class Marks:
+    """Learns from a stream what 1,234 and 1.234 mean in it, as a file's rows are sampled for."""
 
-    Until a line has shown the mark, one that could be either of two is garbled.
-    """
-    if not (cells := _QUOTED.findall(text)):
-        return text, decimal_mark
-    if not all(re.fullmatch(_ENGLISH, cell) for cell in cells):
-        decimal_mark = ","
-    elif "." in text or re.search(r"\d{3}", _QUOTED.sub("", text)):
-        decimal_mark = decimal_mark or "."
-    marks = str.maketrans({",": ".", ".": ""} if decimal_mark == "," else {",": ""})
-    plain = _QUOTED.sub(lambda cell: cell[1].translate(marks), text)
-    return plain if decimal_mark else f"\ufffd{text}", decimal_mark
+    def __init__(self) -> None:
+        self._decimal = ""  # the mark, once a line has shown it
+        self._hundreds: set[int] = set()  # the columns that have held a whole 100 to 999
+
+    def plain(self, text: str) -> str:
+        """The line without thousands marks. One with a quoted number in doubt is garbled."""
+        if quoted := _QUOTED.findall(text):
+            return self._unquoted(text, quoted)
+        if self._decimal or len(cells := re.split(r"([;\t])", text)) < 2:
+            return text
+        for at, cell in enumerate(cells):
+            if HUNDREDS.fullmatch(cell):
+                self._hundreds.add(at)
+            elif grouped := MAYBE_THOUSANDS.fullmatch(cell):
+                cells[at] = cell.replace(grouped[1], "") if at in self._hundreds else cell
+            elif mark := re.fullmatch(r"\s*[-+]?\d+([.,])\d+\s*", cell):
+                self._decimal = mark[1]
+        return text if self._decimal else "".join(cells)
+
+    def _unquoted(self, text: str, cells: list[str]) -> str:
+        if not all(re.fullmatch(_ENGLISH, cell) for cell in cells):
+            self._decimal = ","
+        elif "." in text or re.search(r"\d{3}", _QUOTED.sub("", text)):
+            self._decimal = self._decimal or "."
+        marks = str.maketrans({",": ".", ".": ""} if self._decimal == "," else {",": ""})
+        plain = _QUOTED.sub(lambda cell: cell[1].translate(marks), text)
+        return plain if self._decimal else f"\ufffd{text}"
 
 
 def _bare_numbers(text: str, usual_width: int) -> list[float] | None:

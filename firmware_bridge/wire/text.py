@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.text.header import titles_of
-from firmware_bridge.text.lines import Form, Line, is_frame, read_line, unquoted
+from firmware_bridge.text.lines import Form, Line, Marks, is_frame, read_line
 from firmware_bridge.text.records import LINES_TO_AGREE, Assembler, Pattern, Record, find_pattern
 from firmware_bridge.wire.base import Decoder, Samples
 from firmware_bridge.wire.text_samples import Sampler, needs_more
@@ -29,7 +29,7 @@ class TextDecoder(Decoder):
         self._partial = bytearray()
         self._skipping = True  # the first line may be the tail of one, and still parse
         self._after_return = self._is_torn = False
-        self._decimal_mark = ""
+        self._marks = Marks()
         self._held: list[Line] = []  # since the first line that found no place
         self._used = self._size = 0  # how many of them gave samples; their characters
         self._strays: Counter[Form] = Counter()
@@ -42,7 +42,7 @@ class TextDecoder(Decoder):
     def feed(self, data: bytes) -> list[Samples]:
         """The samples that these bytes complete."""
         for line in self._whole_lines(data):
-            text, self._decimal_mark = unquoted(line.decode(errors="replace"), self._decimal_mark)
+            text = self._marks.plain(line.decode(errors="replace"))
             width = self._assembler.pattern.form.width if self._assembler else 0
             self._add(read_line(f"\ufffd{text}" if self._is_torn else text, width))
             self._is_torn = b"AT" in line and bool(_TORN_BY_MODEM.search(line))

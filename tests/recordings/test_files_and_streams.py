@@ -152,10 +152,14 @@ def test_a_gyroscope_at_rest_is_no_time_of_day(tmp_path, still):
         ("{:,.1f}", ",", " ."),
         ("{:,.1f}", ";", " ,"),
         ("{:,.0f}", "\t", " ."),
+        ("{:,.0f}", "\t", ",."),
+        ("{:,.0f}", ";", ".,"),
+        ("{:.3f}", ";", ".,"),
     ],
 )
 def test_grouped_thousands_are_one_number(tmp_path, cell, separator, marks):
     values = np.random.default_rng(0).normal(0, 3000, (60, 3)).round()
+    values[0] = 377, -396, 921  # which shows a port, from the start, that these are no fractions
     cells = [[cell.format(x).translate(str.maketrans(",.", marks)) for x in row] for row in values]
     data = table(None, cells, separator=separator).encode()
     assert saved(tmp_path, data) == streamed([data]) == (XYZ, values.tolist())

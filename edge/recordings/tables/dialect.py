@@ -12,13 +12,11 @@ from itertools import accumulate, islice, pairwise
 import numpy as np
 
 from edge.recordings.tables.table import is_number, number_in
+from firmware_bridge.text.lines import HUNDREDS, MAYBE_THOUSANDS
 
 SPACES = " "
 _SEPARATORS = ("\t", ";", "|", ",", SPACES)  # of two that fit equally, the earlier wins
 _SAMPLED_LINES = 24
-# 1.234 or 1,234: a thousand and more, if the file's decimal mark is the other one
-_MAYBE_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}([.,])\d{3}\s*")
-_HUNDREDS = re.compile(r"\s*[-+]?[1-9]\d\d\s*")
 _BLOCK = 200_000  # characters
 _LINE_END = re.compile(r"\r\r\n|\r\n|\r|\n")  # Python on Windows ends CSV rows with the first
 
@@ -93,7 +91,7 @@ class Dialect:
     def in_thousands(self) -> set[int]:
         """The columns of whole numbers in which a mark before three digits can only group them."""
         whole = [column for column in self.numeric if not _decimal_marks(self.columns[column])]
-        hundreds = (at for at in whole if any(map(_HUNDREDS.fullmatch, self.columns[at])))
+        hundreds = (at for at in whole if any(map(HUNDREDS.fullmatch, self.columns[at])))
         return set(whole if self.decimal_marks else hundreds)
 
     def split(self, line: str) -> list[str]:
@@ -113,7 +111,7 @@ class Dialect:
 
     def number_in(self, cell: str, column: int) -> float | None:
         """A cell's number; None if it is text, or could be either of two numbers."""
-        grouped = _MAYBE_THOUSANDS.fullmatch(cell)
+        grouped = MAYBE_THOUSANDS.fullmatch(cell)
         if not grouped or self.decimal_marks == {grouped[1]}:
             return number_in(cell)
         if column in self.in_thousands and grouped[1] not in self.decimal_marks:
@@ -122,7 +120,7 @@ class Dialect:
 
 
 def _decimal_marks(cells: Sequence[str]) -> set[str]:
-    plain = (cell for cell in cells if is_number(cell) and not _MAYBE_THOUSANDS.fullmatch(cell))
+    plain = (cell for cell in cells if is_number(cell) and not MAYBE_THOUSANDS.fullmatch(cell))
     lasts = (re.search(r"([.,])[^.,]*$", cell) for cell in plain)
     return {last[1] for last in lasts if last and last.string.count(last[1]) == 1}
 
