@@ -142,7 +142,7 @@ def test_a_backup_brings_its_model_history_and_settings(tmp_path, model_path):
     card = cards.write_folder(tmp_path / "boot", cards.stock_card("trixie"))
     settings = 'name = "pump"\ngroup = "old"\n[actions.siren]\non = "alarm"\npin = 17\n'
     facts = json.dumps({"left_out": ["actions.notify", "mqtt", "page_token"]})
-    files = {"config.toml": settings, "device.json": facts}
+    files = {"pulled-config.toml": settings, "device.json": facts}
     backup = cards.write_folder(tmp_path / "backup", files)
     cards.write_folder(backup / "history", {"log.sqlite": "the log"})
     shutil.copy(model_path, backup / "model.felm")
@@ -151,7 +151,7 @@ def test_a_backup_brings_its_model_history_and_settings(tmp_path, model_path):
     config = read_config(card / "fieldelm-setup/config.toml")
     assert (config.name, config.group, list(config.actions)) == ("pump", "new", ["siren", "notify"])
     carried = cards.read_folder(card / "fieldelm-setup/backup")
-    assert carried | {"config.toml": settings.encode()} == cards.read_folder(backup)
+    assert carried | {"pulled-config.toml": settings.encode()} == cards.read_folder(backup)
 
 
 def test_i2c_alone_sets_up_the_sensor_program_but_takes_no_actions_pin(tmp_path):
