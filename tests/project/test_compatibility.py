@@ -16,7 +16,7 @@ from tests.support.released import ROOT, program_in, python_in, unpack_released
 from tests.support.service import RunningService, playing
 
 NAMES = """
-import click, inspect, json, fieldelm
+import click, inspect, json, fieldelm, unittest.mock
 from fieldelm.cli import program
 from edge.page.api import create_app
 
@@ -42,7 +42,7 @@ for name in fieldelm.__all__:
         facts.append(title)
         if inspect.isfunction(member) or hasattr(member, "get_params"):
             facts += [f"{title} {fact}" for fact in parameters(member)]
-for rule in create_app(None, None).url_map.iter_rules():
+for rule in create_app(unittest.mock.Mock(), None).url_map.iter_rules():
     facts += [f"{method} {rule.rule}" for method in rule.methods]
 print(json.dumps(facts))
 """
