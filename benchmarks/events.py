@@ -126,15 +126,16 @@ def counts(data):
 
 
 def thermal(data):
-    """The sets of takes, cross-validated by group and played end to end."""
-    for name in ("mlx90640-actions", "nagoya-actions-16x16"):
-        dataset = load_dataset([data / "recordings" / name])
-        found = evaluate_settings(dataset, Settings(window="take"), replay=True)[0]
-        stream = found.stream
-        print(
-            f"{name}: {found.answers.accuracy:.1%} as takes, {stream.accuracy:.1%} as a stream; "
-            f"{stream.misses} of {stream.recordings} missed, {stream.false_events} false"
-        )
+    """Takes played end to end, cross-validated by group. Of Nagoya's, one in three."""
+    for name, step in (("mlx90640-actions", 1), ("nagoya-actions-16x16", 3)):
+        dataset = Dataset(load_dataset([data / "recordings" / name]).recordings[::step], [], [])
+        for window in ("take", None):
+            stream = evaluate_settings(dataset, Settings(window=window), replay=True)[0].stream
+            print(
+                f"{name}, window {window or 'chosen'}: F1 {stream.f1:.2f}, {stream.misses} of "
+                f"{stream.recordings} missed, {stream.false_events} false; "
+                f"{stream.accuracy:.1%} of the windows right"
+            )
 
 
 def main():

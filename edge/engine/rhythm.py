@@ -15,7 +15,10 @@ BLOCK_S, CONTEXT_S = 30.0, 6.0  # a block is counted with so much of the motion 
 FEWEST_REPETITIONS, FEWEST_SAMPLES_A_BEAT = 3, 3
 SIZE_WEIGHT = 2.0  # of the size of the acceleration, beside an axis
 SEARCH_WIDTH, FOLLOW_WIDTH = 0.08, 0.2  # of a band, as a share of its beat
-LEAST_LIKENESS = 0.25  # of the motion to itself a beat or two later
+MOST_PEAKS = 4  # of the spectrum, which are tried
+POSTURE_RATIO = 6  # what is so many times slower than a beat is a change of posture
+LEAST_LIKENESS = 0.16  # of the motion to itself a beat or two later; more if it is short
+CHANCE_LIKENESS = 3.0  # over the root of the number of samples
 LEAST_STRENGTH = 0.4  # of the beat's usual size; a weaker stretch is a rest
 LEAST_RHYTHMIC_SHARE = 0.5  # of an event's blocks
 
@@ -88,16 +91,28 @@ def turns_in(motion: Floats, rate_hz: float) -> Floats | None:
     spectrum = np.fft.rfft(motion - motion.mean(axis=0), 2 * samples, axis=0)
     hertz = np.arange(samples + 1.0) * rate_hz / (2 * samples)
     power = np.square(abs(spectrum)).sum(axis=1)
-    strengths = _band(hertz, beats_hz[:, None], SEARCH_WIDTH) @ power
-    beat_hz = beats_hz[(strengths / beats_hz).argmax()]  # an overtone must be far stronger to win
-    if not _repeats(np.fft.irfft(power)[:samples], rate_hz / beat_hz):
+    beat_hz = _beat(beats_hz, hertz, power)
+    if beat_hz is None:
         return None
     band = _band(hertz, beat_hz, FOLLOW_WIDTH)[:, None]
     beat = np.fft.ifft(spectrum * band, 2 * samples, axis=0)[: samples + 1]
     advance = (beat[1:] * beat[:-1].conj()).sum(axis=1)
     size = np.sqrt(abs(advance))
-    usual = np.average(size, weights=size**2)
+    usual = np.average(size, weights=size)
     return np.where(size >= LEAST_STRENGTH * usual, np.angle(advance) / (2 * np.pi), 0.0)
+
+
+def _beat(beats_hz: Floats, hertz: Floats, power: Floats) -> float | None:
+    """The strongest peak of the spectrum at which the motion repeats itself."""
+    # Dividing by the rate makes an overtone need far more power to win.
+    strengths = _band(hertz, beats_hz[:, None], SEARCH_WIDTH) @ power / beats_hz
+    around = np.pad(strengths, 1)
+    peaks = np.flatnonzero((strengths >= around[:-2]) & (strengths >= around[2:]))
+    for beat_hz in beats_hz[peaks[np.argsort(-strengths[peaks])][:MOST_PEAKS]].tolist():
+        correlation = np.fft.irfft(power * (hertz > beat_hz / POSTURE_RATIO))[: len(power) - 1]
+        if _repeats(correlation, 2 * hertz[-1] / beat_hz):
+            return float(beat_hz)
+    return None
 
 
 def _band(hertz: Floats, centre_hz: Floats | float, width: float) -> Floats:
@@ -112,4 +127,5 @@ def _repeats(correlation: Floats, period: float) -> bool:
         correlation[round(beats * period * 0.9) : round(beats * period * 1.1) + 1].max()
         for beats in (1, 2)
     )
-    return bool(min(likeness, likeness - between) > LEAST_LIKENESS * correlation[0])
+    least = max(LEAST_LIKENESS, CHANCE_LIKENESS / len(correlation) ** 0.5)
+    return bool(min(likeness, likeness - between) > least * correlation[0])

@@ -68,10 +68,11 @@ def _for_alarms(scores: AlarmScores, groups: int) -> Iterator[str]:
             "load or speed again on another day and train on both, or run fieldelm baseline on "
             "the device while it lasts."
         )
-    if scores.misses:
+    masked = [label for label, own in scores.by_label.items() if own.in_alarm > 0.5]
+    if unseen := [label for label in scores.missed_labels if label not in masked]:
         yield (
-            f"Record {quoted(scores.missed_labels)} with the sensor nearer to the fault, or at a "
-            "higher rate, and for longer: no alarm began during it."
+            f"Record {quoted(unseen)} with the sensor nearer to the fault, or at a higher rate, "
+            "and for longer: no alarm began during it."
         )
     if groups < ENOUGH_GROUPS or scores.normal_seconds < ENOUGH_NORMAL_S:
         yield (

@@ -16,7 +16,7 @@ from export.report.verdict import verdict
 from export.scoring.answers import Answers
 from export.scoring.evaluation import Evaluation, at_any_rate
 
-MOST_GROUPS = 30
+MOST_GROUPS = 12
 MOST_SUSPECTS = 10
 
 

@@ -23,7 +23,7 @@ from export.fitting.settings import Settings
 from export.methods.base import Method
 from export.scoring.folds import TRIALS, Split, split
 from export.scoring.rules import RuleSearch, ScoredStream
-from export.scoring.stretches import Stretch, as_repeats, as_streams, is_continuous, stretches_of
+from export.scoring.stretches import BRIEF_S, Stretch, as_repeats, as_streams, is_continuous, stretches_of
 
 WINDOWS_TRIED = 3  # each twice as long as the last
 USUAL_LONGEST_S, FEWEST_SAMPLES, FEWEST_HOPS = 4.0, 4, 4
@@ -51,15 +51,19 @@ class Streams:
         settings: Settings,
         progress: Progress,
     ) -> "Streams | None":
-        """None if there is neither a background nor a change of label, or the data is stills."""
+        """Try each window on held-out streams. None if the data is not to be taken as streams."""
         stretches, background = stretches_of(recordings), settings.background
         usual = method.adapt(contract_of(recordings, settings))
         if len(classes) == 1 or usual.window.kind == "still":
             return None
-        if not (background or (is_continuous(stretches) and settings.window != "take")):
-            return None
         scenes = [scene for one in stretches for scene in one.scenes]
         event_s = statistics.median(x.seconds for x in scenes if x.label not in background)
+        changes_label = is_continuous(stretches) and settings.window != "take"
+        # Nobody cuts a camera's stream into actions, and most of its windows hold parts of two.
+        films_actions = event_s <= BRIEF_S and all(spec.shape for spec in usual.sensors)
+        films_actions &= not (settings.window or settings.faults)
+        if not (background or changes_label or films_actions):
+            return None
         lengths_s = {
             label: statistics.median(x.seconds for x in scenes if x.label == label)
             for label in classes
