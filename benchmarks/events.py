@@ -87,7 +87,7 @@ def counted(recordings):
 
 
 def counts(data):
-    """People s06 to s09 and the second walker shaped no constant of the counter."""
+    """Repetitions of four people with the right arm, and steps."""
     takes = load_dataset([data / "recordings/shoulder-watch"], channels=AXES).recordings
     unseen = [x for x in takes if x.group in ("s06", "s07", "s08", "s09")]
     model = train_model(

@@ -16,9 +16,10 @@ FEWEST_REPETITIONS, FEWEST_SAMPLES_A_BEAT = 3, 3
 SIZE_WEIGHT = 2.0  # of the size of the acceleration, beside an axis
 SEARCH_WIDTH, FOLLOW_WIDTH = 0.08, 0.2  # of a band, as a share of its beat
 MOST_PEAKS = 4  # of the spectrum, which are tried
-POSTURE_RATIO = 6  # what is so many times slower than a beat is a change of posture
+OTHER_MOTION = 6  # times slower or faster than a beat, such as a change of posture
 LEAST_LIKENESS = 0.16  # of the motion to itself a beat or two later; more if it is short
 CHANCE_LIKENESS = 3.0  # over the root of the number of samples
+SAMPLES_A_BEAT = 30  # at most, that count as evidence
 LEAST_STRENGTH = 0.4  # of the beat's usual size; a weaker stretch is a rest
 LEAST_RHYTHMIC_SHARE = 0.5  # of an event's blocks
 
@@ -109,7 +110,8 @@ def _beat(beats_hz: Floats, hertz: Floats, power: Floats) -> float | None:
     around = np.pad(strengths, 1)
     peaks = np.flatnonzero((strengths >= around[:-2]) & (strengths >= around[2:]))
     for beat_hz in beats_hz[peaks[np.argsort(-strengths[peaks])][:MOST_PEAKS]].tolist():
-        correlation = np.fft.irfft(power * (hertz > beat_hz / POSTURE_RATIO))[: len(power) - 1]
+        is_near = (hertz > beat_hz / OTHER_MOTION) & (hertz < beat_hz * OTHER_MOTION)
+        correlation = np.fft.irfft(power * is_near)[: len(power) - 1]
         if _repeats(correlation, 2 * hertz[-1] / beat_hz):
             return float(beat_hz)
     return None
@@ -127,5 +129,6 @@ def _repeats(correlation: Floats, period: float) -> bool:
         correlation[round(beats * period * 0.9) : round(beats * period * 1.1) + 1].max()
         for beats in (1, 2)
     )
-    least = max(LEAST_LIKENESS, CHANCE_LIKENESS / len(correlation) ** 0.5)
+    samples = len(correlation) * min(1.0, SAMPLES_A_BEAT / period)
+    least = max(LEAST_LIKENESS, CHANCE_LIKENESS / samples**0.5)
     return bool(min(likeness, likeness - between) > least * correlation[0])

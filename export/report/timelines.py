@@ -115,10 +115,7 @@ def _alarm_row(one: Watched, classes: Sequence[str]) -> Row:
         _bar(x.start, x.end, span, colour_of(x.label, classes), x.label, x not in found)
         for x in one.faults
     ]
-    given = [
-        _bar(x.time, x.until, span, ALARM_COLOUR, x.change, not x.found)
-        for x in one.alarms
-    ]
+    given = [_bar(x.time, x.until, span, ALARM_COLOUR, x.change, not x.found) for x in one.alarms]
     points = [
         (one.moments[at].time, max(x.score for x in one.moments[at : at + step]))
         for at in range(0, len(one.moments), step)

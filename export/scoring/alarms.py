@@ -102,7 +102,9 @@ def watch(model: Snapshot, stretches: Sequence[Stretch], tuning: Tuning) -> list
         moments = _moments(one, windows, alarms, contract.window.seconds)
         normal_s = sum(scene.seconds for scene in one.scenes if scene.label in normal)
         if one.is_joined:  # its gaps were made up
-            normal_s = min(normal_s, covered_s(one, contract))
+            normal_s = min(
+                normal_s, covered_s(one, contract), len(windows) * contract.window.seconds
+            )
         watched.append(Watched(one, faults, normal_s, moments, alarms, len(windows) - len(moments)))
     return watched
 

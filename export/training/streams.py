@@ -23,7 +23,14 @@ from export.fitting.settings import Settings
 from export.methods.base import Method
 from export.scoring.folds import TRIALS, Split, split
 from export.scoring.rules import RuleSearch, ScoredStream
-from export.scoring.stretches import BRIEF_S, Stretch, as_repeats, as_streams, is_continuous, stretches_of
+from export.scoring.stretches import (
+    BRIEF_S,
+    Stretch,
+    as_repeats,
+    as_streams,
+    is_continuous,
+    stretches_of,
+)
 
 WINDOWS_TRIED = 3  # each twice as long as the last
 USUAL_LONGEST_S, FEWEST_SAMPLES, FEWEST_HOPS = 4.0, 4, 4

@@ -40,7 +40,10 @@ def watcher(tmp_path_factory):
 
 def test_a_named_fault_is_recognised_and_still_alarms(run, run_json, tmp_path, out):
     data = saved(tmp_path / "data", [*running(), belt("a"), belt("b")])
-    assert "Normal: belt, pump. For a class that should alarm" in run("train", data, "--out", out, *QUICK).stdout
+    assert (
+        "Normal: belt, pump. For a class that should alarm"
+        in run("train", data, "--out", out, *QUICK).stdout
+    )
     assert alarms_of(out, belt("new")) == []
     result = run_json("train", data, "--out", out, *SMALL, "--fault", "belt")
     scored = result["held_out"]["anomaly"]

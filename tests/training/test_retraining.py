@@ -100,10 +100,7 @@ def test_retrain_pushes_a_model_that_is_no_worse_and_keeps_the_lessons(
     lines = run("retrain", data, *state).stdout.splitlines()
     assert ["shrill", "recognised", "100.0%", "100.0%"] in [line.split() for line in lines]
     status = run_json("status", *state)
-    assert (
-        lines[-1]
-        == f"Model {status['model']} is no worse than {plain.id}, and is now active."
-    )
+    assert lines[-1] == f"Model {status['model']} is no worse than {plain.id}, and is now active."
     assert len(run_json("lessons", *state)["lessons"]) == 4
 
 

@@ -11,6 +11,7 @@ from msgspec import structs
 
 import fieldelm
 from edge.contract import ContractError
+from edge.engine.engine import classify_recording
 from edge.engine.events import EventDetector
 from edge.engine.results import Window
 from edge.model.learner import Learner
@@ -207,10 +208,11 @@ def test_a_take_model_learns_the_gestures_in_a_long_lesson(of_takes):
     learner = Learner.of(of_takes)
     learner.learn(rows := learner.features.rows_of(Lesson.of("new", {"accel": signal})))
     assert len(rows.weights) == 3
-    hidden = learner.graph.hidden(
-        {"accel": tone("fast", "bo", 1)["accel"].values[None].astype("f4")}
-    )
-    assert learner.classes[(hidden @ learner.beta).argmax()] == "new"
+    # A gesture is cut out with the quarter of a take in which it ends, and a take is stretched to
+    # one length. So it is the takes that are cut likewise whose pitch was learned.
+    for group in ("bo", "cy", "dee", "eve"):
+        later = {"accel": performance(group, [("fast", 1), ("idle", 0.24)])[0]}
+        assert next(classify_recording(learner.snapshot(), later, stream=False)).label == "new"
 
 
 def test_a_take_model_refuses_a_long_mixed_lesson_also_one_that_is_stored(of_takes):
