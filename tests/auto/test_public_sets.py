@@ -25,7 +25,7 @@ def accuracy(dataset, **settings):
     ("name", "window", "channels", "floor"),
     [
         ("borealtc", 2.0, (), 0.80),
-        ("cwru-bearings", 0.1, (), 0.96),
+        ("cwru-bearings", 0.1, (), 0.99),
         ("femto-run-to-failure", "take", (), 0.5),
         ("amg8833-hand-signs", "take", (), 0.88),
         ("shoulder-watch", 2.0, AXES, 0.875),
