@@ -15,7 +15,7 @@ from edge.engine.spans import UnknownDetector
 from edge.engine.supervisor import Supervisor
 from edge.engine.verdict import novelties, verdict
 from edge.engine.watch import TOO_HOT_SCORE, Watch
-from edge.model.anomaly import Normal, score_of
+from edge.model.anomaly import Normal
 from edge.model.graph import GraphError
 from edge.model.learner import Snapshot
 from edge.model.novelty import SMOOTHED_WINDOWS
@@ -151,7 +151,7 @@ class Scorer:
                 if blind not in self._partial:
                     self._partial[blind] = normal.without(lost)
                 changes[index] = self._partial[blind].changes(np.nan_to_num(levels[[index]]))[0]
-        anomalies = (score_of(changes) * self._sensitivity).tolist()
+        anomalies = (normal.scores_of(levels, changes) * self._sensitivity).tolist()
         for index in unscored:
             anomalies[index] = math.nan
         return scores, distances, levels, changes, anomalies

@@ -28,11 +28,6 @@ def covering(rows: Floats32 | Floats, most: int) -> list[int]:
     return chosen
 
 
-def bounded(rows: Floats32) -> Floats32:
-    """The references of all lessons, thinned if they are too many."""
-    return rows if len(rows) <= MOST_TAUGHT else rows[covering(rows, MOST_TAUGHT)]
-
-
 class NearestReferences:
     """Compares levels with their nearest references."""
 
