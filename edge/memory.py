@@ -13,5 +13,6 @@ def map_large_blocks() -> None:
 
 
 def give_back() -> None:
+    """Return the heap's free pages to the system."""
     if sys.platform == "linux":
         ctypes.CDLL(None).malloc_trim(0)

@@ -45,6 +45,7 @@ def check_unshadowed(package: str) -> None:
 
 @contextmanager
 def host_libraries() -> Iterator[None]:
+    """Turn a failed import of a host library into advice to install the ``host`` extra."""
     try:
         yield
     except ModuleNotFoundError as error:

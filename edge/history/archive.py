@@ -195,6 +195,7 @@ class Archive:
 
 
 def new_clip_id() -> str:
+    """Make an id for a clip, with which the id of its lesson will start."""
     return secrets.token_hex(ID_DIGITS // 2)
 
 

@@ -14,6 +14,7 @@ _VIRTUAL_ADAPTERS = ("docker", "br-", "veth", "virbr", "vEthernet")
 
 
 def parse_listen(text: str) -> tuple[str, int]:
+    """Give the host and the port that --listen names."""
     match = _ADDRESS.fullmatch(text.strip())
     if not match or int(match[3]) > 65535:
         raise UsageError(
@@ -24,6 +25,7 @@ def parse_listen(text: str) -> tuple[str, int]:
 
 
 def bind(text: str) -> socket.socket:
+    """Open the socket that --listen names, or say why that cannot be done."""
     host, port = parse_listen(text)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:

@@ -32,6 +32,8 @@ _LIMITS: dict[str, Any] = {
 
 
 class Page:
+    """A page that is being served."""
+
     def __init__(self, host: str, port: int, token: str) -> None:
         self._host, self._port, self.token = host, port, token
 
@@ -41,11 +43,13 @@ class Page:
 
 
 def new_token() -> str:
+    """Make the secret that a link holds."""
     return secrets.token_hex(16)
 
 
 @contextmanager
 def serving_page(listen: str, target: Target, token: str) -> Iterator[Page]:
+    """Serve a device's page for as long as the block lasts."""
     logging.getLogger("waitress").setLevel(logging.ERROR)  # it warns whenever a request waits
     mimetypes.add_type("text/javascript", ".js")  # the Windows registry may say otherwise
     channels: dict[int, Any] = {}

@@ -37,6 +37,7 @@ def unreachable(host: str, said: str) -> DeviceUnreachableError:
 
 
 def no_ssh_client() -> DeviceUnreachableError:
+    """Make the error for a computer that has no ssh."""
     return DeviceUnreachableError("There is no 'ssh' program here. Install the OpenSSH client.")
 
 

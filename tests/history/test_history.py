@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+import subprocess
 import time
 from collections import defaultdict
 from contextlib import closing
@@ -29,6 +30,7 @@ from firmware_bridge.errors import FieldelmError
 from tests.support.cli import fieldelm, fieldelm_json
 from tests.support.damage import files_in, fill_page
 from tests.support.models import model_bytes, saved_take, take
+from tests.support.released import program_in, python_in, unpack_released
 from tests.support.remembering import NOON, SetClock, remembering
 
 
@@ -268,3 +270,31 @@ def test_a_backup_merges_into_a_history_that_has_begun_again(state, tmp_path):
             run.call(RestoreHistory("log.sqlite", b"no database" * 200))
     old = fieldelm_json("history", "--type", "event", "--state", state)["entries"]
     assert (events[:-1], events[-1]["label"]) == (old, "idle")
+
+
+RELEASED_HISTORY = """
+import sys
+from pathlib import Path
+from tests.support.models import model_bytes, take
+from tests.support.remembering import remembering
+with remembering(Path(sys.argv[1]), model_bytes()) as run:
+    for label in ("running", "bad_bearing", "running", "idle"):
+        run.play(take(label, 20))
+"""
+
+
+def test_the_history_and_the_clips_of_the_last_release_open_whole(tmp_path):
+    tree, state = unpack_released(tmp_path / "released"), tmp_path / "state"
+    subprocess.run([*python_in(tree), "-c", RELEASED_HISTORY, state], check=True, timeout=240)
+    asked = {
+        "entries": ["history", "--type=minute", "--type=alarm", "--type=event"],
+        "clips": ["review"],
+    }
+    old = {
+        key: fieldelm_json(*command, "--state", state, program=program_in(tree))[key]
+        for key, command in asked.items()
+    }
+    for key, command in asked.items():
+        new = fieldelm_json(*command, "--state", state)[key]
+        assert len(new) == len(old[key]) > 1
+        assert all(any(before.items() <= x.items() for x in new) for before in old[key])
