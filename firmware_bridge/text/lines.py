@@ -149,16 +149,20 @@ class Marks:
         """The line without thousands marks. One with a quoted number in doubt is garbled."""
         if quoted := _QUOTED.findall(text):
             return self._unquoted(text, quoted)
-        if self._decimal or len(cells := re.split(r"([;\t])", text)) < 2:
+        separator = ";" if ";" in text else "\t"
+        if self._decimal or separator not in text:
             return text
+        cells = text.split(separator)
         for at, cell in enumerate(cells):
             if HUNDREDS.fullmatch(cell):
                 self._hundreds.add(at)
+            elif "." not in cell and "," not in cell:
+                continue
             elif grouped := MAYBE_THOUSANDS.fullmatch(cell):
                 cells[at] = cell.replace(grouped[1], "") if at in self._hundreds else cell
             elif mark := re.fullmatch(r"\s*[-+]?\d+([.,])\d+\s*", cell):
                 self._decimal = mark[1]
-        return text if self._decimal else "".join(cells)
+        return text if self._decimal else separator.join(cells)
 
     def _unquoted(self, text: str, cells: list[str]) -> str:
         if not all(re.fullmatch(_ENGLISH, cell) for cell in cells):
