@@ -18,8 +18,6 @@ from edge.tuning import Tuning
 from firmware_bridge.errors import UsageError
 from firmware_bridge.units import parse_rate, parse_unit
 
-MOST_WAITING_VALUES = 20_000_000  # of one sensor, while another is behind
-
 T = TypeVar("T")
 
 
@@ -62,6 +60,9 @@ class Stream:
             raise UsageError("The stream is closed. Start another with model.stream().")
         given: Mapping[str, ArrayLike] = self._by_sensor(samples)
         timed: Mapping[str, ArrayLike] = self._by_sensor(times)
+        inputs = self._engine.inputs
+        for name in self._engine.spans.outages.keys() - inputs.live().keys():
+            self._counted[name] = (inputs.stream_time() or 0.0, 0)  # its count stood still
         signals = {name: self._signal(name, given[name], timed.get(name)) for name in given}
         for name, signal in signals.items():  # only now, so that a refused call changes nothing
             origin, count = self._counted[name]
@@ -94,10 +95,6 @@ class Stream:
     def _signal(self, name: str, samples: ArrayLike, times: ArrayLike | None) -> Signal:
         values, (origin, count) = _rows(samples, self._specs[name]), self._counted[name]
         kept = self._engine.inputs.sensors[name].buffer.latest
-        if len(self._specs) > 1 and kept.values.size > MOST_WAITING_VALUES and len(values):
-            others = (x for x in self._engine.inputs.sensors.values() if x.name != name)
-            if (late := min(others, key=lambda sensor: sensor.end)).end < kept.times[-1]:
-                raise UsageError(f"{name} is too far ahead of {late.name}. Feed that too.")
         if times is None:
             indices = np.arange(count, count + len(values))
             return Signal(self._layouts[name], origin + indices / self._rates_hz[name], values)

@@ -24,7 +24,7 @@ from edge.engine.results import (
     shown,
 )
 from edge.engine.spans import Spans
-from edge.engine.supervisor import FIRST_SAMPLE_S, LONGEST_STEP_S, WINDOWLESS_S, Supervisor
+from edge.engine.supervisor import FIRST_SAMPLE_S, LONGEST_STEP_S, Supervisor
 from edge.engine.watch import VELOCITY, Watch
 from edge.inputs.inputs import Inputs
 from edge.inputs.sensor import Sensor
@@ -157,12 +157,22 @@ class Engine:
         return lines
 
     def feed_timed(self, signals: Signals, rates_hz: Mapping[str, float]) -> list[Output]:
-        """Take samples that fit the model, under its sensors' names and already on one clock."""
-        for name, signal in signals.items():
-            if len(signal):
-                self.inputs.sensors[name].rate_hz = rates_hz[name]
-                self.inputs.sensors[name].keep(signal, self.inputs.now)
-        return self._classify()
+        """Take samples that fit the model, under its sensors' names and already on one clock.
+
+        A sensor that falls behind the others is waited for until their next samples come.
+        """
+        supervisor, lines = self._supervisor, list[Output]()
+        overdue = supervisor.left_behind().keys()
+        given = {name: signal for name, signal in signals.items() if len(signal)}
+        returns = supervisor.returns(given)
+        for part, end in zip(_split(given, returns), [*returns, np.inf], strict=True):
+            for name, signal in part.items():
+                if len(signal):
+                    self.inputs.sensors[name].rate_hz = rates_hz[name]
+                    self.inputs.sensors[name].keep(signal, self.inputs.now)
+            ahead = (x for x in given if given[x].times[-1] > self.inputs.sensors[x].end)
+            lines += self._classify() + self._go_on_without({*overdue, *ahead}, end)
+        return lines
 
     def pause(self, reason: EndReason = "stop") -> list[Output]:
         """End the event and the unknown stretch. The alarm and the outages stay open."""
@@ -170,12 +180,8 @@ class Engine:
 
     def close(self) -> list[Output]:
         """End all that is under way, because the stream is over for good."""
-        needed = self._supervisor.needed
-        time, lines = max([self._watch.time, *(x.end for x in needed)]), list[Output]()
-        if self.classifier and (dead := [x for x in needed if x.end < time - WINDOWLESS_S]):
-            for sensor in dead:  # until now, its samples might still have come
-                lines += self._supervisor.outages.fails(sensor.name, "silent", sensor.end, time)
-            lines += self._classify([sensor for sensor in needed if sensor not in dead])
+        time = max([self._watch.time, *(x.end for x in self._supervisor.needed)])
+        lines = self._go_on_without(self.inputs.sensors, np.inf)
         lines += [*self.pause(), *self._watch.last_chance(time)]
         return lines + [self.spans.end(x, time, time, reason="stop") for x in self.spans.under_way]
 
@@ -231,6 +237,15 @@ class Engine:
             return [*self.pause("fault"), *outages]
         return outages
 
+    def _go_on_without(self, names: Collection[str], time: float) -> list[Output]:
+        """Stop waiting for those of these sensors that the others had left behind by a time."""
+        spans = self._supervisor.left_behind() if names and self.classifier else {}
+        lines: list[Output] = []
+        for name in (dead := [x for x in spans if x in names and spans[x][1] < time]):
+            self.inputs.sensors[name].heard_at = -np.inf
+            lines += self._supervisor.outages.fails(name, "silent", *spans[name])
+        return self._failing(lines) + self._classify() if dead else []
+
     def _check_heat(self, thermometers: list[Sensor]) -> list[Output]:
         """A thermometer's limits hold even while there are no windows."""
         readings, end = Readings(), max(sensor.end for sensor in thermometers)
@@ -239,8 +254,8 @@ class Engine:
         self._supervisor.add_temperatures(readings)
         return self._watch.feed(Place(end, end, False), readings)
 
-    def _classify(self, used: list[Sensor] | None = None) -> list[Output]:
-        used, contract = used or self._supervisor.usable(), self.inputs.contract
+    def _classify(self) -> list[Output]:
+        used, contract = self._supervisor.usable(), self.inputs.contract
         if not (self.classifier and self._grid and contract):
             return []
         if not (used and all(sensor.rate_hz for sensor in used)):
@@ -298,8 +313,12 @@ def classify_recording(
 def _in_parts(signals: Signals) -> Iterator[Signals]:
     largest = max(signals.values(), key=lambda signal: signal.values.size)
     step = max(1, VALUES_AT_A_TIME // largest.values.shape[1])
-    for start, end in itertools.pairwise([-np.inf, *largest.times[step::step], np.inf]):
-        yield {name: signal.between(start, end) for name, signal in signals.items()}
+    return _split(signals, largest.times[step::step].tolist())
+
+
+def _split(signals: Signals, times: list[float]) -> Iterator[Signals]:
+    for start, end in itertools.pairwise([-np.inf, *times, np.inf]):
+        yield {name: x.between(start, end) for name, x in signals.items()} if times else signals
 
 
 def _cut_alike(first: Contract, second: Contract) -> bool:

@@ -3,6 +3,7 @@
 The rule: whatever a sensor does, it either gives windows that can be scored, or an outage.
 """
 
+import itertools
 import math
 from collections import defaultdict
 from dataclasses import replace
@@ -17,7 +18,9 @@ from edge.inputs.inputs import Inputs
 from edge.inputs.sensor import Sensor
 from edge.signals.conform import check_fit
 from edge.signals.faults import Fault
+from edge.signals.grid import longest_pause
 from edge.signals.readings import Readings
+from edge.signals.signal import Signals
 from edge.signals.windows import Cut
 
 FIRST_SAMPLE_S = 20.0  # a board restarts when its port opens, and then its baud must be found
@@ -135,6 +138,28 @@ class Supervisor:
         broken = [x for x in used if x.gaps > self._gaps.get(x.name, 0)] or used
         since = max(0.0, self._end - self.windowless_s)
         return [y for x in broken for y in self.outages.fails(x.name, "gaps", since, self._end)]
+
+    def returns(self, signals: Signals) -> list[float]:
+        """Give the times at which these samples end a long gap, if the model has other sensors."""
+        times: list[float] = []
+        for name, signal in signals.items() if len(self.inputs.specs) > 1 else ():
+            sensor = self.inputs.sensors[name]
+            steps = np.diff(signal.times, prepend=sensor.end if sensor.rate_hz else -np.inf)
+            times += signal.times[steps > WINDOWLESS_S].tolist()
+        return sorted(times)
+
+    def left_behind(self) -> dict[str, tuple[float, float]]:
+        """By sensor, a span for which it has no samples, and which another has filled."""
+        spans = {}
+        for spec, ahead in itertools.permutations(self.inputs.specs, 2):
+            sensor, other = self.inputs.sensors[spec.name], self.inputs.sensors[ahead.name]
+            times = other.buffer.latest.times
+            first = int(times.searchsorted(sensor.end)) if sensor.rate_hz else 0
+            patience_s = max(WINDOWLESS_S, longest_pause(spec, 1 / (sensor.rate_hz or math.inf)))
+            last = first + max(1, math.ceil(patience_s * other.rate_hz))
+            if last < len(times) and not self._is_broken(sensor):
+                spans[spec.name] = times.item(first), times.item(last)
+        return spans
 
     def usable(self) -> list[Sensor]:
         """Give the sensors to cut windows from. One that has failed holds up no other."""

@@ -1,7 +1,6 @@
 """Whatever the sensors do, a fault that stands gives an alarm or an outage."""
 
-from collections import Counter
-
+import numpy as np
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -12,6 +11,7 @@ import fieldelm
 from edge.engine.engine import Engine, classify_recording
 from edge.engine.spans import key_of
 from edge.model.lesson import Lesson
+from edge.signals.signal import concatenated
 from tests.support.machine import Machine, signals_of, watcher
 
 BOTH = ("accel", "thermal")
@@ -56,12 +56,42 @@ def test_a_hot_spot_stays_an_alarm_while_the_camera_that_saw_it_is_dead():
     assert machine.of_type("alarm", "phase", "level") == [("start", "danger")]
 
 
-def test_a_recording_whose_camera_stops_is_watched_to_its_end():
-    signals = signals_of(BOTH, 40, seed=7, gain=3)
-    signals["thermal"] = signals["thermal"].rows(0, 4)
-    lines = list(classify_recording(watcher(BOTH).learner.snapshot(), signals))
-    spans = Counter(line.type for line in lines if line.type in ("alarm", "outage"))
-    assert spans == {"alarm": 2, "outage": 2}
+@pytest.mark.parametrize("chunk_s", [None, 0.5, 15])
+@pytest.mark.parametrize("gap", [(0.25, 99), (5, 50), (0, 50)])
+def test_recordings_and_python_streams_are_watched_through_a_cameras_silence(gap, chunk_s):
+    signals = signals_of(BOTH, 75, 7, gain=np.repeat([1, 2, 1], [2000, 2000, 3500]))
+    camera = signals["thermal"]
+    signals["thermal"] = concatenated([camera.between(0, gap[0]), camera.between(gap[1], 99)])
+    if chunk_s is None:
+        lines = list(classify_recording(watcher(BOTH).learner.snapshot(), signals))
+    else:
+        stream, lines = watcher(BOTH).stream(), []
+        for start in np.arange(0, 75, chunk_s):
+            for name, signal in signals.items():
+                part = signal.between(start, start + chunk_s)
+                lines += stream.feed({name: part.values}, {name: part.times})
+    alarms, outages = ([x for x in lines if x.type == kind] for kind in ("alarm", "outage"))
+    assert [(x.phase, round(x.start / 5)) for x in alarms] == [("start", 4), ("end", 4)]
+    assert (outages[0].cause, outages[0].start) == ("silent", pytest.approx(gap[0], abs=0.3))
+    ends = [50 <= x.end <= 51 + (chunk_s or 0) for x in outages[1:] if x.reason == "normal"]
+    assert ends == [True] * (gap[1] == 50)
+
+
+def test_a_counted_camera_that_comes_back_is_watched_again():
+    stream, lines, signals = watcher(BOTH).stream(), [], signals_of(BOTH, 60)
+    for second in range(60):
+        names = BOTH[:1] if 5 <= second < 30 else BOTH
+        lines += stream.feed({x: signals[x].between(second, second + 1).values for x in names})
+    assert [x.end for x in lines if x.type == "outage"] == [None, pytest.approx(30, abs=2)]
+    assert {x.unknown for x in lines if x.type == "window" and x.time > 58} == {False}
+
+
+def test_sensors_that_pause_together_or_are_fed_in_turn_are_no_outage():
+    stream, lines = watcher(BOTH).stream(), []
+    for start in (0, 100):
+        for name, signal in signals_of(BOTH, 30).items():
+            lines += stream.feed({name: signal.values}, {name: signal.times + start})
+    assert {(x.type, x.unknown) for x in lines if x.type != "event"} == {("window", False)}
 
 
 @pytest.mark.parametrize("heat", [470, 500, 2000])
