@@ -172,9 +172,3 @@ def _with_kind(level: Level) -> Level:
     elif level.name.endswith(("hottest pixel", "whole picture")):
         kind = "heat"
     return structs.replace(level, kind=kind)
-
-
-def score_of(changes: Floats) -> Floats:
-    """Give the anomaly score of each row of changes."""
-    scores: Floats = np.fmin(size_of(changes), HIGHEST_SCORE)
-    return scores

@@ -128,3 +128,21 @@ def test_many_lessons_widen_the_limits_and_taking_them_back_is_exact():
     assert np.array_equal(few.steps, plain.steps)
     assert (many.steps >= plain.steps - 1e-9).all()
     assert (many.slow_weights / many.steps < 0.9 * plain.slow_weights / plain.steps).any()
+
+
+@pytest.mark.parametrize("seconds", [2.5, 30])  # the first lesson begins with the earlier load
+@pytest.mark.parametrize("load", [{"gain": 1.2}, {"gain": 3}, {"hz": 11}])
+def test_one_short_lesson_ends_the_alarm_for_a_load_but_not_for_its_faults(load, seconds):
+    machine = Machine(watcher(), poll_s=0.5).run(5).run(seconds, **load)
+    assert machine.state != "well" or seconds < 5
+    machine.teach("healthy", 5).run(30, **load)
+    told = phases(machine)
+    assert (machine.run(70, **load).state, phases(machine)) == ("well", told)
+    assert machine.run(15, **load | {"gain": 1.6 * load.get("gain", 1)}).state == "warning"
+
+
+def test_a_state_keeps_its_slow_scale_beside_a_short_lesson_of_it_or_of_another():
+    machine = Machine(watcher(), poll_s=0.5).run(6).teach("healthy", 5)
+    machine.run(6, gain=3).teach("healthy", 5).run(40)
+    assert (machine.state, machine.run(70, gain=1.2).state) == ("well", "warning")
+    assert np.median(machine.of_type("window", "anomaly")[-200:]) < 1
