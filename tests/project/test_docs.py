@@ -23,12 +23,16 @@ from tests.support.sshd import sshd
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # Only parsed here. Each needs a rig or a data set of its own, and has tests that run it there.
+# `action`, and a `flash` that is no dry run, could also send to a real service.
 ELSEWHERE = re.compile(
     r"demo|firmware|action|flash \S+(@|\.img)"
     r"|.*(witmotion,|ttyACM0|--method all|--clip|--dismiss|--pull)"
 )
-# Lessons come first, as other pages pull them
-REFERENCE = [ROOT / "docs/teaching.md", *(page for page in PAGES if "guide" not in page.name)]
+# Lessons come first, as other pages pull them. A baseline comes last, as it goes on adding its own.
+REFERENCE = sorted(
+    (page for page in PAGES if "guide" not in page.name),
+    key=lambda page: {"teaching.md": -1, "baseline.md": 1}.get(page.name, 0),
+)
 
 
 def commands_of(page):
@@ -67,7 +71,6 @@ def write_the_files_that_are_named(folder):
     shutil.copy(saved_take(folder / "loose", "running"), folder / "take.csv")
     shutil.copy(saved_model(folder), folder / "motor.felm")
     np.savetxt(folder / "monitor.txt", take("idle")["accel"].values, fmt="%.3f")
-    shutil.make_archive(folder / "my-project-export", "zip", folder / "data")
     cards.write_folder(folder / "bootfs", cards.imager_card("trixie"))
     pair = saved_take(folder / "pairs", "idle", sensors=("accel", "thermal"))
     return {
@@ -97,8 +100,8 @@ def run_as_written(line, stand_ins, service, folder):
         if "/dev/ttyUSB0" in line:
             player, _ = stack.enter_context(playing(take("idle", 30), speed=1))
             line = line.replace("/dev/ttyUSB0", player.ports["accel"].address)
-        if line.startswith("undo"):
-            line = f"undo {service.call(Lessons())['lessons'][-1]['id'][:4]}"
+        if given := re.search(r"(?:undo|--lesson) (\w+)", line):
+            line = line.replace(given[1], service.call(Lessons())["lessons"][-1]["id"][:4])
         name, *arguments = shlex.split(line)
         arguments += {
             "run": ["--state", "second-state", "--seconds=0.5", "--wait"],
@@ -134,6 +137,7 @@ def test_the_commands_run(tmp_path, monkeypatch, pages):
         options = ["--model", saved_model(tmp_path), "--listen=127.0.0.1:0", f"{sensor},unit=g"]
         service = stack.enter_context(RunningService(state, options))
         stand_ins |= {
+            "--device pi@pump-2.local": "--state pump-2",
             r"pi@[\w-]+\.local": pi.host,
             "mqtt://broker.local": broker.url,
             "0.0.0.0:8080": "127.0.0.1:0",
