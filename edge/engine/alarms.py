@@ -83,6 +83,7 @@ class _Episode:
     strongest: float
     seconds: float = 0.0
     has_lasted: bool = False
+    is_fault: bool = False  # by itself, so it was no start or stop
 
     def extend(self, seen: Evidence, seconds: float) -> None:
         self.end, self.seconds = seen.end, self.seconds + seconds
@@ -139,6 +140,8 @@ class FaultDetector:
             self._stand(last.start, seen)
         if self.finding:
             self._follow(self.finding, seen, is_over, seconds)
+        elif not (is_over or seen.is_resting):  # short runs add up, until it has run well
+            self._stood_s = max(0.0, self._stood_s - seconds)
         return knock
 
     def last_chance(self) -> None:
@@ -163,12 +166,13 @@ class FaultDetector:
         episode.has_lasted |= self._over_s == self._hold_s
         is_lasting = self._over_s == self._hold_s and not episode.is_settling(seen)
         if is_lasting or self._danger_s == self._hold_s:
+            episode.is_fault = True
             self._stand(episode.first.start, seen)
 
     def _weigh(self, episode: _Episode, after: Evidence) -> Knock | None:
         """Count an episode that is over."""
         worst = episode.worst
-        if worst.score <= 1 or episode.led_elsewhere(after):
+        if worst.score <= 1 or (not episode.is_fault and episode.led_elsewhere(after)):
             return None
         is_hard = worst.score >= KNOCK_SCORE
         weight = 1.0 if is_hard else min(1.0, episode.seconds / max(EPISODE_S, self._hold_s))
@@ -193,7 +197,7 @@ class FaultDetector:
         if self.finding is None:
             peak = max(seen.score, seen.slow, self._episode.worst.score if self._episode else 0.0)
             self.finding = Finding(start, seen.end, peak, manner + seen.describe())
-            self._described_at, self._stood_s = seen.end, 0.0
+            self._described_at = seen.end
             self._pause_s = self._pause_s if self._lull_s <= LONGEST_LULL_S else 0.0
         return self.finding
 
@@ -219,7 +223,7 @@ class FaultDetector:
         elif self._is_clearing(finding, seen):
             self._calm_s += seconds if seen.score < CALM else seconds * UNEASY_PACE
         if self._calm_s >= 2 * (self._hold_s + self._pause_s):
-            self.finding = None
+            self.finding, self._stood_s = None, self._stood_s if seen.is_resting else 0.0
 
     def _is_clearing(self, finding: Finding, seen: Evidence) -> bool:
         is_switched_off = seen.is_resting and self._stood_s >= LASTING_S

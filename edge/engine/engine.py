@@ -85,6 +85,17 @@ class Engine:
         self._watch.is_learning = is_learning
 
     @property
+    def pauses_s(self) -> dict[str, float]:
+        """How long each sensor that sends snapshots may be silent. Hand it to the next engine."""
+        schedules = self._supervisor.schedules.copy()  # any thread may ask
+        return {name: round(x.allowed_s) for name, x in schedules.items() if x.allowed_s}
+
+    @pauses_s.setter
+    def pauses_s(self, pauses_s: Mapping[str, float]) -> None:
+        for name, seconds in pauses_s.items():
+            self._supervisor.schedules[name].allowed_s = seconds
+
+    @property
     def is_classifying(self) -> bool:
         """True while some sensor that the model reads is sending what it can take."""
         sensors = (x for x in self._supervisor.needed if x.name not in self.misfits)

@@ -39,7 +39,7 @@ class Supervisor:
         self.windowless_s = 0.0  # of stream, since the last window
         self._spans = spans
         self._checked: dict[str, object] = {}
-        self._schedules: defaultdict[str, Schedule] = defaultdict(Schedule)
+        self.schedules: defaultdict[str, Schedule] = defaultdict(Schedule)
         self._expected_at: float | None = None
         self._end = -math.inf  # how far the stream had come
         self._gaps: dict[str, int] = {}  # each sensor's count at the last window
@@ -92,8 +92,9 @@ class Supervisor:
         now, lines = self.inputs.now, []
         self._expected_at = now if self._expected_at is None else self._expected_at
         for sensor in (*self.needed, *self.thermometers):
-            schedule = self._schedules[sensor.name]
-            if not sensor.rate_hz and now - self._expected_at < FIRST_SAMPLE_S:
+            schedule = self.schedules[sensor.name]
+            first_s = max(FIRST_SAMPLE_S, schedule.allowed_s)
+            if not sensor.rate_hz and now - self._expected_at < first_s:
                 continue
             if sensor.rate_hz:
                 schedule.hear(sensor.heard_at)

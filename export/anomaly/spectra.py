@@ -71,7 +71,10 @@ class _Welch:
         self._length, self._edges = length, edges
 
     def bands(self, rate_hz: float) -> list[tuple[float, float]]:
-        hertz = [float(f"{edge * rate_hz / self._length:.2g}") for edge in self._edges]
+        exact = [edge * rate_hz / self._length for edge in self._edges]
+        hertz = [float(f"{edge:.2g}") for edge in exact]
+        if len(set(hertz)) < len(hertz):
+            hertz = [float(f"{edge:.3g}") for edge in exact]
         return list(pairwise(hertz))
 
     def powers(self, swing: Tensor) -> Tensor:

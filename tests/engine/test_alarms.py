@@ -58,6 +58,20 @@ def test_a_louder_slow_speed_is_described_as_louder_and_outlasts_a_stop():
     assert machine.run(60).state == "well"
 
 
+def test_a_fault_of_a_machine_that_runs_briefly_is_not_told_at_every_run():
+    machine = Machine(watcher(gains=SPEEDS), poll_s=1)
+    for _ in range(3):
+        machine.run(40, gain=4).run(100, gain=0)
+    assert machine.of_type("alarm", "phase") == [("start",), ("end",), ("start",)]
+
+
+def test_a_fault_that_comes_with_each_change_of_speed_is_at_most_two_alarms():
+    machine = Machine(watcher(gains=SPEEDS), poll_s=1)
+    for gain in (1, 2.2, 1, 2.2):
+        machine.run(25, gain=gain).run(5, gain=4)
+    assert machine.of_type("alarm", "phase") == [("start",), ("end",), ("start",)]
+
+
 def test_a_stop_that_was_never_learned_says_so():
     machine = Machine(watcher()).run(5).run(10, gain=0)
     assert machine.of_type("alarm", "level", "change") == [("warning", "the machine has stopped")]

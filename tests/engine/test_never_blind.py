@@ -123,6 +123,15 @@ def test_snapshots_at_a_steady_pace_are_no_outage_until_one_is_missed():
     assert machine.run(60, {"accel": "dead"}).engine.spans.outages["accel"].cause == "silent"
 
 
+def test_the_pace_of_snapshots_outlives_a_restart():
+    machine = Machine(watcher(), poll_s=1).run(190, {"accel": "snapshots"})
+    pauses_s, machine.lines = machine.engine.pauses_s, []
+    machine.engine = Engine(watcher().learner.snapshot())
+    machine.engine.pauses_s = pauses_s
+    assert machine.run(180, {"accel": "snapshots"}).of_type("outage") == []
+    assert machine.run(90, {"accel": "dead"}).of_type("outage", "cause") == [("silent",)]
+
+
 def test_a_point_thermometer_has_limits_and_outages_of_its_own():
     sensors = ["accel", "temperature"]
     machine = Machine(watcher(), sensors, temperature_warning=60, temperature_danger=80).run(5)
