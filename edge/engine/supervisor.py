@@ -60,6 +60,7 @@ class Supervisor:
         """Hold the streams against another contract. Ends the outages that no longer matter."""
         self.inputs.expect(contract)
         self._checked, self.misfits, self._expected_at, self.windowless_s = {}, {}, None, 0.0
+        self._end = max((x.end for x in self.needed if x.rate_hz), default=-math.inf)
         for sensor in self.inputs.sensors.values():
             sensor.buffer.needed_from = np.inf
         return self.drop_others()

@@ -16,14 +16,13 @@ from msgspec import structs
 
 from edge.arrays import Bools, Floats, Floats32, Ints, Windows
 from edge.model.graph import Graph
-from edge.model.limits import FEWEST_LESSONS, steps_for_lessons
+from edge.model.limits import FEWEST_LESSONS, SAME_STATE, steps_for_lessons
 from edge.model.manifest import Anomaly, Level, LevelKind
 from edge.model.references import MOST_TAUGHT, NEAREST, NearestReferences, covering, size_of
 
 LEVELS = "levels"
 HIGHEST_SCORE = 1e6
 RARE_SHARE = 0.05  # of the references, which may be knocks and no state
-SAME_STATE = 1.5  # the most that two windows of one state score against each other
 # A taught state with fewer references than this has a wider limit, as its windows lie further off.
 WELL_KNOWN, SLACK_POWER, MOST_SLACK = 64, 0.15, 1.5
 

@@ -9,13 +9,14 @@ import numpy as np
 
 from edge.arrays import Floats, Floats32
 from edge.contract import Contract
-from edge.model.references import NearestReferences, size_of
+from edge.model.references import NEAREST, NearestReferences, size_of
 
 FALSE_SHARE = 0.01  # of held-out windows may lie over the limit
 LEAST_LIMIT, SLOW_LIMIT = 3.35, 4.5  # in spreads
 SLOW_S, SLOW_WINDOWS, SLOW_SAMPLES = 20.0, 10, 20_000  # what the slow average spans
 FEWEST_LESSONS, MOST_LESSONS, ROWS_PER_LESSON = 8, 128, 8
 OWN_STATE = 2.5  # a lesson so much further from the rest than is usual shows something else
+SAME_STATE = 1.5  # the most that two windows of one state score against each other
 
 
 def spread_of(changes: Floats) -> Floats:
@@ -52,10 +53,20 @@ def steps_for_lessons(references: Floats32, lessons: Sequence[Floats32]) -> tupl
     by_lesson = [changes[owners == index] for index in range(len(kept))]
     sizes = np.array([np.median(size_of(own)) for own in by_lesson])
     # Most lessons may be of standing still, which varies far less than running does.
-    usual = [by_lesson[i] for i in np.flatnonzero(sizes <= OWN_STATE * np.quantile(sizes, 0.75))]
+    is_usual = sizes <= OWN_STATE * np.quantile(sizes, 0.75)
+    is_usual &= sizes <= [_furthest(own) for own in kept]
+    if not (usual := [by_lesson[i] for i in np.flatnonzero(is_usual)]):
+        return np.ones(rows.shape[1]), np.zeros(rows.shape[1])
     # The windows of a start or a stop would otherwise set the limit.
     usual = [own[size_of(own) <= OWN_STATE * np.median(size_of(own))] for own in usual]
     changes = np.concatenate(usual)
     spread = np.maximum(1 / LEAST_LIMIT, spread_of(changes))
     means = np.array([own.mean(axis=0) for own in usual])
     return spread * limit_of(changes, spread, len(changes)), SLOW_LIMIT * spread_of(means)
+
+
+def _furthest(lesson: Floats32) -> float:
+    """How far a lesson may lie from all others, by its own scatter, and be no state of its own."""
+    if len(lesson) <= NEAREST:
+        return np.inf
+    return max(SAME_STATE, OWN_STATE * float(np.median(size_of(lesson - lesson.mean(axis=0)))))

@@ -66,10 +66,11 @@ class Anomaly(Struct, frozen=True):
     normal: Annotated[tuple[str, ...], Meta(min_length=1)]  # every other label is a fault
     levels: Annotated[tuple[Level, ...], Meta(min_length=1, max_length=MAX_LEVELS)]
     watches: bool = False  # it was trained to watch, so a window over the limit is no normal one
+    has_no_faults: bool = False  # it finds events, so a class that is taught later is normal too
 
     def includes(self, label: str) -> bool:
         """Say whether a label is normal."""
-        return label == NORMAL or label in self.normal
+        return self.has_no_faults or label == NORMAL or label in self.normal
 
 
 class Manifest(Struct, frozen=True, kw_only=True):

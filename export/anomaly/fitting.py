@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from edge.arrays import Bools, Floats, Ints
 from edge.model.anomaly import LEVELS, Normal
 from edge.model.graph import Graph
-from edge.model.limits import LEAST_LIMIT, SLOW_LIMIT, limit_of, slow_weight, spread_of
+from edge.model.limits import LEAST_LIMIT, SAME_STATE, SLOW_LIMIT, limit_of, slow_weight, spread_of
 from edge.model.manifest import Anomaly, Level
 from edge.model.references import NEAREST, NearestReferences, covering, size_of
 from export.anomaly.levels import DECIBELS, Meter
@@ -25,7 +25,7 @@ OWN_STATE = 2.0  # a group that scores more against the others is a state of its
 DRIFT_WINDOWS, DRIFT_SHARE = 20, 0.6
 
 
-def fit_normal(corpus: Corpus, refs: Sequence[WindowRef]) -> Normal:
+def fit_normal(corpus: Corpus, refs: Sequence[WindowRef], has_no_faults: bool = False) -> Normal:
     """Fit to windows that are all normal. Lessons shape the steps, but a device adds their own."""
     refs = [refs[row] for row in evenly(np.arange(len(refs)), MOST_WINDOWS)]
     probe = [refs[row] for row in evenly(np.arange(len(refs)), METER_WINDOWS)]
@@ -37,14 +37,17 @@ def fit_normal(corpus: Corpus, refs: Sequence[WindowRef]) -> Normal:
     floors = np.hypot(1 / LEAST_LIMIT, is_linear * windows.drift())
 
     changes, rows = windows.held_out(floors)
+    is_taught = np.array([bool(corpus.recordings[ref.recording].lesson_id) for ref in refs])
+    if (is_lone := windows.lone_lessons(changes, floors, is_taught)).any():
+        return fit_normal(corpus, [refs[row] for row in np.flatnonzero(~is_lone)], has_no_faults)
     spread = np.hypot(floors, spread_of(changes))
     steps = spread * limit_of(changes, spread, windows.independent)
     slow_steps = SLOW_LIMIT * windows.slow_spread(changes)
     named = tuple(map(_widened, meter.levels, steps, slow_steps))
     onnx = meter.onnx(named)
-    rows = rows[[not corpus.recordings[refs[row].recording].lesson_id for row in rows]]
+    rows = rows[~is_taught[rows]]
     references = levels[rows] * [a.step / b.step for a, b in zip(meter.levels, named, strict=True)]
-    spec = Anomaly(corpus.classes, named, watches=len(corpus.classes) == 1)
+    spec = Anomaly(corpus.classes, named, len(corpus.classes) == 1, has_no_faults)
     return Normal(spec, onnx, Graph(onnx), references.astype(np.float32))
 
 
@@ -76,6 +79,17 @@ class _Windows:
         limit = limit_of(changes, spread, self.independent)
         by_group = self.shared_states(size_of(across / spread) / limit, rows)
         return np.where(by_group[:, None], across, changes), rows
+
+    def lone_lessons(self, changes: Floats, floors: Floats, is_taught: Bools) -> Bools:
+        """The windows of lessons that are like nothing else, and would only blunt the limit."""
+        is_lone = np.zeros_like(is_taught)
+        if is_taught.any() and not is_taught.all():
+            spread = np.hypot(floors, spread_of(changes[~is_taught]))
+            limit = limit_of(changes[~is_taught], spread, self.independent)
+            for owner in np.unique(self._owners[is_taught]):
+                own = self._owners == owner
+                is_lone[own] = np.median(size_of(changes[own] / spread)) > SAME_STATE * limit
+        return is_lone
 
     def slow_spread(self, changes: Floats) -> Floats:
         """How far the slow average of each level wanders. It is no less than chance makes it."""

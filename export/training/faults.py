@@ -62,7 +62,7 @@ def _reason(label: str, classes: Sequence[str], earlier: Sequence[ModelFile]) ->
         taught = set(file.records.labels(file.lessons).values())
         if not spec or not (file.manifest.classes or taught & {NORMAL, *spec.normal}):
             continue  # it knew nothing that was normal, and so raised no alarms
-        normal = {*map(renamed, spec.normal), NORMAL}
+        normal = {*map(renamed, spec.normal), NORMAL, *(taught if spec.has_no_faults else ())}
         if renamed(label) in normal:
             return None
         if renamed(label) in {*map(renamed, file.manifest.classes), *taught}:

@@ -86,7 +86,9 @@ class Job:
         kept = [at for at, one in enumerate(corpus.recordings) if one.label in classes]
         places = {old: new for new, old in enumerate(kept)}
         refs = [WindowRef(places[at], place) for at, place in refs if at in places]
-        return fit_normal(replace(corpus.subset(kept), classes=classes), refs) if refs else None
+        corpus = replace(corpus.subset(kept), classes=classes)
+        finds_events = bool(self.settings.background) and not (self.settings.faults or self.watches)
+        return fit_normal(corpus, refs, has_no_faults=finds_events) if refs else None
 
     def split(self) -> Split:
         """Divide the data into folds."""

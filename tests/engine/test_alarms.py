@@ -7,7 +7,12 @@ from msgspec.structs import replace
 import fieldelm
 from edge.engine.engine import Engine
 from edge.model.lesson import Lesson
+from edge.recordings import Recording
 from edge.tuning import Tuning
+from export.datasets import Dataset
+from export.fitting.settings import Settings
+from export.training.faults import with_faults
+from export.training.trainer import train_model
 from firmware_bridge.errors import UsageError
 from tests.support.machine import Machine, signals_of, watcher
 
@@ -160,3 +165,42 @@ def test_a_state_keeps_its_slow_scale_beside_a_short_lesson_of_it_or_of_another(
     machine.run(6, gain=3).teach("healthy", 5).run(40)
     assert (machine.state, machine.run(70, gain=1.2).state) == ("well", "warning")
     assert np.median(machine.of_type("window", "anomaly")[-200:]) < 1
+
+
+def test_teaching_many_different_loads_does_not_blunt_the_limits():
+    machine = Machine(watcher(), poll_s=1)
+    for hz in (4, 7, 11, 15, 19, 30, 36, 43):
+        machine.run(5, hz=hz).teach("healthy", 5)
+    assert (machine.run(30).state, machine.run(10, gain=1.5).state) == ("well", "warning")
+    assert machine.engine.latest.anomaly > 1
+
+
+def test_retraining_with_a_short_lesson_of_a_new_load_does_not_blunt_the_limits():
+    lesson = Lesson.of("healthy", signals_of(["accel"], 5, 1, hz=11))
+    take = Recording(signals_of(["accel"], 40), "take", "healthy", "day")
+    taught = Recording(lesson.signals, "lesson", "healthy", "later", lesson_id=lesson.id)
+    settings = Settings(window=2.0, options={"hidden": "32"})
+    model = train_model(Dataset([take], [taught], []), settings, score=False).model
+    machine = Machine(model, poll_s=1).run(40, hz=11)
+    assert (phases(machine), machine.run(10, gain=1.5).engine.latest.anomaly > 1) == ([], True)
+
+
+def test_a_fault_that_is_taught_by_name_goes_on_alarming_under_it():
+    machine = Machine(watcher(), poll_s=1).run(5).run(10, gain=1.6).teach("belt", 5)
+    assert machine.run(40, gain=1.6).engine.spans.alarm.label == "belt"
+    assert (phases(machine), machine.run(60).state) == ([("start", "warning")], "well")
+
+
+@pytest.mark.parametrize(("background", "state"), [(("empty",), "well"), ((), "warning")])
+def test_a_class_taught_to_a_model_of_events_is_no_fault_even_after_retraining(background, state):
+    takes = [
+        Recording(signals_of(["accel"], 20, hz, hz=hz), label, label, "day")
+        for label, hz in (("empty", 24), ("walking", 40))
+    ]
+    settings = Settings(window=2.0, background=background, options={"hidden": "32"})
+    model = train_model(Dataset(takes, [], []), settings, score=False).model
+    machine = Machine(model, poll_s=1).run(25, hz=11)
+    assert machine.state == "warning"
+    assert machine.teach("sitting", 5).run(40, hz=11).state == state
+    later, _ = with_faults(Settings(replaced=machine.model.file), machine.model.classes)
+    assert later.faults == (() if background else ("sitting",))

@@ -114,6 +114,13 @@ def test_a_sensor_that_is_absent_at_first_is_an_outage_for_as_long():
     assert (start, end) == (0, pytest.approx(72, abs=1))
 
 
+def test_a_sensor_that_is_gone_at_the_first_push_is_silent():
+    machine = Machine(watcher(), poll_s=1)
+    machine.engine = Engine()
+    machine.run(30).run(5, {"accel": "dead"}).engine.use(watcher().learner.snapshot())
+    assert machine.run(9, {"accel": "dead"}).run(15).of_type("outage", "cause") == [("silent",)] * 2
+
+
 def test_snapshots_at_a_steady_pace_are_no_outage_until_one_is_missed():
     machine = Machine(watcher()).run(300, {"accel": "snapshots"})
     assert machine.of_type("outage", "phase") == [("start",), ("end",)]  # while the pace is new
