@@ -25,7 +25,7 @@ OWN_STATE = 2.0  # a group that scores more against the others is a state of its
 DRIFT_WINDOWS, DRIFT_SHARE = 20, 0.6
 
 
-def fit_normal(corpus: Corpus, refs: Sequence[WindowRef], has_no_faults: bool = False) -> Normal:
+def fit_normal(corpus: Corpus, refs: Sequence[WindowRef]) -> Normal:
     """Fit to windows that are all normal. Lessons shape the steps, but a device adds their own."""
     refs = [refs[row] for row in evenly(np.arange(len(refs)), MOST_WINDOWS)]
     probe = [refs[row] for row in evenly(np.arange(len(refs)), METER_WINDOWS)]
@@ -39,7 +39,7 @@ def fit_normal(corpus: Corpus, refs: Sequence[WindowRef], has_no_faults: bool = 
     changes, rows = windows.held_out(floors)
     is_taught = np.array([bool(corpus.recordings[ref.recording].lesson_id) for ref in refs])
     if (is_lone := windows.lone_lessons(changes, floors, is_taught)).any():
-        return fit_normal(corpus, [refs[row] for row in np.flatnonzero(~is_lone)], has_no_faults)
+        return fit_normal(corpus, [refs[row] for row in np.flatnonzero(~is_lone)])
     spread = np.hypot(floors, spread_of(changes))
     steps = spread * limit_of(changes, spread, windows.independent)
     slow_steps = SLOW_LIMIT * windows.slow_spread(changes)
@@ -47,7 +47,7 @@ def fit_normal(corpus: Corpus, refs: Sequence[WindowRef], has_no_faults: bool = 
     onnx = meter.onnx(named)
     rows = rows[~is_taught[rows]]
     references = levels[rows] * [a.step / b.step for a, b in zip(meter.levels, named, strict=True)]
-    spec = Anomaly(corpus.classes, named, len(corpus.classes) == 1, has_no_faults)
+    spec = Anomaly(corpus.classes, named, watches=len(corpus.classes) == 1)
     return Normal(spec, onnx, Graph(onnx), references.astype(np.float32))
 
 

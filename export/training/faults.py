@@ -29,20 +29,25 @@ def with_earlier_models(
     return replace(settings, backups=tuple(backups_in(data)), replaced=replaced)
 
 
-def with_faults(settings: Settings, classes: Sequence[str]) -> tuple[Settings, list[str]]:
-    """The settings with every fault named, and a note on those that the user did not name."""
+def with_faults(
+    settings: Settings, classes: Sequence[str], taught: Sequence[str] = ()
+) -> tuple[Settings, list[str]]:
+    """The settings with every fault named, and a note on those that the user did not name.
+
+    The ``taught`` labels are those that only lessons have. They too stay what they were.
+    """
     declared = {*settings.normal, *settings.background}
     if both := sorted(declared & set(settings.faults)):
         raise UsageError(f"{both[0]!r} cannot be a fault, and normal or background too. Choose.")
     earlier = [*settings.backups, *filter(None, [settings.replaced])]
     reasons = {
         label: reason
-        for label in classes
+        for label in (*classes, *(taught if settings.background else ()))
         if label not in declared | set(settings.faults)
         if (reason := _reason(label, classes, earlier))
     }
-    faults = tuple(label for label in classes if label in settings.faults or label in reasons)
-    if len(faults) == len(classes):
+    faults = tuple(label for label in (*classes, *taught) if label in (*settings.faults, *reasons))
+    if set(faults) >= set(classes):
         raise UsageError(
             f"Every class is a fault ({some_of(faults)}), so nothing is normal. Add recordings of "
             "normal running, or name a class with --normal."
@@ -52,7 +57,12 @@ def with_faults(settings: Settings, classes: Sequence[str]) -> tuple[Settings, l
         f"as a fault, {reason}. If that is wrong, give --normal LABEL."
         for reason in dict.fromkeys(reasons.values())
     ]
-    return replace(settings, faults=faults), notes
+    specs = [(file.manifest.anomaly, file.records.renamed) for file in earlier]
+    were_normal = {renamed(x) for spec, renamed in specs if spec for x in spec.normal}
+    kept = (
+        x for x in taught if x in declared | were_normal and x not in (*faults, *settings.normal)
+    )
+    return replace(settings, faults=faults, normal=(*settings.normal, *kept)), notes
 
 
 def _reason(label: str, classes: Sequence[str], earlier: Sequence[ModelFile]) -> str | None:

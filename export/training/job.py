@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from msgspec import structs
+
 from edge.model.anomaly import Normal
 from edge.model.lesson import checked_label
-from edge.model.manifest import MAX_CLASSES
+from edge.model.manifest import MAX_CLASSES, NORMAL
 from edge.model.records import new_id
 from edge.progress import Progress, silent
 from edge.recordings import Recording
@@ -82,13 +84,18 @@ class Job:
     def normal(self) -> Normal | None:
         """Fit the anomaly score to the classes that are no faults."""
         corpus, refs = self.windows
-        classes = tuple(label for label in self.corpus.classes if label not in self.settings.faults)
+        settings = self.settings
+        named = {*self.corpus.classes, *settings.normal, *settings.background}
+        classes = tuple(x for x in corpus.classes if x in named and x not in settings.faults)
         kept = [at for at, one in enumerate(corpus.recordings) if one.label in classes]
         places = {old: new for new, old in enumerate(kept)}
         refs = [WindowRef(places[at], place) for at, place in refs if at in places]
-        corpus = replace(corpus.subset(kept), classes=classes)
-        finds_events = bool(self.settings.background) and not (self.settings.faults or self.watches)
-        return fit_normal(corpus, refs, has_no_faults=finds_events) if refs else None
+        if not refs:
+            return None
+        normal = fit_normal(replace(corpus.subset(kept), classes=classes), refs)
+        finds_events = bool(settings.background) and not (settings.faults or self.watches)
+        spec = structs.replace(normal.spec, watches=self.watches, has_no_faults=finds_events)
+        return replace(normal, spec=spec)
 
     def split(self) -> Split:
         """Divide the data into folds."""
@@ -125,8 +132,8 @@ def prepare(dataset: Dataset, settings: Settings, progress: Progress = silent) -
     test_split = [one for one in dataset.recordings if one.held_out != recordings[0].held_out]
     recordings = recordings or _most_alike(lessons)
     classes = _classes(recordings)
-    settings = _with_checked_labels(settings, classes)
-    settings, notes = with_faults(settings, classes)
+    taught = sorted({str(one.label) for one in lessons} - {*classes, NORMAL})
+    settings, notes = with_faults(_with_checked_labels(settings, classes, taught), classes, taught)
     rules: EventRules | None
     streams = (
         Streams.tried(recordings, classes, method, settings, progress)
@@ -169,17 +176,19 @@ def _classes(recordings: Sequence[Recording]) -> list[str]:
     return classes
 
 
-def _with_checked_labels(settings: Settings, classes: Sequence[str]) -> Settings:
+def _with_checked_labels(settings: Settings, classes: list[str], taught: list[str]) -> Settings:
+    known = classes + taught
+
     def checked(option: str, given: Sequence[str]) -> tuple[str, ...]:
         labels = tuple(dict.fromkeys(map(checked_label, given)))
-        if strange := [label for label in labels if label not in classes]:
+        if strange := [label for label in labels if label not in known]:
             raise UsageError(
-                f"The {option} {strange[0]!r} is not a label. Choose from: {some_of(classes, 20)}."
+                f"The {option} {strange[0]!r} is not a label. Choose from: {some_of(known, 20)}."
             )
         return labels
 
     background = checked("background", settings.background)
-    if len(background) == len(classes) > 1:
+    if len(classes) > 1 and set(background) >= set(classes):
         raise UsageError("Every class is background, so none would give events. Name fewer.")
     faults, normal = checked("fault", settings.faults), checked("normal class", settings.normal)
     return replace(settings, background=background, faults=faults, normal=normal)

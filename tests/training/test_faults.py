@@ -1,5 +1,6 @@
 """Which classes are faults, and how alarms are scored."""
 
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -63,6 +64,20 @@ def test_a_taught_fault_stays_a_fault_when_it_joins_the_data(run, watcher, tmp_p
     assert "'belt' will alarm as a fault, as it did in model" in done.stderr
     assert alarms_of(out, belt("new")) == ["belt"]
     run("push", out, *state)
+
+
+@pytest.mark.parametrize("option", ["--normal", "--background"])
+def test_a_taught_class_can_be_declared_normal_and_stays_so(run, watcher, tmp_path, out, option):
+    state, data = ("--state", tmp_path / "state"), saved(tmp_path / "data", running())
+    lesson = next(saved(tmp_path / "lesson", [belt("b")]).rglob("*.csv"))
+    run("push", watcher, *state)
+    run("teach", "belt", "--new", "--recording", lesson, *state)
+    for options, alarms in (((), ["belt"]), ((option, "belt"), []), ((), [])):
+        run("retrain", data, *options, *state)
+        run("pull", "--out", tmp_path / "pulled", *state)
+        [model] = (tmp_path / "pulled").glob("*.felm")
+        assert alarms_of(model, belt("new")) == alarms
+        shutil.rmtree(tmp_path / "pulled")
 
 
 def test_a_class_that_is_added_to_a_watcher_is_a_fault_unless_declared_normal(
