@@ -212,7 +212,7 @@ class State:
             waiting = records.waiting(records.labels(entries), learner.manifest.classes)
             unusable = learner.unusable | waiting
         self.view = View(
-            model=learner.snapshot() if learner else None,
+            model=learner.snapshot(records) if learner else None,
             models=self._store.index.models[len(self._skipped) :],
             entries=entries,
             records=records,

@@ -25,15 +25,15 @@ class SlowAverage:
         """Begin afresh."""
         self.changes = np.zeros(len(self.weights))
         self.score = self.filled = 0.0  # ``filled`` is the share that windows have made
-        self._leaning = np.zeros(self._normal.owners.max(initial=-1) + 1)  # errors, by lesson
+        self._leaning = np.zeros(len(self._normal.settled))  # errors, by lesson
 
     def add(self, levels: Floats32, changes: Floats, share: float) -> None:
         """Give a window this share of the average."""
         self.changes = self.changes + share * (changes - self.changes)
         self.filled += share * (1 - self.filled)
-        if len(self._leaning) and self.filled:
+        if self.filled and not all(self._normal.settled):
             self._leaning *= 1 - share
-            if support := self._normal.support(levels):  # training's own error is in the steps
+            if support := self._normal.support(levels):
                 independent = 1 + (support.own - 1) / self._overlap
                 self._leaning[support.lesson] += share / independent**0.5
             error = LONE_WINDOW * self._leaning.dot(self._leaning) ** 0.5 / self.filled

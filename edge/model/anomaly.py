@@ -46,6 +46,7 @@ class Normal:
     weights: Floats | float = 1.0  # of each level: less where lessons widened its step
     least_slow_steps: Floats | float = 0.0  # that the lessons need
     owners: Ints = field(default_factory=lambda: np.empty(0, int))  # lessons of the last references
+    settled: tuple[bool, ...] = ()  # for each lesson: a baseline taught on until it was enough
 
     @property
     def can_score(self) -> bool:
@@ -69,35 +70,38 @@ class Normal:
     def scores_of(self, levels: Floats32, changes: Floats) -> Floats:
         """Give the scores of levels whose changes are known."""
         scores: Floats = np.fmin(size_of(changes), HIGHEST_SCORE)
-        for index, row in enumerate(levels if len(self.owners) else ()):
+        for index, row in enumerate(() if all(self.settled) else levels):
             if support := self.support(row):
                 scores[index] /= min(MOST_SLACK, max(1, WELL_KNOWN / support.near) ** SLACK_POWER)
         return scores
 
     def support(self, levels: Floats32) -> Support | None:
-        """Say how well a window's nearest reference is known, if a lesson gave it."""
+        """Say how well a window's nearest reference is known, if the owner taught it."""
         rows, half_squares = self._weighted
         is_seen = np.isfinite(levels)
         seen = np.where(is_seen, levels * self.weights, 0)
         nearest = int((half_squares.dot(is_seen) - rows.dot(seen)).argmin())
         trained = len(rows) - len(self.owners)
-        if nearest >= trained and nearest not in self._supports:
-            lesson = int(self.owners[nearest - trained])
+        if nearest < trained or self.settled[lesson := int(self.owners[nearest - trained])]:
+            return None  # its error is in the steps
+        if nearest not in self._supports:
             is_near = size_of(rows - rows[nearest]) < SAME_STATE
             own = is_near[trained:][self.owners == lesson]
             self._supports[nearest] = Support(lesson, int(is_near.sum()), int(own.sum()))
-        return self._supports.get(nearest)
+        return self._supports[nearest]
 
-    def including(self, lessons: Sequence[bytes]) -> "Normal":
-        """Add the references of each lesson that was normal."""
+    def including(self, lessons: Sequence[tuple[bytes, bool]]) -> "Normal":
+        """Add the references of each lesson that was normal, with whether a baseline gave it."""
         width = len(self.spec.levels)
-        each = [np.frombuffer(own, np.float32).reshape(-1, width) for own in lessons if own]
+        each = [np.frombuffer(own, np.float32).reshape(-1, width) for own, _ in lessons if own]
         if not each:
             return self
         rows = np.concatenate(each)
         kept = covering(rows, MOST_TAUGHT) if len(rows) > MOST_TAUGHT else slice(None)
         owners = np.repeat(np.arange(len(each)), list(map(len, each)))[kept]
-        taught = replace(self, references=np.vstack([self.references, rows[kept]]), owners=owners)
+        references = np.vstack([self.references, rows[kept]])
+        settled = tuple(is_settled for own, is_settled in lessons if own)
+        taught = replace(self, references=references, owners=owners, settled=settled)
         if len(each) < FEWEST_LESSONS or not self.spec.watches or not self.slow_weights.any():
             return taught
         quick, slow = steps_for_lessons(self.references, each)

@@ -75,7 +75,7 @@ class Features:
         self.novelty, self.normal = file.novelty, file.normal()
         if self.normal and self.manifest.anomaly:
             self.normal = dataclasses.replace(self.normal, spec=self.manifest.anomaly)
-        self.probes = file.probes
+        self.probes, self.records = file.probes, file.records
 
     def merged(self, columns: Floats) -> Floats:
         """Turn a column for each class as it was trained into one for each of today's."""

@@ -15,6 +15,7 @@ from edge.model.lesson import Lesson
 from edge.model.manifest import Manifest
 from edge.model.novelty import Novelty
 from edge.model.readout import Readout
+from edge.model.records import Records
 from edge.model.sums import Sums, check_room_for, trim
 from firmware_bridge.errors import ModelRefusedError
 
@@ -65,13 +66,15 @@ class Learner:
         """By lesson id, why this model cannot learn it."""
         return {key: digest.unusable for key, digest in self._digests.items() if digest.unusable}
 
-    def snapshot(self) -> Snapshot:
-        """Give the model as it stands now."""
+    def snapshot(self, records: Records | None = None) -> Snapshot:
+        """Give the model as it stands now. Give ``records`` if they are newer than its file's."""
         novelty, normal = self.features.novelty, self.features.normal
         trim(self._digests, self.features)
         if digests := self._digests.values():
             novelty = novelty and novelty.including([(x.label, x.points) for x in digests])
-            normal = normal and normal.including([each.levels for each in digests])
+            sets = [bool((records or self.features.records).set_of(key)) for key in self._digests]
+            levels = zip((each.levels for each in digests), sets, strict=True)
+            normal = normal and normal.including(list(levels))
         return Snapshot(self.manifest, self.graph, tuple(self.classes), self.beta, novelty, normal)
 
     def admit(self, lesson: Lesson) -> Rows:
