@@ -11,7 +11,8 @@ from tests.support.page import COLOURS_DRAWN, choose, stream_on, tap
 
 WORDS_THAT_BREAK = """() => {
     const broken = [], texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
-    while (texts.nextNode()) for (const word of texts.currentNode.data.matchAll(/[A-Za-z]+/g)) {
+    const words = /(?<![^ ])[A-Za-z]+/g; // not the parts of a long path
+    while (texts.nextNode()) for (const word of texts.currentNode.data.matchAll(words)) {
         const range = new Range();
         range.setStart(texts.currentNode, word.index);
         range.setEnd(texts.currentNode, word.index + word[0].length);
