@@ -70,10 +70,12 @@ class Normal:
     def scores_of(self, levels: Floats32, changes: Floats) -> Floats:
         """Give the scores of levels whose changes are known."""
         scores: Floats = np.fmin(size_of(changes), HIGHEST_SCORE)
-        for index, row in enumerate(() if all(self.settled) else levels):
-            if support := self.support(row):
-                scores[index] /= min(MOST_SLACK, max(1, WELL_KNOWN / support.near) ** SLACK_POWER)
-        return scores
+        return scores if all(self.settled) else scores / self.slacks(levels)
+
+    def slacks(self, levels: Floats32) -> Floats:
+        """Give how many times wider the limit is for each row, as its state is little known."""
+        near = np.array([x.near if x else WELL_KNOWN for x in map(self.support, levels)])
+        return np.asarray(np.clip((WELL_KNOWN / near) ** SLACK_POWER, 1, MOST_SLACK))
 
     def support(self, levels: Floats32) -> Support | None:
         """Say how well a window's nearest reference is known, if the owner taught it."""

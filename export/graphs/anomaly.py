@@ -31,7 +31,9 @@ class _Score(Convertible):
         is_near = squares.op("LessOrEqual", bound).as_float()
         changes = ((is_near / is_near.sum(1, keepdims=True)).reshape(0, 1, -1) @ each).flatten()
         powers = changes * changes
-        return [(powers * powers).sum(1).op("Sqrt").op("Sqrt")]
+        slacks = squares.constant(self.normal.slacks(self.normal.references))
+        slack = slacks.op("Gather", squares.op("ArgMin", axis=1, keepdims=0))
+        return [(powers * powers).sum(1).op("Sqrt").op("Sqrt") / slack]
 
 
 def with_anomaly(graph: bytes, normal: Normal) -> bytes:

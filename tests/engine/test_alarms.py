@@ -1,6 +1,7 @@
 """When an alarm starts, rises and ends, and what it says, on a simulated machine."""
 
 import numpy as np
+import onnxruntime
 import pytest
 from msgspec.structs import replace
 
@@ -204,3 +205,12 @@ def test_a_class_taught_to_a_model_of_events_is_no_fault_even_after_retraining(b
     assert machine.teach("sitting", 5).run(40, hz=11).state == state
     later, _ = with_faults(Settings(replaced=machine.model.file), machine.model.classes)
     assert later.faults == (() if background else ("sitting",))
+
+
+def test_the_exported_score_allows_for_a_short_lesson_as_the_device_does():
+    model = Machine(watcher(), poll_s=1).run(5, hz=11).teach("healthy", 5).model
+    each = [signals_of(["accel"], 2, hz=hz)["accel"].values for hz in (11, 24)]
+    windows = {"accel": np.array(each, np.float32)}
+    session = onnxruntime.InferenceSession(fieldelm.to_onnx(model).SerializeToString())
+    expected = [window.anomaly for window in model.classify(windows)]
+    assert session.run(["anomaly"], windows)[0] == pytest.approx(expected, abs=1e-3)
