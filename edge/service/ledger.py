@@ -27,6 +27,7 @@ class Ledger(Struct, frozen=True, kw_only=True):
     starts: int = 0
     is_seen: bool = False  # the owner has seen the open alarm, at its level
     booted: float | None = None  # see ``Clock``
+    pauses_s: dict[str, float] = {}  # see ``Engine.pauses_s``
 
 
 def read_ledger(folder: Path) -> Ledger:
@@ -49,9 +50,9 @@ def write_ledger(folder: Path, ledger: Ledger) -> None:
 
 
 class LedgerKeeper:
-    """The listener that keeps the ledger. ``totals`` gives this run's seconds and starts."""
+    """The listener that keeps the ledger. ``totals`` gives this run's figures."""
 
-    def __init__(self, folder: Path, totals: Callable[[], tuple[float, int]]) -> None:
+    def __init__(self, folder: Path, totals: Callable[[], Ledger]) -> None:
         self._folder, self._totals = folder, totals
         self._before = self._saved = read_ledger(folder)
         self.clock, self.is_seen = Clock(self._before.booted), self._before.is_seen
@@ -60,10 +61,11 @@ class LedgerKeeper:
     @property
     def ledger(self) -> Ledger:
         """The ledger as it stands now."""
-        running_s, starts = self._totals()
+        run = self._totals()
         return Ledger(
-            running_s=round(self._before.running_s + running_s, 1),
-            starts=self._before.starts + starts,
+            running_s=round(self._before.running_s + run.running_s, 1),
+            starts=self._before.starts + run.starts,
+            pauses_s=run.pauses_s,
             is_seen=self.is_seen,
             booted=self.clock.booted,
         )

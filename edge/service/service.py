@@ -31,7 +31,7 @@ from edge.protocol.live import (
 from edge.service import takes
 from edge.service.comparison import compare
 from edge.service.feed import Feed, supervised
-from edge.service.ledger import LedgerKeeper
+from edge.service.ledger import Ledger, LedgerKeeper, read_ledger
 from edge.service.live_view import live_view
 from edge.service.pump import Pump
 from edge.service.teaching import Teacher
@@ -75,6 +75,7 @@ class Service:
         self._short_of_memory_until = -math.inf
         self._noticed: dict[tuple[str, str], float] = {}
         self._condition = self._engine.condition()
+        self._engine.pauses_s = read_ledger(device.folder).pauses_s
         self._keeper = LedgerKeeper(device.folder, self._totals)
         self.clock = self._keeper.clock
         self._polled_s: float | None = None
@@ -188,8 +189,9 @@ class Service:
         self._condition, self.feed.latest = self._engine.condition(), self._engine.latest
         self.feed.publish(results, self._engine.spans.under_way)
 
-    def _totals(self) -> tuple[float, int]:
-        return self._condition.running_s, self._condition.starts
+    def _totals(self) -> Ledger:
+        now, pauses_s = self._condition, self._engine.pauses_s
+        return Ledger(running_s=now.running_s, starts=now.starts, pauses_s=pauses_s)
 
     def _note_pause(self) -> None:
         """A process that was stopped, or a machine that slept, watched nothing meanwhile."""
