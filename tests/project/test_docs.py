@@ -28,7 +28,7 @@ ELSEWHERE = re.compile(
     r"demo|firmware|action|flash \S+(@|\.img)"
     r"|.*(witmotion,|ttyACM0|--method all|--clip|--dismiss|--pull)"
 )
-# Lessons come first, as other pages pull them. A baseline comes last, as it goes on adding its own.
+# Lessons come first, as other pages pull them. A baseline comes last, as it changes what is normal.
 REFERENCE = sorted(
     (page for page in PAGES if "guide" not in page.name),
     key=lambda page: {"teaching.md": -1, "baseline.md": 1}.get(page.name, 0),
@@ -115,16 +115,18 @@ def run_as_written(line, stand_ins, service, folder):
             run_until_ready([name, *arguments], folder)
         else:
             fieldelm(name, *arguments)
+        if name == "baseline":
+            wait_for(lambda: not service.status()["baseline"]["learning"], "the baseline", 180)
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(
-    "pages",
-    [REFERENCE, [ROOT / "docs/guide-machine.md"]],
+    ("pages", "has_model"),
+    [(REFERENCE, True), ([ROOT / "docs/guide-machine.md"], False)],
     ids=["reference", "machine"],
 )
-def test_the_commands_run(tmp_path, monkeypatch, pages):
+def test_the_commands_run(tmp_path, monkeypatch, pages, has_model):
     monkeypatch.chdir(tmp_path)
     state, stand_ins = tmp_path / "default-state", write_the_files_that_are_named(tmp_path)
     with ExitStack() as stack:
@@ -134,10 +136,12 @@ def test_the_commands_run(tmp_path, monkeypatch, pages):
         monkeypatch.setenv("FIELDELM_SSH", pi.command)
         broker = stack.enter_context(Mosquitto(tmp_path))
         _, [sensor] = stack.enter_context(playing(take("running", 30)))
-        options = ["--model", saved_model(tmp_path), "--listen=127.0.0.1:0", f"{sensor},unit=g"]
+        options = ["--listen=127.0.0.1:0", f"{sensor},unit=g", *["--model=motor.felm"] * has_model]
         service = stack.enter_context(RunningService(state, options))
+        fieldelm("push", "motor.felm", "--state", "pump-2")  # a second device, to share with
         stand_ins |= {
-            "--device pi@pump-2.local": "--state pump-2",
+            "--device pi@pump-2.local": f"--state {state} --state {tmp_path / 'pump-2'}",
+            r"--for \w+": "--for 2m",
             r"pi@[\w-]+\.local": pi.host,
             "mqtt://broker.local": broker.url,
             "0.0.0.0:8080": "127.0.0.1:0",
