@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from edge.protocol.lessons import Lessons
+from export.fleet.keys import public_key
 from fieldelm.cli import program
 from tests.flash import cards
 from tests.support.cli import FIELDELM, fieldelm, wait_for
@@ -64,7 +65,7 @@ def test_every_link_within_the_manual_leads_somewhere(page):
 
 
 def write_the_files_that_are_named(folder):
-    for label in ("idle", "running"):
+    for label in ("idle", "running", "unbalanced"):
         for day in range(2):
             saved_take(folder / "data", label, 10, seed=day)
         saved_take(folder / "next-week", label)
@@ -137,6 +138,7 @@ def test_the_commands_run(tmp_path, monkeypatch, pages, has_model):
         broker = stack.enter_context(Mosquitto(tmp_path))
         _, [sensor] = stack.enter_context(playing(take("running", 30)))
         options = ["--listen=127.0.0.1:0", f"{sensor},unit=g", *["--model=motor.felm"] * has_model]
+        options += ["--mqtt", broker.url, "--group=pumps", "--fleet-key", public_key()]
         service = stack.enter_context(RunningService(state, options))
         fieldelm("push", "motor.felm", "--state", "pump-2")  # a second device, to share with
         stand_ins |= {
