@@ -29,10 +29,11 @@ ELSEWHERE = re.compile(
     r"demo|firmware|action|flash \S+(@|\.img)"
     r"|.*(witmotion,|ttyACM0|--method all|--clip|--dismiss|--pull)"
 )
-# Lessons come first, as other pages pull them. A baseline comes last, as it changes what is normal.
+# Retraining comes before any wrong lesson is shared, and lessons before the pages that pull them.
+# A baseline comes last, as it changes what is normal.
 REFERENCE = sorted(
     (page for page in PAGES if "guide" not in page.name),
-    key=lambda page: {"teaching.md": -1, "baseline.md": 1}.get(page.name, 0),
+    key=lambda page: {"retraining.md": -2, "teaching.md": -1, "baseline.md": 1}.get(page.name, 0),
 )
 
 
@@ -80,6 +81,14 @@ def write_the_files_that_are_named(folder):
         "/media/you/bootfs": "bootfs --dry-run",
         "(?<=[ =])/tmp/": "./link-",
     }
+
+
+def add_a_second_device(folder):
+    """To share with and to retrain. The first is taught wrong labels, which retrain may refuse."""
+    state = folder / "pump-2"
+    fieldelm("push", "motor.felm", "--state", state)
+    fieldelm("teach", "running", "--recording", "take.csv", "--state", state)
+    return state
 
 
 def run_until_ready(arguments, folder):
@@ -140,9 +149,10 @@ def test_the_commands_run(tmp_path, monkeypatch, pages, has_model):
         options = ["--listen=127.0.0.1:0", f"{sensor},unit=g", *["--model=motor.felm"] * has_model]
         options += ["--mqtt", broker.url, "--group=pumps", "--fleet-key", public_key()]
         service = stack.enter_context(RunningService(state, options))
-        fieldelm("push", "motor.felm", "--state", "pump-2")  # a second device, to share with
+        second = add_a_second_device(tmp_path)
         stand_ins |= {
-            "--device pi@pump-2.local": f"--state {state} --state {tmp_path / 'pump-2'}",
+            "--device pi@pump-2.local": f"--state {state} --state {second}",
+            "^retrain": f"retrain --state {second}",
             r"--for \w+": "--for 2m",
             r"pi@[\w-]+\.local": pi.host,
             "mqtt://broker.local": broker.url,
