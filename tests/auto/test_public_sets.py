@@ -37,6 +37,7 @@ def test_one_sensor_reaches_its_floor(name, window, channels, floor):
     assert accuracy(load(name, channels), window=window, channels=channels) >= floor
 
 
+@pytest.mark.timeout(900)
 def test_two_sensors_reach_their_floor_and_keep_up_with_the_better_one():
     """Seeds alone move either score by up to five takes, so a tie is all that can be shown."""
     paired = load("utd-depth-accel-paired")

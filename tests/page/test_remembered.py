@@ -8,10 +8,13 @@ import pytest
 from playwright.sync_api import expect
 
 from edge.history.log import Log, LogRow
+from edge.model.archive import pack_model
+from edge.model.lesson import Lesson
 from edge.protocol.history import Review
 from edge.service.clock import Dating
-from tests.support.models import model_bytes, take
-from tests.support.page import lessons_of, tap
+from tests.support.disks import fill, small_disk
+from tests.support.models import model_bytes, model_file, take
+from tests.support.page import choose, lessons_of, stream_on, tap
 from tests.support.remembering import SetClock, remembering
 
 BOTH = ("accel", "thermal")
@@ -104,3 +107,30 @@ def test_with_history_off_both_screens_say_so(open_page):
     expect(page.locator("#history-off")).to_be_visible()
     page.get_by_role("link", name="Review").click()
     expect(page.locator("#no-question")).to_contain_text("History is off")
+
+
+@pytest.mark.slow
+def test_hundreds_of_lessons_an_unset_clock_and_a_full_card(open_page, tmp_path):
+    lessons = [Lesson.of("idle", take("idle", 1.5, seed)) for seed in range(300)]
+    with small_disk(tmp_path / "state", 40) as card:
+        with remembering(
+            card, pack_model(model_file().with_lessons(lessons)), SetClock(None)
+        ) as run:
+            run.play(take("unbalanced", 10))
+        rig = open_page(take("running", 10))
+        page = rig.page
+        page.locator("#more-lessons").click()
+        expect(page.locator("#lessons li")).to_have_count(29)
+        page.get_by_role("link", name="History").click()
+        expect(page.locator("#entries li", has_text="unbalanced")).to_contain_text("Time not known")
+
+        fill(card)
+        page.get_by_role("link", name="Now").click()
+        stream_on(rig, 6)
+        tap(page, "Teach last")
+        choose(page, "running")
+        expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text(
+            re.compile("full|space")
+        )
+        assert len(lessons_of(rig)) == 300
+        expect(page.locator("#label")).to_have_text("running")
