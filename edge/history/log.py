@@ -17,7 +17,7 @@ from edge.service.clock import JUMP_S, Dating
 
 FILE_NAME = "log.sqlite"
 LASTING = ("hour", "alarm", "outage")  # these outlive the rest, so that a year can be shown
-BYTES_PER_LASTING = 750  # of the room; each takes about a third of that
+BYTES_PER_LASTING = 1500  # of the room; one takes 250, or a page more if it is long
 ROWS_PER_READ = 1000
 ROWS_PER_DROP = 50
 OVERLAP_S = 60.0  # by which two honest clocks may disagree
@@ -224,12 +224,23 @@ def _run_id(connection: Connection, key: str) -> int:
 
 def _add_rows(connection: Connection, run: int, rows: Sequence[LogRow]) -> None:
     values = [
-        (run, x.start, x.number, x.end, x.type, x.label, msgspec.msgpack.encode(x.details))
+        (run, x.start, x.number, x.end, x.type, x.label, msgspec.msgpack.encode(_short(x.details)))
         for x in rows
     ]
     connection.executemany("REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)", values)
     longest = max((row.end - row.start for row in rows), default=0.0)
     connection.execute("UPDATE runs SET longest = max(longest, ?) WHERE id = ?", [longest, run])
+
+
+def _short(value: Any) -> Any:
+    """Whole numbers pack smaller as integers, and a row over 230 bytes takes a page more."""
+    if isinstance(value, dict):
+        return {key: _short(each) for key, each in value.items()}
+    return (
+        int(value)
+        if isinstance(value, float) and value.is_integer() and abs(value) < 1e9
+        else value
+    )
 
 
 def _date_run(connection: Connection, run: int, dating: Dating) -> None:
