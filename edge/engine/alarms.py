@@ -45,7 +45,7 @@ class Evidence:
     score: float  # 1 at the limit
     describe: Callable[[], str]
     is_dangerous: bool = False
-    can_clear: bool = True  # false if the sensor that saw the fault has failed
+    can_clear: Callable[[], bool] = lambda: True  # not if the sensor that saw the fault has failed
     slow: float = 0.0  # the score of the averaged levels
     slow_outlook: float = 0.0  # where that is heading, while the average is young
     name: str | None = None  # of the fault that was recognised
@@ -126,9 +126,10 @@ class FaultDetector:
         seconds = max(self._hop_s, min(elapsed_s, self._hold_s / FEWEST_WINDOWS)) + ROUNDING_S
         is_over = seen.score > 1 or seen.is_named_fault
         self._named = self._named + 1 if last and last.name == seen.name else 1
-        self._over_s = self._held(self._over_s, is_over, seconds)
-        self._danger_s = self._held(self._danger_s, is_over and seen.is_dangerous, seconds)
-        self._episodes = max(0.0, self._episodes - seconds / max(FORGET_S, 30 * self._hold_s))
+        if is_over or self._over_s or self._episodes:
+            self._over_s = self._held(self._over_s, is_over, seconds)
+            self._danger_s = self._held(self._danger_s, is_over and seen.is_dangerous, seconds)
+            self._episodes = max(0.0, self._episodes - seconds / max(FORGET_S, 30 * self._hold_s))
         knock = None
         if is_over:
             self._go_on(seen, last, seconds)
@@ -140,7 +141,9 @@ class FaultDetector:
             self._stand(last.start, seen)
         if self.finding:
             self._follow(self.finding, seen, is_over, seconds)
-        elif not (is_over or seen.is_resting):  # short runs add up, until it has run well
+        elif self._stood_s and not (
+            is_over or seen.is_resting
+        ):  # short runs add up till it is well
             self._stood_s = max(0.0, self._stood_s - seconds)
         return knock
 
@@ -227,4 +230,4 @@ class FaultDetector:
 
     def _is_clearing(self, finding: Finding, seen: Evidence) -> bool:
         is_switched_off = seen.is_resting and self._stood_s >= LASTING_S
-        return seen.can_clear and seen.slow_outlook <= finding.slow_bound and not is_switched_off
+        return seen.can_clear() and seen.slow_outlook <= finding.slow_bound and not is_switched_off

@@ -16,7 +16,7 @@ from edge.contract import Contract
 from edge.engine.alarms import SLOW_CALM, Evidence
 from edge.engine.slow import SlowAverage
 from edge.model.anomaly import Normal
-from edge.model.limits import slow_weight
+from edge.model.limits import slow_span
 from edge.signals.grid import Place
 from edge.signals.readings import Readings
 
@@ -40,11 +40,7 @@ class Look(NamedTuple):
     strength: float | None  # of the vibration, in dB above the loudest normal state
     is_still: bool
     rms: float | None
-
-    @property
-    def is_over(self) -> bool:
-        """True if either score is over its limit."""
-        return max(self.score, self.slow or 0.0) > 1
+    is_over: bool  # either score is over its limit
 
 
 class Comparison:
@@ -53,12 +49,14 @@ class Comparison:
     def __init__(self, normal: Normal, contract: Contract, sensitivity: float) -> None:
         self.normal, self._contract, self._sensitivity = normal, contract, sensitivity
         self._average = SlowAverage(normal, contract.window.seconds / contract.window.hop_s)
+        self._span_s, self._most_share = slow_span(contract)
         self._is_distrusted = False
         self._has_slow = bool(normal.slow_weights.any())
         self._strengths, self._heats = normal.of_kind("strength"), normal.of_kind("heat")
         self._powers = np.array([level.unit == "dB" for level in normal.spec.levels])
         quietest, loudest = normal.extent[:, self._strengths]
-        self._gauges = np.c_[self._strengths, normal.units[self._strengths], loudest].tolist()
+        gauges = self._strengths, normal.units[self._strengths], loudest
+        self._gauges = list(zip(*(each.tolist() for each in gauges), strict=True))
         self._range_db = float((loudest - quietest).max(initial=0.0))
         self._has_states = (np.ptp(normal.extent, axis=0) / normal.units).max() > SEVERAL_STATES
         gravity = max(spec.profile.resting_magnitude or 0.0 for spec in contract.sensors)
@@ -72,16 +70,21 @@ class Comparison:
         self, place: Place, levels: Floats32, changes: Floats, score: float, readings: Readings
     ) -> Look:
         """Add one window to the slow average, unless the machine stands still."""
-        rises = (levels.item(int(at)) * unit - loudest for at, unit, loudest in self._gauges)
-        strength = max((rise for rise in rises if not math.isnan(rise)), default=None)
+        strength = None
+        for index, unit, loudest in self._gauges:
+            rise = levels.item(index) * unit - loudest  # NaN if its sensor has failed
+            if rise > (-math.inf if strength is None else strength):
+                strength = rise
         least = -STANDING_DB if readings.is_quiet else -self._range_db - FAR_QUIETER_DB
         is_still = strength is not None and strength < least
         before = self._recent[-1].place.end if self._recent else -math.inf
         if self._has_slow and score <= LEFT_OUT * self._sensitivity and not is_still:
-            self._average.add(levels, changes, slow_weight(self._contract, place.end - before))
+            share = min((place.end - before) / self._span_s, self._most_share)
+            self._average.add(levels, changes, share)
         slow: float | None = 0.0 if is_still else self._average.score * self._sensitivity
         slow = slow if self._has_slow else None
-        look = Look(place, levels, changes, score, slow, strength, is_still, readings.rms)
+        is_over = score > 1 or (slow or 0.0) > 1
+        look = Look(place, levels, changes, score, slow, strength, is_still, readings.rms, is_over)
         self._recent.append(look)
         return look
 
@@ -120,7 +123,7 @@ class Comparison:
         elif max(look.score, slow) < SLOW_CALM:
             self._well = None if look.is_still else look
         seen.slow_outlook = slow / self._average.filled if slow else 0.0
-        seen.can_clear = not math.isnan(look.levels[self._blamed].sum())
+        seen.can_clear = partial(self._sees_blamed, look)
         return seen
 
     def _grade(self, seen: Evidence, look: Look, is_clipping: bool) -> None:
@@ -130,10 +133,7 @@ class Comparison:
         if look.strength is not None:
             # A sensor that clips cannot show how strong the vibration is.
             seen.is_dangerous = look.strength >= (STRONGER_DB if is_clipping else DANGER_DB)
-            seen.strength, seen.is_vibration = (
-                look.strength,
-                bool(self._powers[blamed]),
-            )
+            seen.strength, seen.is_vibration = look.strength, bool(self._powers[blamed])
             is_between = self._has_states and look.strength < STRONGER_DB
             # A change of speed moves tones about. It does not lift most of the spectrum.
             is_broad = np.median(rises[self._powers]) > BROAD_DB
@@ -141,6 +141,9 @@ class Comparison:
         if len(self._heats):
             limits = np.maximum(DANGER_DEGREES, DANGER_STEPS * normal.steps[self._heats])
             seen.is_dangerous |= bool((rises[self._heats] >= limits).any())
+
+    def _sees_blamed(self, look: Look) -> bool:
+        return not math.isnan(look.levels[self._blamed].sum())
 
     def _state(self, look: Look) -> Floats:
         """The levels of the normal state that is nearest to a window."""

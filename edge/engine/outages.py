@@ -41,7 +41,7 @@ class OutageDetector:
 
     def feed(self, place: Place, sensors: Iterable[str], faults: list[Fault]) -> list[Outage]:
         """Give the starts and ends that one window's faults cause."""
-        causes = {fault.sensor: fault.kind for fault in reversed(faults) if fault.blinds}
+        causes = {x.sensor: x.kind for x in reversed(faults) if x.blinds} if faults else {}
         lines = []
         for name in sensors:
             if name not in causes:
@@ -72,8 +72,10 @@ class OutageDetector:
     def works(self, sensor: str, since: float, time: float) -> list[Outage]:
         """Note that a sensor works. Gives its outage's end, once it has for long enough."""
         record = self._records[sensor]
-        record.faulty_since, record.sound_since = math.inf, min(record.sound_since, since)
-        self.trouble.pop(sensor, None)
+        record.faulty_since = math.inf
+        if since < record.sound_since:
+            record.sound_since = since
+            self.trouble.pop(sensor, None)
         outage = self._spans.outages.get(sensor)
         if outage is None or time - record.sound_since < record.patience_s:
             return []

@@ -31,7 +31,7 @@ class SlowAverage:
         """Give a window this share of the average."""
         self.changes = self.changes + share * (changes - self.changes)
         self.filled += share * (1 - self.filled)
-        if self.filled and not all(self._normal.settled):
+        if self.filled and self._normal.has_slack:
             self._leaning *= 1 - share
             if support := self._normal.support(levels):
                 independent = 1 + (support.own - 1) / self._overlap

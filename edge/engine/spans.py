@@ -26,9 +26,12 @@ def key_of(span: Span) -> SpanKey:
 
 
 class Spans:
-    """Holds the spans that have started and not ended."""
+    """Holds the spans that have started and not ended. Change them only by its methods."""
 
     def __init__(self) -> None:
+        self.alarm: Alarm | None = None
+        self.unknown: Unknown | None = None
+        self.outages: dict[str, Outage] = {}  # by sensor
         self._open: dict[SpanKey, Span] = {}
 
     @property
@@ -36,31 +39,15 @@ class Spans:
         """The open spans, oldest first."""
         return tuple(self._open.values())
 
-    @property
-    def alarm(self) -> Alarm | None:
-        """The open alarm."""
-        span = self._open.get(("alarm", ""))
-        return span if isinstance(span, Alarm) else None
-
-    @property
-    def unknown(self) -> Unknown | None:
-        """The open unknown stretch."""
-        span = self._open.get(("unknown", ""))
-        return span if isinstance(span, Unknown) else None
-
-    @property
-    def outages(self) -> dict[str, Outage]:
-        """The open outages, by sensor."""
-        return {span.sensor: span for span in self._open.values() if span.type == "outage"}
-
     def keep(self, span: S) -> S:
         """Open a span, or bring an open one up to date, and return it."""
         self._open[key_of(span)] = span
+        self._sort()
         return span
 
     def end(self, span: S, time: float, end: float, **values: Any) -> S:
         """Close an open span, and return its end line."""
-        del self._open[key_of(span)]
+        self._close(span)
         end = round(max(end, span.start), 6)
         return replace(span, phase="end", time=round(time, 6), end=end, **values)
 
@@ -69,10 +56,20 @@ class Spans:
         lines = list(lines)
         for line in lines:
             if line.phase == "end":
-                del self._open[key_of(line)]
+                self._close(line)
             else:
                 self.keep(line)
         return lines
+
+    def _close(self, span: Span) -> None:
+        del self._open[key_of(span)]
+        self._sort()
+
+    def _sort(self) -> None:
+        spans = self._open.values()
+        self.alarm = next((span for span in spans if span.type == "alarm"), None)
+        self.unknown = next((span for span in spans if span.type == "unknown"), None)
+        self.outages = {span.sensor: span for span in spans if span.type == "outage"}
 
 
 class UnknownDetector:
@@ -87,6 +84,8 @@ class UnknownDetector:
 
     def feed(self, window: Window) -> list[Unknown]:
         """Give the start and the end that this window causes."""
+        if not (window.unknown or self._spans.unknown):
+            return []
         is_over = window.faults or window.time - self._last_s > self._lull_s
         lines = self.close(window.time) if is_over else []
         if window.unknown and not window.faults:

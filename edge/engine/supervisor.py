@@ -34,6 +34,7 @@ class Supervisor:
 
     def __init__(self, inputs: Inputs, spans: Spans) -> None:
         self.inputs, self.outages = inputs, OutageDetector(spans)
+        self.needed: list[Sensor] = []  # the sensors that the contract reads
         self.misfits: dict[str, str] = {}  # by sensor: why its rate or unit does not fit
         self.fitting_from: dict[str, float] = {}  # no sample before this may be classified
         self.windowless_s = 0.0  # of stream, since the last window
@@ -45,20 +46,17 @@ class Supervisor:
         self._gaps: dict[str, int] = {}  # each sensor's count at the last window
 
     @property
-    def needed(self) -> list[Sensor]:
-        """The sensors that the contract reads."""
-        return [self.inputs.sensors[spec.name] for spec in self.inputs.specs]
-
-    @property
     def thermometers(self) -> list[Sensor]:
-        """The point thermometers that it does not read."""
-        read = {spec.name for spec in self.inputs.specs}
-        sensors = self.inputs.sensors.values()
-        return [x for x in sensors if x.name not in read and x.rate_hz and x.layout.is_thermometer]
+        """The point thermometers that the contract does not read."""
+        if len(self.inputs.sensors) == len(self.needed):
+            return []
+        others = (x for x in self.inputs.sensors.values() if x not in self.needed)
+        return [x for x in others if x.rate_hz and x.layout.is_thermometer]
 
     def expect(self, contract: Contract | None) -> list[Outage]:
         """Hold the streams against another contract. Ends the outages that no longer matter."""
         self.inputs.expect(contract)
+        self.needed = [self.inputs.sensors[spec.name] for spec in self.inputs.specs]
         self._checked, self.misfits, self._expected_at, self.windowless_s = {}, {}, None, 0.0
         self._end = max((x.end for x in self.needed if x.rate_hz), default=-math.inf)
         for sensor in self.inputs.sensors.values():
@@ -73,11 +71,15 @@ class Supervisor:
         return [line for name in others for line in self.outages.drop(name, time)]
 
     def check_fits(self) -> None:
-        """Find the sensors whose rate or unit the contract cannot take."""
-        contract = self.inputs.contract
-        for spec, sensor in zip(self.inputs.specs, self.needed, strict=True):
+        """Note each sensor's pace, and find those whose rate or unit the contract cannot take."""
+        for name, sensor in self.inputs.sensors.items():
+            if sensor.rate_hz:
+                self.schedules[name].hear(sensor.heard_at)
+        if not (contract := self.inputs.contract):
+            return
+        for spec, sensor in zip(contract.sensors, self.needed, strict=True):
             state = sensor.buffer, sensor.rate_hz
-            if contract and sensor.rate_hz and self._checked.get(spec.name) != state:
+            if sensor.rate_hz and self._checked.get(spec.name) != state:
                 self._checked[spec.name] = state
                 if self.misfits.pop(spec.name, None):
                     self.fitting_from[spec.name] = max(self.fitting_from[spec.name], sensor.start)
@@ -93,20 +95,18 @@ class Supervisor:
         now, lines = self.inputs.now, []
         self._expected_at = now if self._expected_at is None else self._expected_at
         for sensor in (*self.needed, *self.thermometers):
-            schedule = self.schedules[sensor.name]
-            first_s = max(FIRST_SAMPLE_S, schedule.allowed_s)
-            if not sensor.rate_hz and now - self._expected_at < first_s:
+            is_misfit = sensor.name in self.misfits or sensor.is_misfit
+            if not is_misfit and sensor.is_live(now):
                 continue
+            allowed_s = self.schedules[sensor.name].allowed_s
             if sensor.rate_hz:
-                schedule.hear(sensor.heard_at)
-            is_misfit = sensor.is_misfit or sensor.name in self.misfits
-            is_due = not sensor.rate_hz or now - sensor.heard_at >= schedule.allowed_s
-            if is_misfit or (is_due and not sensor.is_live(now)):
+                is_due = is_misfit or now - sensor.heard_at >= allowed_s
+            else:
+                is_due = now - self._expected_at >= max(FIRST_SAMPLE_S, allowed_s)
+            if is_due:
                 self.inputs.start_clock(self._expected_at)
-                time, cause = (
-                    self.inputs.stream_time() or 0.0,
-                    "mismatch" if is_misfit else "silent",
-                )
+                time = self.inputs.stream_time() or 0.0
+                cause = "mismatch" if is_misfit else "silent"
                 lines += self.outages.fails(sensor.name, cause, min(sensor.end, time), time)
         return lines
 
@@ -124,10 +124,12 @@ class Supervisor:
 
     def check_windows(self, used: list[Sensor], last_end: float | None) -> list[Outage]:
         """Give an outage for a stream that goes on, but in pieces too short for a window."""
-        slowest = min(used, key=lambda sensor: sensor.end)
         if last_end is not None:
             self.windowless_s, self._end = 0.0, last_end
-            self._gaps = {sensor.name: sensor.gaps for sensor in used}
+            for sensor in used:
+                self._gaps[sensor.name] = sensor.gaps
+            return []
+        slowest = min(used, key=lambda sensor: sensor.end)
         self._end = max(self._end, self.fitting_from.get(slowest.name, -math.inf))
         step_s = max(0.0, slowest.end - self._end)
         if step_s > LONGEST_STEP_S:
@@ -165,6 +167,8 @@ class Supervisor:
 
     def usable(self) -> list[Sensor]:
         """Give the sensors to cut windows from. One that has failed holds up no other."""
+        if not (self.misfits or self.outages.trouble):
+            return self.needed
         fitting = [sensor for sensor in self.needed if sensor.name not in self.misfits]
         return [sensor for sensor in fitting if not self._is_broken(sensor)] or fitting[:1]
 
@@ -179,9 +183,10 @@ class Supervisor:
 
     def completed(self, cut: Cut) -> Cut:
         """Fill in, as faulty, the sensors that windows were cut without."""
-        if len(self.inputs.sensors) > len(self.inputs.specs):
-            for readings in cut.readings:
-                self.add_temperatures(readings)
+        if len(self.inputs.sensors) == len(cut.inputs):
+            return cut
+        for readings in cut.readings:
+            self.add_temperatures(readings)
         for spec in self.inputs.specs:
             if spec.name not in cut.inputs:
                 blank = np.zeros((len(cut), *spec.input_shape), np.float32)

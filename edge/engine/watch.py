@@ -5,6 +5,7 @@ finding, has the level of the worst, and ends when the last is over.
 """
 
 import math
+from collections import defaultdict
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -39,29 +40,32 @@ class Watch:
         self.readings, self.time = Readings(), 0.0  # of the latest window
         self._limits = tuning.limits
         self._window = WindowSpec("still", 1.0, 1.0)
-        self._detectors: dict[str, FaultDetector] = {}
+        self._detectors: defaultdict[str, FaultDetector] = defaultdict(self._new_detector)
         self._end = 0.0  # of the latest window that spoke against the machine
 
     def use(self, window: WindowSpec) -> None:
         """Go on with windows of another length. What stands still does."""
         self._window = window
-        self._detectors = {k: FaultDetector(window, x.finding) for k, x in self._detectors.items()}
+        for key, detector in self._detectors.items():
+            self._detectors[key] = FaultDetector(window, detector.finding)
 
     def resume(self, alarm: Alarm) -> None:
         """Take over an alarm. Its cause is not known, so all that was measured must clear it."""
         measured = {VELOCITY: alarm.velocity, TEMPERATURE: alarm.max_temperature}
         for key in (LEARNED, *(key for key in self._limits if measured[key] is not None)):
-            self._detector(key).finding = Finding(alarm.start, alarm.start, slow_bound=1.0)
+            self._detectors[key].finding = Finding(alarm.start, alarm.start, slow_bound=1.0)
 
     @property
     def unmeasured(self) -> list[str]:
         """The limits for which the latest window had no reading."""
+        if not self._limits:
+            return []
         values = {VELOCITY: self.readings.velocity, TEMPERATURE: self.readings.celsius}
         return [key for key in self._limits if values[key] is None]
 
     def relearn(self) -> None:
         """Note that what is normal has changed."""
-        self._detector(LEARNED).forget()
+        self._detectors[LEARNED].forget()
 
     def unlearn(self) -> None:
         """Drop the learned finding, as nothing is held to be normal now."""
@@ -75,20 +79,21 @@ class Watch:
         look: "Look | None" = None,
     ) -> list[Output]:
         """Give the lines that follow from one window's readings, and from its learned score."""
-        knock = self._detector(LEARNED).feed(seen) if seen else None
-        self.readings, self.time, limits = readings, place.end, self._limits
+        self.readings, self.time = readings, place.end
+        detectors, limits = self._detectors, self._limits
+        knock = detectors[LEARNED].feed(seen) if seen else None
         if look and look.strength is not None and not self.is_learning:
             self.running.feed(place.end, not look.is_still)
         elif readings.rms is not None:
             self.running.feed(place.end, not readings.is_quiet)
         if VELOCITY in limits and readings.velocity is not None:
-            self._detector(VELOCITY).feed(_limited(place, VELOCITY, readings.velocity, limits))
+            detectors[VELOCITY].feed(_limited(place, VELOCITY, readings.velocity, limits))
         if readings.is_too_hot:
             hot = Evidence(place.start, place.end, TOO_HOT_SCORE, lambda: TOO_HOT, True)
-            self._detector(TEMPERATURE).feed(hot)
-        elif readings.celsius is not None and TEMPERATURE in limits | self._detectors:
-            self._detector(TEMPERATURE).feed(_limited(place, TEMPERATURE, readings.celsius, limits))
-        return [*self.lines(place.end), *([knock] if knock else [])]
+            detectors[TEMPERATURE].feed(hot)
+        elif readings.celsius is not None and (TEMPERATURE in limits or TEMPERATURE in detectors):
+            detectors[TEMPERATURE].feed(_limited(place, TEMPERATURE, readings.celsius, limits))
+        return [*self.lines(place.end), knock] if knock else [*self.lines(place.end)]
 
     def last_chance(self, time: float) -> list[Alarm]:
         """Start the alarm of a stream that ends too soon for one to start otherwise."""
@@ -99,10 +104,10 @@ class Watch:
     def lines(self, time: float) -> list[Alarm]:
         """Bring the alarm up to date with the findings. Gives its start, its rise or its end."""
         findings = [x.finding for x in self._detectors.values() if x.finding]
-        before, time = self.spans.alarm, round(time, 6)
+        before = self.spans.alarm
         if not findings:
             return [self.spans.end(before, time, self._end, reason="normal")] if before else []
-        self._end = max(self._end, *(finding.end for finding in findings))
+        self._end, time = max(self._end, *(finding.end for finding in findings)), round(time, 6)
         worst = max(findings, key=lambda x: (x.level == "danger", x.change == TOO_HOT, x.peak))
         alarm = before or Alarm("start", time, round(worst.start, 6), None, 0.0, "")
         readings = self.readings
@@ -120,10 +125,8 @@ class Watch:
             return [alarm]
         return [replace(alarm, phase="rise", time=time)] if alarm.level != before.level else []
 
-    def _detector(self, key: str) -> FaultDetector:
-        if key not in self._detectors:
-            self._detectors[key] = FaultDetector(self._window)
-        return self._detectors[key]
+    def _new_detector(self) -> FaultDetector:
+        return FaultDetector(self._window)
 
 
 def _limited(
@@ -147,13 +150,13 @@ class RunningTime:
     def __init__(self) -> None:
         self.seconds, self.starts = 0.0, 0
         self.is_running: bool | None = None
-        self._time: float | None = None
+        self._time = math.inf
         self._otherwise: list[float] = []  # when the latest windows said the opposite
 
     def feed(self, time: float, is_running: bool) -> None:
         """Take one window. The time since the last counts as the state that held."""
-        if self.is_running and self._time is not None:
-            self.seconds += max(0.0, time - self._time)
+        if self.is_running and time > self._time:
+            self.seconds += time - self._time
         self._time = time
         self._otherwise = [] if is_running == self.is_running else [*self._otherwise, time]
         if self.is_running is None:
@@ -164,4 +167,4 @@ class RunningTime:
 
     def interrupt(self) -> None:
         """Leave out the time until the next window, in which nothing was seen."""
-        self._time = None
+        self._time = math.inf

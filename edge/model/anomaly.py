@@ -70,7 +70,7 @@ class Normal:
     def scores_of(self, levels: Floats32, changes: Floats) -> Floats:
         """Give the scores of levels whose changes are known."""
         scores: Floats = np.fmin(size_of(changes), HIGHEST_SCORE)
-        return scores if all(self.settled) else scores / self.slacks(levels)
+        return scores / self.slacks(levels) if self.has_slack else scores
 
     def slacks(self, levels: Floats32) -> Floats:
         """Give how many times wider the limit is for each row, as its state is little known."""
@@ -116,6 +116,11 @@ class Normal:
     def of_kind(self, kind: LevelKind) -> Ints:
         """Give the places of the levels of one kind."""
         return np.flatnonzero([level.kind == kind for level in self._kinded])
+
+    @cached_property
+    def has_slack(self) -> bool:
+        """Whether some state may be so little known that its limits are wider."""
+        return not all(self.settled)
 
     @cached_property
     def steps(self) -> Floats:

@@ -31,16 +31,15 @@ def limit_of(changes: Floats, spread: Floats, independent: int) -> float:
     return max(LEAST_LIMIT, seen * (1 + independent**-0.5))
 
 
-def slow_weight(contract: Contract, elapsed_s: float) -> float:
-    """Give a window's share in the slow average, from the time since the window before.
+def slow_span(contract: Contract) -> tuple[float, float]:
+    """Give the seconds that the slow average spans, and the largest share of one window in it.
 
     New signal counts by its length. A snapshot after a long pause counts for more, as far as it
     has the samples to be steady by itself.
     """
     seconds, samples = contract.window.seconds, max(spec.samples for spec in contract.sensors)
     span_s = max(SLOW_S, SLOW_WINDOWS * seconds)
-    most = max(seconds / span_s, min(0.5, samples / SLOW_SAMPLES))
-    return min(elapsed_s / span_s, most)
+    return span_s, max(seconds / span_s, min(0.5, samples / SLOW_SAMPLES))
 
 
 def steps_for_lessons(references: Floats32, lessons: Sequence[Floats32]) -> tuple[Floats, Floats]:

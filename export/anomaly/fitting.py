@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from edge.arrays import Bools, Floats, Ints
 from edge.model.anomaly import LEVELS, Normal
 from edge.model.graph import Graph
-from edge.model.limits import LEAST_LIMIT, SAME_STATE, SLOW_LIMIT, limit_of, slow_weight, spread_of
+from edge.model.limits import LEAST_LIMIT, SAME_STATE, SLOW_LIMIT, limit_of, slow_span, spread_of
 from edge.model.manifest import Anomaly, Level
 from edge.model.references import NEAREST, NearestReferences, covering, size_of
 from export.anomaly.levels import DECIBELS, Meter
@@ -96,10 +96,10 @@ class _Windows:
         elapsed_s = np.diff(self._times, prepend=-np.inf) * self._contract.window.seconds
         elapsed_s[1:][np.diff(self._owners) != 0] = np.inf
         average, averages = np.zeros(changes.shape[1]), []
-        for change, seconds in zip(changes, elapsed_s.tolist(), strict=True):
-            average = average + slow_weight(self._contract, seconds) * (change - average)
+        span_s, weight = slow_span(self._contract)
+        for change, share in zip(changes, np.minimum(elapsed_s / span_s, weight), strict=True):
+            average = average + share * (change - average)
             averages.append(average)
-        weight = slow_weight(self._contract, np.inf)
         by_chance = spread_of(changes) * np.sqrt(weight / (2 - weight))
         spreads = by_chance, spread_of(np.array(averages)), self._between_recordings(changes)
         margin = 1 + (weight * self.independent) ** -0.5  # few spans show little of the wandering
