@@ -98,7 +98,7 @@ class Engine:
     @property
     def is_classifying(self) -> bool:
         """True while some sensor that the model reads is sending what it can take."""
-        sensors = (x for x in self._supervisor.needed if x.name not in self.misfits)
+        sensors = (x for x in self.inputs.needed if x.name not in self.misfits)
         return self.classifier is not None and any(x.is_live(self.inputs.now) for x in sensors)
 
     @property
@@ -191,7 +191,7 @@ class Engine:
 
     def close(self) -> list[Output]:
         """End all that is under way, because the stream is over for good."""
-        time = max([self._watch.time, *(x.end for x in self._supervisor.needed)])
+        time = max([self._watch.time, *(x.end for x in self.inputs.needed)])
         lines = self._go_on_without(self.inputs.sensors, np.inf)
         lines += [*self.pause(), *self._watch.last_chance(time)]
         return lines + [self.spans.end(x, time, time, reason="stop") for x in self.spans.under_way]
@@ -235,7 +235,7 @@ class Engine:
 
     def _first_start(self, contract: Contract) -> float:
         """A new grid begins with the latest window, and never replays the past."""
-        needed = self._supervisor.needed
+        needed = self.inputs.needed
         ends = [sensor.end for sensor in needed if sensor.rate_hz]
         if ends and all(sensor.is_live(self.inputs.now) for sensor in needed):
             return min(ends) - contract.window.seconds
@@ -301,7 +301,7 @@ class Engine:
         """Keep what coming windows need, but wait for no sensor that may never catch up."""
         window = self._grid.contract.window.seconds if self._grid else 0.0
         is_waiting = self._is_polled and not all(x.is_live(self.inputs.now) for x in used)
-        for sensor in self._supervisor.needed:
+        for sensor in self.inputs.needed:
             is_brief = is_waiting or sensor not in used
             sensor.buffer.needed_from = max(time, sensor.end - window) if is_brief else time
 

@@ -29,17 +29,14 @@ class Inputs:
     def __init__(self, settings: Sequence[SensorSetting] = ()) -> None:
         self.settings = settings
         self.contract: Contract | None = None
+        self.specs: tuple[SensorSpec, ...] = ()  # what it wants of each sensor
+        self.needed: list[Sensor] = []  # those sensors
         self.sensors = {one.name: Sensor(one.name, one.port, one.rate_hz) for one in settings}
         self.now = 0.0  # of the latest call, on the caller's clock
         self._zero_at: float | None = None  # of the stream, if it began with no sample
         self._streams: dict[tuple[str, str], HeardStream] = {}  # by source and stream
         self._matches: dict[str, Match] = {}
         self._routes: dict[tuple[str, str], Sensor] = {}
-
-    @property
-    def specs(self) -> tuple[SensorSpec, ...]:
-        """What the contract wants of each sensor."""
-        return self.contract.sensors if self.contract else ()
 
     def live(self) -> dict[str, Sensor]:
         """The sensors whose samples are still coming."""
@@ -67,8 +64,9 @@ class Inputs:
 
     def expect(self, contract: Contract | None) -> None:
         """Match the streams to another contract. One that still fits carries on unbroken."""
-        self.contract = contract
+        self.contract, self.specs = contract, contract.sensors if contract else ()
         self._rematch()
+        self.needed = [self.sensors[spec.name] for spec in self.specs]
         kept = {*self._matches, *(x.name for x in self.settings), *(x.name for x in self.specs)}
         self.sensors = {name: sensor for name, sensor in self.sensors.items() if name in kept}
 

@@ -88,6 +88,8 @@ class Sensor:
 
     def is_stuttering(self, window_s: float) -> bool:
         """Whether gaps have lately cut its stream into pieces that are all shorter than this."""
+        if self.gaps < 2:
+            return False
         times = self.buffer.between(self.end - max(_RECENT_S, 3 * window_s), self.end).times
         gaps = np.flatnonzero(np.diff(times) > gap_at(self.rate_hz))
         lengths = times[[*gaps, -1]] - times[[0, *(gaps + 1)]] + 1 / self.rate_hz

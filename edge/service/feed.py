@@ -1,8 +1,6 @@
 """Hands the engine's results to whoever listens. A slow listener never holds up the stream."""
 
-import itertools
 import logging
-import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -42,34 +40,36 @@ class Listener(Protocol):
 
 
 class Backlog(Generic[T]):
-    """The results that wait for one reader."""
+    """The results that wait for one reader. Setting ``wake`` ends the reader's wait."""
 
     def __init__(self) -> None:
-        # Not SimpleQueue: in Python 3.11 its wait never ends if a signal outlasts the timeout.
-        self._results: queue.Queue[T | Notice] = queue.Queue()
+        self.wake = threading.Event()
+        self._results: deque[T | Notice] = deque()
         self._missed = 0
 
     def offer(self, result: T) -> None:
         """Queue a result, unless the reader is too far behind."""
-        waiting = self._results.qsize()
+        waiting = len(self._results)
         if waiting >= (BACKLOG if result.type == "window" else 2 * BACKLOG):
             self._missed += 1
             return
         if self._missed and waiting < BACKLOG:
-            self._results.put(Notice(f"{self._missed} lines were skipped: the reader is too slow."))
+            self._results.append(
+                Notice(f"{self._missed} lines were skipped: the reader is too slow.")
+            )
             self._missed = 0
-        self._results.put(result)
+        self._results.append(result)
 
     def get(self, timeout_s: float) -> T | Notice | None:
         """The next result, or None if none comes in time."""
-        try:
-            return self._results.get(timeout=timeout_s)
-        except queue.Empty:
-            return None
+        self.wake.clear()
+        if not self._results:
+            self.wake.wait(timeout_s)
+        return self._results.popleft() if self._results else None
 
     def drain(self) -> list[T | Notice]:
         """The results that are waiting now."""
-        return [self._results.get() for _ in range(self._results.qsize())]
+        return [self._results.popleft() for _ in range(len(self._results))]
 
 
 Subscription = Backlog[Result]
@@ -84,7 +84,7 @@ class Feed:
         self.spans: Sequence[Span] = ()  # the engine's open ones, with their current values
         self.last_unknown: Unknown | None = None  # the latest line of an unknown stretch
         self._readers: list[Subscription] = []
-        self._listeners: dict[Backlog[Output], threading.Event] = {}  # each with what wakes it
+        self._listeners: list[Backlog[Output]] = []
         self._lock = threading.Lock()
 
     @property
@@ -109,28 +109,28 @@ class Feed:
     @contextmanager
     def attach(self, name: str, listener: Listener) -> Iterator[None]:
         """Tell a listener every result until the block ends, and then close it."""
-        stop, wake, subscription = threading.Event(), threading.Event(), Backlog[Output]()
+        stop, backlog = threading.Event(), Backlog[Output]()
 
         def tell() -> None:
             while not stop.is_set():
-                wake.wait(TICK_S)
-                wake.clear()
-                listener.hear(subscription.drain())
+                if backlog.wake.wait(TICK_S):
+                    backlog.wake.clear()
+                listener.hear(backlog.drain())
             try:
-                listener.hear(subscription.drain())
+                listener.hear(backlog.drain())
             finally:
                 listener.close()
 
         with self._lock:
-            self._listeners[subscription] = wake
+            self._listeners.append(backlog)
         thread = supervised(name, tell, stop)
         try:
             yield
         finally:
             with self._lock:
-                del self._listeners[subscription]
+                self._listeners.remove(backlog)
             stop.set()
-            wake.set()
+            backlog.wake.set()
             thread.join(FAREWELL_S)
 
     def publish(self, results: Sequence[Output], spans: Sequence[Span] | None = None) -> None:
@@ -141,11 +141,12 @@ class Feed:
                 self._remember(result)
                 for listener in self._listeners:
                     listener.offer(result)
-            if any(result.type != "window" for result in results):
-                for wake in self._listeners.values():
-                    wake.set()
-            for result, reader in itertools.product(shown(results), self._readers):
-                reader.offer(result)
+                    if result.type != "window":
+                        listener.wake.set()
+            for result in shown(results):
+                for reader in self._readers:
+                    reader.offer(result)
+                    reader.wake.set()
 
     def _remember(self, result: Output) -> None:
         if result.type == "unknown":

@@ -158,7 +158,7 @@ def _conversions(layout: Layout, spec: SensorSpec) -> list[tuple[float, float]]:
 
 def _conform_frames(signal: Signal, spec: SensorSpec, shape: tuple[int, int]) -> Conformed:
     [(scale, offset)] = _conversions(signal.layout, spec)
-    raw, (low, high) = signal.values, _possible_range(signal.layout, spec)
+    raw, (low, high) = signal.values, _possible_range(signal.layout.unit, spec.unit)
     values = raw if (scale, offset) == (1, 0) else raw * scale + offset
     least, most = (float(raw.min()), float(raw.max())) if len(raw) else (0.0, 0.0)
     is_possible = low <= least * scale + offset and most * scale + offset <= high
@@ -192,9 +192,10 @@ def _too_hot(
     return too_hot
 
 
-def _possible_range(layout: Layout, spec: SensorSpec) -> tuple[float, float]:
+@lru_cache(maxsize=16)
+def _possible_range(sensor_unit: str, model_unit: str) -> tuple[float, float]:
     """Of a thermal array's pixels, in the model's unit."""
-    unit = layout.unit if spec.unit == UNSPECIFIED else spec.unit
+    unit = sensor_unit if model_unit == UNSPECIFIED else model_unit
     from_celsius = conversion("degC", unit)
     if quantity_of(unit) != "temperature" or from_celsius is None:
         return -np.inf, np.inf

@@ -12,7 +12,7 @@ from firmware_bridge.layout import Layout
 DELIVERY_S = 0.8  # USB, Bluetooth or the scheduler may hold samples back for this long
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Signal:
     """Samples before any conversion, repair or resampling. A gap is a jump in ``times``."""
 

@@ -9,7 +9,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.sources.capture import CaptureWriter
@@ -129,7 +129,9 @@ class Source(ABC):
             self._problem, self._retry_at = str(failure), now + self._retry_s
         elif samples:
             self._retry_s = self.first_retry_s
-        return [replace(each, source=self.setting.port, pace=pace) for each in samples]
+        for each in samples:
+            each.source, each.pace = self.setting.port, pace
+        return samples
 
     def state(self) -> SourceState:
         """How it is doing now."""

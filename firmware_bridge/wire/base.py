@@ -17,7 +17,7 @@ from firmware_bridge.layout import Floats, Layout
 Pace = Literal["real", "replay", "unknown"]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Samples:
     """One or more consecutive samples of one of the sensors on a port."""
 
