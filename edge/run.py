@@ -69,7 +69,7 @@ def running(
         _add_parts(stack, service, mail, config)
         left_open = mail.left_open()
         mail.hear([span for span in left_open if span.type != "event"])  # for new receivers
-        stack.enter_context(service.feed.attach("mail", mail))
+        stack.enter_context(service.feed.attach("mail", mail, tick_s=5))
         stack.callback(service.stop)
         service.resume(left_open)
         service.pump.start(wait)

@@ -33,7 +33,7 @@ class Listener(Protocol):
     """A part of the service that is told every result, on a thread of its own."""
 
     def hear(self, results: Sequence[Output]) -> None:
-        """Take the results that have come, if any. Only windows wait for the next ``TICK_S``."""
+        """Take the results that have come, if any. Only windows wait for its next tick."""
 
     def close(self) -> None:
         """Finish, after the last results."""
@@ -107,13 +107,13 @@ class Feed:
                 self._readers.remove(subscription)
 
     @contextmanager
-    def attach(self, name: str, listener: Listener) -> Iterator[None]:
+    def attach(self, name: str, listener: Listener, tick_s: float = TICK_S) -> Iterator[None]:
         """Tell a listener every result until the block ends, and then close it."""
         stop, backlog = threading.Event(), Backlog[Output]()
 
         def tell() -> None:
             while not stop.is_set():
-                if backlog.wake.wait(TICK_S):
+                if backlog.wake.wait(tick_s):
                     backlog.wake.clear()
                 listener.hear(backlog.drain())
             try:

@@ -80,7 +80,7 @@ class Service:
         self.clock = self._keeper.clock
         self._polled_s: float | None = None
         self._resources = ExitStack()
-        self._resources.enter_context(self.feed.attach("ledger", self._keeper))
+        self._resources.enter_context(self.feed.attach("ledger", self._keeper, tick_s=5))
 
     def resume(self, spans: Iterable[Span]) -> None:
         """Take over, before the first sample, the spans that an earlier run left open."""
