@@ -37,6 +37,7 @@ class Room(Struct, frozen=True):
 
     picture: tuple[Annotated[float, Meta(ge=-1e12, le=1e12)], ...]  # empty, against its median
     least_warmth: Positive  # a pixel that is suddenly this much warmer shows someone
+    least_size: float = 0.0  # a spot with fewer pixels over half its peak is too small for a person
 
 
 class SensorSpec(Struct, frozen=True, kw_only=True, dict=True, cache_hash=True):

@@ -95,6 +95,65 @@ def test_someone_still_from_the_start_is_seen_for_an_hour_and_leaves_no_ghost(mo
     assert found[1795:] == ["sit"] * 5 + ["empty"] * 5
 
 
+def walking(start, end, radius=2.0, seconds=6):
+    """The warmth of someone on the way from one place to another."""
+    return 4.4 * spot(*np.linspace(start, end, seconds * RATE_HZ).T, radius)
+
+
+def scene(*warmths):
+    warmth = np.concatenate(warmths)
+    return empty(len(warmth) / RATE_HZ) + warmth
+
+
+def lasting(seconds, warmth):
+    return np.broadcast_to(warmth, (seconds * RATE_HZ, SIDE, SIDE))
+
+
+MUG, PAN = 8 * spot(4, 4, 0.8), 35 * (spot(4, 4, 3) > 0.5)
+
+
+@pytest.mark.parametrize("thing", [MUG, PAN], ids=["small", "hotter than skin"])
+def test_a_thing_that_turns_warm_joins_the_room_hides_nobody_and_leaves_no_ghost(model, thing):
+    cooling = thing * np.linspace(1, 0.9, 120 * RATE_HZ)[:, None, None]
+    beside = lasting(10, 0.9 * thing + 4.4 * spot(11, 11))
+    found = labels(results(model, scene(lasting(10, 0), cooling, beside, lasting(20, 0))))
+    assert found[40:70] == ["empty"] * 25 + ["sit"] * 5
+    assert found[71:] == ["empty"] * 9
+
+
+def test_a_mug_that_someone_leaves_behind_joins_the_room(model):
+    arriving = walking((14, 18), (5, 6)) + 8 * spot(*np.linspace((13, 16), (4, 4), 48).T, 0.8)
+    staying, leaving = lasting(100, MUG + 4.4 * spot(5, 6)), MUG + walking((5, 6), (20, 8))
+    found = labels(results(model, scene(arriving, staying, leaving, lasting(100, MUG))))
+    assert "empty" not in found[3:53]
+    assert found[-15:] == ["empty"] * 15
+
+
+def swaying(seconds, radius):
+    sway = 0.15 * np.sin(np.arange(seconds * RATE_HZ) * 2 * np.pi / (9 * RATE_HZ))
+    return 4.4 * spot(4 + sway, 4 + 0 * sway, radius)
+
+
+@pytest.mark.parametrize(
+    "person",
+    [
+        lambda: [walking((9, -2), (4, 4), 1.0), lasting(3600, 4.4 * spot(4, 4, 1.0))],
+        lambda: [swaying(600, 1.0), lasting(3000, 4.4 * spot(4, 4, 1.0))],
+        lambda: [lasting(3600, MUG + 4.4 * spot(5, 6))],
+        lambda: [lasting(3600, PAN + 4.4 * spot(6, 8))],
+    ],
+    ids=["far, walked in", "far, swayed", "with a mug", "by a pan"],
+)
+def test_someone_who_might_pass_for_a_thing_is_still_seen_after_an_hour(model, person):
+    assert "empty" not in labels(results(model, scene(lasting(4, 0), *person())))[5:]
+
+
+def test_after_two_still_hours_only_what_walked_in_is_still_someone(model):
+    radiator, someone = 6 * spot(3, 12, 2.5), lasting(7300, 4.4 * spot(12, 4))
+    frames = scene(lasting(4, 0), walking((12, -3), (12, 4)), someone, lasting(10, 0)) + radiator
+    assert labels(results(model, frames))[-10:] == ["sit"] * 5 + ["empty"] * 5
+
+
 def test_a_lesson_in_the_sun_keeps_the_room_that_the_stream_saw(model):
     engine, contract = Engine(model.learner.snapshot()), model.manifest.contract
     clip = np.concatenate([sunrise(), empty(60) + 6 * spot(4, 4, 2.5)]).reshape(-1, SIDE**2)

@@ -23,6 +23,7 @@ PARTS = 4  # of a clip; their means show movement without the noise of single fr
 BEHIND = 0.3  # the quantile of a pixel that is taken for what lies behind the subjects
 HOTTEST_PERSON = 20.0  # degrees above the room
 LEAST_WARMTH_SHARE = 0.2  # of the subjects' usual peak
+SMALLEST, SIZE_SHARE = 0.1, 0.5  # a quantile of the subjects' sizes, and a share of that size
 MOVING_SHARE, FIXED_SHARE = 0.02, 0.9  # of the pixels; of a class's pictures
 
 
@@ -41,7 +42,15 @@ def room_of(recordings: Sequence[Recording], spec: SensorSpec) -> Room | None:
     fixed = max(np.quantile(own, 1 - FIXED_SHARE, axis=(0, 1)).max() for own in warmth)
     if not (fixed <= 2 * least < moved and peak < HOTTEST_PERSON):
         return None
-    return Room(tuple(scenery.round(3).tolist()), float(f"{least:.3g}"))
+    size = _least_size(np.concatenate(warmth).reshape(-1, len(scenery)), 2 * least)
+    return Room(tuple(scenery.round(3).tolist()), float(f"{least:.3g}"), size)
+
+
+def _least_size(warmth: Floats, least_peak: float) -> float:
+    """Well under the size of the smallest subjects in these pictures."""
+    peaks = warmth.max(axis=1)
+    sizes = (warmth > peaks[:, None] / 2).sum(axis=1)[peaks > least_peak]
+    return SIZE_SHARE * float(np.quantile(sizes, SMALLEST)) if len(sizes) else 0.0
 
 
 def on_other_days(
