@@ -6,13 +6,17 @@ import numpy as np
 
 from firmware_bridge.layout import Floats
 from firmware_bridge.text.dates import DAY_S
-from firmware_bridge.text.names import CLOCK, Column, Role
+from firmware_bridge.text.names import CLOCK, SKIPPED, Column, Role
 from firmware_bridge.units import TIME_UNITS
 
 ROWS_TO_OVERRULE = 20  # in which a column shows that it is no measurement, whatever its name
 _ROWS_TO_BE_SURE = 200  # no movement goes one way for so long
 _ROWS_IN_A_SECOND = 500  # at most, in a stream
 _MOST_PARTS = 7  # of a clock: from the year to the microsecond
+_TIME_OF_DAY = "hour", "minute", "second"
+_FRACTIONS = {1e3: "millis", 1e6: "micros", 1e9: "nanos"}
+_LAST_PARTS: dict[float, tuple[str, ...]] = {60: _TIME_OF_DAY}
+_LAST_PARTS |= {size: (*_TIME_OF_DAY, title) for size, title in _FRACTIONS.items()}
 _SINCE_1970_S = (6e8, 4e9)  # from 1989 to 2096
 _SINCE_1900_DAYS = (32_500, 72_000)  # the same years
 # How seldom each kind of sensor is usually read. Units are a thousand apart, so this tells them.
@@ -85,6 +89,22 @@ def split_clock(rows: Floats) -> range:
         if is_split:
             return range(start, start + parts.shape[1])
     return range(0)
+
+
+def titles_of_parts(parts: Floats) -> tuple[str, ...]:
+    """The titles of a split clock's columns, by where the last starts again.
+
+    They are skipped if that fits no unit, or if they may as well number takes and their rows.
+    """
+    last, count = parts[:, -1], len(parts.T)
+    size = next((size for size in _LAST_PARTS if last.max() < size), 0)
+    steps = np.diff(last)
+    is_full = (steps >= 0).all() or np.median(steps[steps > 0]) - steps.min() > 0.9 * size
+    may_count = count == 2 and counts_rows(last) and not is_date(parts[0, 0])
+    lacks_seconds = 2 < count < 6 and (parts[0, :3] >= 2000).any()
+    if not (size and is_full) or may_count or lacks_seconds:
+        return (SKIPPED,) * count
+    return ("day",) * (count - len(_LAST_PARTS[size])) + _LAST_PARTS[size][-count:]
 
 
 def may_be_split_clock(rows: Floats) -> bool:

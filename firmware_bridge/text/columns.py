@@ -11,14 +11,13 @@ import numpy as np
 from firmware_bridge.layout import MOTION_CHANNELS, Floats, Layout, frame_shape, pixel_names
 from firmware_bridge.text import clocks, names
 from firmware_bridge.text.lines import SMALLEST_FRAME
-from firmware_bridge.text.names import CLOCK, COUNTER, SKIPPED, Column, Role, unit_text_of
+from firmware_bridge.text.names import CLOCK, COUNTER, Column, Role, unit_text_of
 from firmware_bridge.units import find_time_unit
 
 SOURCE = re.compile(
     r"\W*(sensor|device|source|node|address|type|imu|id)[ _]?(id|name|type)?\W*", re.I
 )
 MEASURED = (Role.PLAIN, Role.AXIS, Role.COUNTER)
-_PART_OF_A_DATE = "minutes"  # a title with the role of one
 _BEFORE_A_CLOCK = {
     **dict.fromkeys(("h", "m", "mm", "min"), Column(Role.CALENDAR)),
     **dict.fromkeys(("s", "ss"), Column(Role.CLOCK, "s", "s")),
@@ -57,8 +56,10 @@ def guess_titles(rows: Floats, frame: Shape | None = None) -> Titles:
     usual = titles_by_count(width, frame)
     if width < 2 or (usual and width >= _FEW):
         return usual or numbered_titles(width)
-    split = clocks.split_clock(rows)
-    at, apart = (split.start, (SKIPPED,) * len(split)) if split else _odd_one_out(rows, frame)
+    if split := clocks.split_clock(rows):
+        at, apart = split.start, clocks.titles_of_parts(rows[:, split])
+    else:
+        at, apart = _odd_one_out(rows, frame)
     if not apart:
         return usual or numbered_titles(width)
     others = guess_titles(np.delete(rows, range(at, at + len(apart)), axis=1), frame)
@@ -87,8 +88,9 @@ def with_clocks(titles: Titles, rows: Floats, keep: Collection[int] = ()) -> Tit
     for at in in_seconds + _ticking(rows, {at: columns[at].role is Role.AXIS for at in unsure}):
         if columns[at].role is not Role.COUNTER or clocks.is_date(rows[0, at]):
             found[at] = names.with_unit(_rising_title(rows[:, at]), unit_text_of(titles[at]))
-    for at in set(unsure).intersection(clocks.split_clock(rows)):
-        found[at] = _PART_OF_A_DATE
+    if split := clocks.split_clock(rows):
+        for at, title in zip(split, clocks.titles_of_parts(rows[:, split]), strict=True):
+            found[at] = title if at in unsure else found[at]
     is_empty = all(one.role not in (*MEASURED, Role.PIXEL) for one in meanings(tuple(found)))
     return titles if is_empty else tuple(found)
 

@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-import msgspec
-
 from firmware_bridge.layout import frame_shape, pixel_names
 from firmware_bridge.text.names import Role, is_thermometer, meaning_of, sensor_of, with_unit
+from firmware_bridge.text.numbers import BETWEEN_NUMBERS, Marks
 from firmware_bridge.units import find_unit, quantity_of
 
 SMALLEST_FRAME = 64  # fewer numbers than this are more likely to be channels than pixels
@@ -46,28 +45,12 @@ _DALLAS = re.compile(r"Temperature for (?:the )?[Dd]evice (\d+)[^:]* is ?:(?= ?-
 _PRINTED_BYTES = re.compile(r"\bb'([^'\\]*)(?:\\[rn])*'")  # print(port.readline())
 _RUNNING_NUMBER = re.compile(r"^((?:sample|frame|reading|packet)?[ #]*[\d.]+ ?(?:ms)?):", re.I)
 
-_SEPARATORS = " \t,;|[](){}\"'"
-_TO_SPACES = str.maketrans(_SEPARATORS + "_\u2212", " " * len(_SEPARATORS) + "?-")
-_FAILED_READ = "-99.00"  # how SparkFun's Grid-EYE library reports a pixel that it cannot read
-_json_numbers = msgspec.json.Decoder(list[float]).decode
-_CONTINENTAL = r"[-+]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+)(?:,\d+)?"  # 1.234,5
-_DECIMAL_COMMAS = re.compile(rf" *{_CONTINENTAL}(?:(?: *[;\t] *| +){_CONTINENTAL})++[;\s]*")
-_ENGLISH = r" *[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d+)? *"  # 1,234.5
-_THOUSANDS_COMMAS = re.compile(rf"(?=.*\.){_ENGLISH}(?:[;\t]{_ENGLISH})++[;\s]*")
-_THOUSANDS_SPACE = re.compile(r"(?<=\d)['\xa0\u202f\u2019](?=\d{3})")
-_SPACED = r"[-+]?(?:[1-9]\d{0,2}(?: \d{3})+|\d+)(?:\.\d+|,\d+(?=[;\t]|\s*$))?"  # 1 234.5
-_SPACED_CELLS = re.compile(rf"(?=.*\d \d){_SPACED}(?:[,;\t] ?{_SPACED}){{2,}}+\s*")
-_MAYBE_COUNTED = re.compile(r"\d+ [\d.]+(?:, ?-?[\d.]+)+\s*")  # 12 345,6,7 may be four numbers
-HUNDREDS = re.compile(r"\s*[-+]?[1-9]\d\d\s*")
-# 1.234 or 1,234: a thousand and more, unless that mark is the decimal one
-MAYBE_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}([.,])\d{3}\s*")
-_QUOTED = re.compile(r'"([-+]?\d[\d.]*,[\d,.]+)"')
 # Not the 2 of "m/s^2" or "x2", nor the 0 of "Pixel 0:"
 _NUMBER = re.compile(
     r"(?<![\w.^/])(?<!s-)([-+]?(?>\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?+"
     r"|-?(?:nan|NaN|inf|ovf|null|None)(?![a-z]))(?! ?[:=])"
 )
-_WORD = re.compile(rf"[^{re.escape(_SEPARATORS)}:=<>#$]+")
+_WORD = re.compile(rf"[^{re.escape(BETWEEN_NUMBERS)}:=<>#$]+")
 _HEXADECIMAL = re.compile(r"(?:0x)?[0-9a-f]+", re.I)
 _BINARY = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\ufffd]")
 # A port's lines are UTF-8, in which the ° or ² of another encoding is lost, but no number is.
@@ -107,18 +90,20 @@ def is_frame(width: int) -> bool:
     return width >= SMALLEST_FRAME and frame_shape(width) is not None
 
 
-def read_line(text: str, usual_width: int = 0) -> Line:
+def read_line(text: str, marks: Marks, usual_width: int = 0) -> Line:
     """Parse a line that has no line end. The width of those before it settles a doubt."""
-    if (values := _bare_numbers(text, usual_width)) is not None:
+    if (values := marks.bare_numbers(text, usual_width)) is not None:
         return Line(Form(len(values)), values, text)
     stamp, tag, text = split_prefix(text)
     if _MAYBE_TIME.search(text) and (time := _WRITTEN_TIME.search(text)):
         stamp, text = time[1], text[: time.start()] + text[time.end() :]
     text = _DALLAS.sub(r"Temperature\1 (C):", _RUNNING_NUMBER.sub(r"\1,", text))
-    if (values := _bare_numbers(text, usual_width)) is not None:
+    if (values := marks.bare_numbers(text, usual_width)) is not None:
         return Line(Form(len(values), tags=(tag,) if tag else ()), values, text, stamp=stamp)
     parts = _NUMBER.split(text.replace("\u2212", "-").strip())
     values = [math.nan if word.lstrip("-").isalpha() else float(word) for word in parts[1::2]]
+    if '"' in text and not any(map(str.isalpha, text)) and re.search(r'"[^"]*\d,\d', text):
+        return Line(Form(len(values), style="garbled"), values, text)  # a number in doubt
     form, heading = _form_of(tuple(parts[::2]), tag)
     if form.style not in ("bare", "garbled") and (width := _hexadecimal_width(text)):
         return Line(Form(width, style="hexadecimal"), [math.nan] * width, text)
@@ -136,66 +121,6 @@ def split_prefix(text: str) -> tuple[str, str, str]:
         stamp = "".join(filter(None, found.groups()[::2])) or stamp
         tag, text = "".join(filter(None, found.groups()[1::2])), text[found.end() :]
     return stamp, tag, text
-
-
-class Marks:
-    """Learns from a stream what 1,234 and 1.234 mean in it, as a file's rows are sampled for."""
-
-    def __init__(self) -> None:
-        self._decimal = ""  # the mark, once a line has shown it
-        self._hundreds: set[int] = set()  # the columns that have held a whole 100 to 999
-
-    def plain(self, text: str) -> str:
-        """The line without thousands marks. One with a quoted number in doubt is garbled."""
-        if quoted := _QUOTED.findall(text):
-            return self._unquoted(text, quoted)
-        separator = ";" if ";" in text else "\t"
-        if self._decimal or separator not in text:
-            return text
-        cells = text.split(separator)
-        for at, cell in enumerate(cells):
-            if HUNDREDS.fullmatch(cell):
-                self._hundreds.add(at)
-            elif "." not in cell and "," not in cell:
-                continue
-            elif grouped := MAYBE_THOUSANDS.fullmatch(cell):
-                cells[at] = cell.replace(grouped[1], "") if at in self._hundreds else cell
-            elif mark := re.fullmatch(r"\s*[-+]?\d+([.,])\d+\s*", cell):
-                self._decimal = mark[1]
-        return text if self._decimal else separator.join(cells)
-
-    def _unquoted(self, text: str, cells: list[str]) -> str:
-        if not all(re.fullmatch(_ENGLISH, cell) for cell in cells):
-            self._decimal = ","
-        elif "." in text or re.search(r"\d{3}", _QUOTED.sub("", text)):
-            self._decimal = self._decimal or "."
-        marks = str.maketrans({",": ".", ".": ""} if self._decimal == "," else {",": ""})
-        plain = _QUOTED.sub(lambda cell: cell[1].translate(marks), text)
-        return plain if self._decimal else f"\ufffd{text}"
-
-
-def _bare_numbers(text: str, usual_width: int) -> list[float] | None:
-    if _FAILED_READ not in text:
-        try:  # several times as fast as float()
-            return _json_numbers(f"[{text.rstrip(', ')}]")
-        except msgspec.DecodeError:
-            pass
-    if "'" in text or not text.isascii():
-        text = _THOUSANDS_SPACE.sub("", text)
-    if " " in text and _SPACED_CELLS.fullmatch(text):
-        is_open = _MAYBE_COUNTED.fullmatch(text) and text.count(",") + 1 != usual_width
-        text = text if is_open else text.replace(" ", "")
-    if "," in text and _DECIMAL_COMMAS.fullmatch(text):
-        text = text.replace(".", "").replace(",", ".")
-    elif "," in text and _THOUSANDS_COMMAS.fullmatch(text):
-        text = text.replace(",", "")
-    words = text.replace("ovf", "nan").translate(_TO_SPACES).split()
-    if _FAILED_READ in text and (len(words) in (8, 32) or len(words) >= SMALLEST_FRAME):
-        words = ["nan" if word == _FAILED_READ else word for word in words]
-    try:
-        return list(map(float, words))
-    except ValueError:
-        return None
 
 
 def _hexadecimal_width(text: str) -> int:

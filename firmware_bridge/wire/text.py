@@ -10,14 +10,16 @@ from dataclasses import replace
 
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.text.header import titles_of
-from firmware_bridge.text.lines import Form, Line, Marks, is_frame, read_line
+from firmware_bridge.text.lines import Form, Line, is_frame, read_line
+from firmware_bridge.text.numbers import Marks, Template
 from firmware_bridge.text.records import LINES_TO_AGREE, Assembler, Pattern, Record, find_pattern
 from firmware_bridge.wire.base import Decoder, Samples
-from firmware_bridge.wire.text_samples import Sampler, needs_more
+from firmware_bridge.wire.text_samples import Sampler, as_rows, needs_more
 
 LONGEST_LINE = 128 * 1024  # bytes: 60x80 pixels at full precision
 _MOST_HELD = 600_000  # characters, counting each line as 50 more
 _MOST_REPEATS = 128  # of one line, after which more of it show nothing new
+_MOST_IN_DOUBT = 200  # lines that wait for a number which shows what 1.234 means
 _TORN_BY_MODEM = re.compile(rb"[\d.,-]AT(\+\w+)?$")  # ModemManager's probe, echoed inside a line
 
 
@@ -28,8 +30,10 @@ class TextDecoder(Decoder):
         super().__init__()
         self._partial = bytearray()
         self._skipping = True  # the first line may be the tail of one, and still parse
-        self._after_return = self._is_torn = False
-        self._marks = Marks()
+        self._after_return = self._is_torn = self._is_sample = False
+        self._marks, self._in_doubt = Marks(), list[str]()
+        self._doubts_left = _MOST_IN_DOUBT
+        self._template: Template | None = None  # of the last line, if that was a whole sample
         self._held: list[Line] = []  # since the first line that found no place
         self._used = self._size = 0  # how many of them gave samples; their characters
         self._strays: Counter[Form] = Counter()
@@ -38,17 +42,46 @@ class TextDecoder(Decoder):
         self._sampler: Sampler | None = None
         self._records: list[Record] = []
         self._samples: list[Samples] = []
+        self._notes: tuple[str, ...] = ()
 
     def feed(self, data: bytes) -> list[Samples]:
         """The samples that these bytes complete."""
-        for line in self._whole_lines(data):
-            text = self._marks.plain(line.decode(errors="replace"))
-            width = self._assembler.pattern.form.width if self._assembler else 0
-            self._add(read_line(f"\ufffd{text}" if self._is_torn else text, width))
+        if not (lines := self._whole_lines(data)):
+            return []
+        if self._template and self._sampler:
+            rows = self._template.rows(lines)
+            if rows is not None and self._sampler.follow_on(rows):
+                if not self._marks.decimal:  # a column may reach the hundreds meanwhile
+                    self._marks.bare_numbers(lines[-1][:100].decode(errors="replace"), 0)
+                return self._sampler.samples(rows, self._notes)
+        for line in lines:
+            self._read(("\ufffd" if self._is_torn else "") + line.decode(errors="replace"))
             self._is_torn = b"AT" in line and bool(_TORN_BY_MODEM.search(line))
+        self._template = self._template_of(lines[-1])
         self._release()
         samples, self._samples = self._samples, []
         return samples
+
+    def _read(self, text: str) -> None:
+        width = self._assembler.pattern.form.width if self._assembler else 0
+        line = read_line(text, self._marks, width)
+        if self._marks.doubt and self._doubts_left:
+            self._doubts_left -= 1
+            self._in_doubt.append(text)
+            return
+        waiting, self._in_doubt = self._in_doubt, []
+        for earlier in waiting:
+            self._add(read_line(earlier, self._marks, width))
+        self._add(line)
+
+    def _template_of(self, line: bytes) -> Template | None:
+        """A template is trusted if it reads this line as it has just been read."""
+        if self._held or self._in_doubt or not self._is_sample or not self._records:
+            return None
+        record = self._records[-1]
+        rows = (template := Template(line, len(record.values))).rows([line])
+        is_right = rows is not None and rows[0].tolist() == record.values
+        return template if is_right and not record.stamp else None
 
     def _whole_lines(self, data: bytes) -> list[bytes]:
         """A line ends with CR, LF or both."""
@@ -70,6 +103,7 @@ class TextDecoder(Decoder):
     def _add(self, line: Line) -> None:
         assembler = self._assembler
         record = assembler.add(line) if assembler else None
+        self._is_sample = record is not None
         is_stray = assembler.is_stray if assembler else bool(line.values)
         if is_stray or self._held or not assembler:
             self._held.append(line)
@@ -128,7 +162,7 @@ class TextDecoder(Decoder):
         self._records.append(record)
         if self._sampler is None and self._assembler:
             self._settle(self._assembler.pattern)
-        elif self._sampler and self._sampler.doubts_clock(record):
+        elif self._sampler and self._sampler.doubts_clock:
             self._release()
             self._sampler = None
 
@@ -148,7 +182,9 @@ class TextDecoder(Decoder):
 
     def _release(self) -> None:
         if self._sampler and self._assembler and self._records:
-            self._samples += self._sampler.samples(self._records, self._assembler.notes())
-            self._records = []
+            records, self._records = self._records, []
+            self._notes = tuple(map(str, (*self._marks.notes(), *self._assembler.notes())))
+            rows, stamps = as_rows(records), [record.stamp for record in records]
+            self._samples += self._sampler.samples(rows, self._notes, records[0].lost, stamps)
         if self._assembler:
             self._assembler.damaged.clear()

@@ -1,6 +1,9 @@
 """Turns the records of a text stream into samples, timed by any clock or counter that it prints."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
+from operator import sub
 
 import numpy as np
 
@@ -29,7 +32,7 @@ def needs_more(pattern: Pattern, titles: Titles, records: list[Record]) -> bool:
         return False
     if count < _FEWEST_RECORDS or width > 64:
         return count < _FEWEST_RECORDS
-    rows = _as_rows(records)
+    rows = as_rows(records)
     moves = np.ptp(rows, axis=0) > 0
     if not titles and moves.any() and clocks.may_be_split_clock(rows):
         return not clocks.split_clock(rows)
@@ -47,7 +50,7 @@ class Sampler:
     """What the numbers of a pattern's records mean, judged by the first few."""
 
     def __init__(self, pattern: Pattern, titles: Titles, records: list[Record]) -> None:
-        rows, self._width = _as_rows(records), pattern.width
+        rows, self._width = as_rows(records), pattern.width
         own = rows[:, : pattern.width]
         named = columns.with_clocks(titles, own) if titles else columns.guess_titles(own)
         self._notes = _notes_on_turns(named, titles, own)
@@ -58,55 +61,65 @@ class Sampler:
             self._sensors, notes = find_sensors(named, rows, range(len(named)))
         except FieldelmError as error:  # the user may still name the numbers
             self._sensors, notes = [], [f"its numbers have no names, as {error}"] if titles else []
-        self._notes += notes
+        self._notes += map(str, notes)
         self._printed = _printed_layout(pattern, titles, self._sensors)
         self._layouts = [_layout(sensor, pattern, titles) for sensor in self._sensors]
         self._is_whole = not self._sensors or (
             self._layouts == [self._printed] and self._sensors[0].columns == (*range(len(named)),)
         )
+        self._is_whole &= not (self._printed and self._printed.is_thermometer)
         meanings = columns.meanings(named)
         self._clock, _ = clocks.find_clock(meanings, rows, printed=True)
         if self._clock and (np.diff(clocks.read_clock(self._clock, rows)) < 0).mean() > 0.05:
             self._clock = {}  # it may be the time that each loop took
         self._counter = None if self._clock else clocks.find_counter(meanings, rows)
         self._is_stamped = not self._clock and self._counter is None and bool(records[0].stamp)
-        guessed = (at for at in (*self._clock, self._counter) if at is not None)
-        self._guessed = next((at for at in guessed if not titles or titles[at] != named[at]), None)
-        self._ticks, self._falls, self._count = -np.inf, 0.0, np.nan
+        self._watched = self._clock if self._counter is None else {self._counter: 1.0}
+        self._is_guessed = any(not titles or titles[at] != named[at] for at in self._watched)
+        self._ticks, self._falls = np.nan, 0.0
+
+    @property
+    def doubts_clock(self) -> bool:
+        """Whether a number that rose at first now falls too often for a board's restarts."""
+        return self._is_guessed and self._falls > _FALLS_TO_DOUBT
 
     def counted(self, record: Record) -> Record:
         """The record, with the samples that the counter shows to be lost before it."""
-        if self._counter is None:
-            return record
-        before, self._count = self._count, record.values[self._counter]
-        if not np.isfinite(step := self._count - before):
+        before = self._ticks
+        self._ticks = sum(record.values[at] / pace for at, pace in self._watched.items())
+        step = self._ticks - before
+        self._falls = self._falls + 1 if step < 0 else 0.95 * self._falls
+        if self._counter is None or not math.isfinite(step):
             return record
         if step < 0 and (top := 2 ** int(before).bit_length()) >= 256 and step + top < 16:
             step += top  # it has wrapped around
         return record._replace(lost=round(step) - 1 if 1 <= step <= _MOST_LOST else RESTARTED)
 
-    def doubts_clock(self, record: Record) -> bool:
-        """Whether a number that rose at first now falls too often for a board's restarts."""
-        if self._guessed is not None:
-            ticks = record.values[self._guessed]
-            self._falls = self._falls + 1 if ticks < self._ticks else 0.95 * self._falls
-            self._ticks = ticks
-        return self._falls > _FALLS_TO_DOUBT
+    def follow_on(self, rows: Floats) -> bool:
+        """Count these rows all at once, unless their clock falls or their counter skips."""
+        if self._watched:
+            ticks = clocks.read_clock(self._watched, rows).tolist()
+            steps = set(map(sub, ticks, [self._ticks, *ticks]))
+            if not (min(steps) >= 0 if self._counter is None else steps == {1}):
+                return False
+            self._ticks, self._falls = ticks[-1], self._falls * 0.95 ** len(ticks)
+        return True
 
-    def samples(self, records: list[Record], notes: tuple[str, ...]) -> list[Samples]:
-        """Each sensor's samples. Only the first of these records may follow a loss."""
-        rows, lost = _as_rows(records), records[0].lost
+    def samples(
+        self, rows: Floats, notes: tuple[str, ...], lost: int = 0, stamps: Sequence[str] = ()
+    ) -> list[Samples]:
+        """Each sensor's samples. Only the first of these rows may follow a loss."""
         times = clocks.read_clock(self._clock, rows) if self._clock else None
         printed = Samples(
             rows[:, : self._width],
             self._printed,
-            times=seconds_in([one.stamp for one in records]) if self._is_stamped else times,
+            times=seconds_in(stamps) if self._is_stamped else times,
             lost=max(lost, 0),
             after_break=lost == RESTARTED,
             is_counted=self._counter is not None,
-            notes=tuple(map(str, (*self._notes, *notes))),
+            notes=(*self._notes, *notes),
         )
-        if self._is_whole and not (self._printed and self._printed.is_thermometer):
+        if self._is_whole:
             return [printed]
         found = []
         for sensor, layout in zip(self._sensors, self._layouts, strict=True):
@@ -124,7 +137,8 @@ def _when_read(samples: Samples) -> Samples:
     return Samples(samples.values[read], samples.layout, samples.stream, times)
 
 
-def _as_rows(records: list[Record]) -> Floats:
+def as_rows(records: list[Record]) -> Floats:
+    """The records' numbers, of which an infinite one is no reading."""
     rows = np.array([record.values for record in records], dtype=np.float64)
     rows[np.isinf(rows)] = np.nan
     return rows

@@ -16,7 +16,7 @@ from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import MOTION_CHANNELS, Layout, pixel_names
 from firmware_bridge.sources.settings import parse_sensor
 from firmware_bridge.wire.text import TextDecoder
-from tests.support.files import advised, joined, table
+from tests.support.files import advised, inspect, joined, table
 from tests.support.needs import need_data
 
 XYZ, PIXELS = MOTION_CHANNELS[:3], pixel_names(64)
@@ -119,7 +119,7 @@ def test_the_fix_for_a_number_beside_the_pixels_works(tmp_path):
 @pytest.mark.parametrize("line", ["{clock},{axes}", "{axes},{clock}"])
 @pytest.mark.parametrize("step_ms", [20, 100])
 @pytest.mark.parametrize("clock", ["{s},{ms}", "12,58,{s}", "12,58,{s},{ms}"])
-def test_an_unnamed_clock_in_several_columns_is_no_channel(tmp_path, line, step_ms, clock):
+def test_an_unnamed_clock_in_several_columns_gives_the_times(tmp_path, line, step_ms, clock):
     _, values = log_of("{},{},{}", 300)
     times = (divmod(7000 + step_ms * n, 1000) for n in range(len(values)))
     lines = (
@@ -127,12 +127,22 @@ def test_an_unnamed_clock_in_several_columns_is_no_channel(tmp_path, line, step_
         for (s, ms), row in zip(times, values, strict=True)
     )
     data = "\n".join([*lines, ""]).encode()
+    assert saved(tmp_path, data) == streamed([data]) == (XYZ, values.tolist())
+    summary = inspect(tmp_path / "log.txt")
+    assert summary["sensors"][0]["rate_hz"] == pytest.approx(1000 / step_ms, rel=0.01)
+    times = np.concatenate([run.times for run in TextDecoder().feed(b"\n" + data)])
+    true = step_ms * np.arange(len(values)) / 1000
+    np.testing.assert_allclose(times - times[0], true if "ms" in clock else true // 1, atol=1e-6)
+
+
+def test_numbered_takes_and_their_rows_are_no_clock(tmp_path):
+    _, values = log_of("{},{},{}", 300)
+    data = table(None, np.arange(300) // 60, np.arange(300) % 60, values).encode()
     with pytest.raises(FieldelmError, match="parts of a clock") as refusal:
         saved(tmp_path, data)
     _, columns = advised(str(refusal.value), "--columns")
-    from_file = saved(tmp_path, data, columns=tuple(columns.split(",")))
-    assert from_file == streamed([data]) == (XYZ, values.tolist())
-    assert "clock's parts" in TextDecoder().feed(b"\n" + data)[0].notes[0]
+    assert saved(tmp_path, data, columns=tuple(columns.split(","))) == (XYZ, values.tolist())
+    assert TextDecoder().feed(b"\n" + data)[0].times is None
 
 
 @pytest.mark.parametrize("still", [[0, 0, 0], [2, 0, 3]])
@@ -159,10 +169,26 @@ def test_a_gyroscope_at_rest_is_no_time_of_day(tmp_path, still):
 )
 def test_grouped_thousands_are_one_number(tmp_path, cell, separator, marks):
     values = np.random.default_rng(0).normal(0, 3000, (60, 3)).round()
-    values[0] = 377, -396, 921  # which shows a port, from the start, that these are no fractions
+    values[:50] = values[:50] % 5000 + 1000  # so that the first lines could hold fractions
     cells = [[cell.format(x).translate(str.maketrans(",.", marks)) for x in row] for row in values]
     data = table(None, cells, separator=separator).encode()
     assert saved(tmp_path, data) == streamed([data]) == (XYZ, values.tolist())
+
+
+@pytest.mark.parametrize("separator", ";\t")
+def test_a_point_that_nothing_explains_is_a_decimal_one_and_is_pointed_out(tmp_path, separator):
+    values = np.random.default_rng(0).uniform(1, 9, (300, 3)).round(3)
+    data = table(None, np.char.mod("%.3f", values), separator=separator).encode()
+    assert saved(tmp_path, data) == streamed([data]) == (XYZ, values.tolist())
+    notes = inspect(tmp_path / "log.txt")["notes"], TextDecoder().feed(b"\n" + data)[0].notes
+    assert all("6.096 was read as a fraction" in said[0] for said in notes)
+
+
+def test_one_thousand_among_many_hundreds_is_no_fraction(tmp_path):
+    values = np.random.default_rng(0).integers(900, 999, (2000, 3))
+    values[777, 2] = 1003
+    data = table(None, values, separator="\t").replace("1003", "1.003").encode()
+    assert saved(tmp_path, data) == streamed(data.splitlines(True)) == (XYZ, values.tolist())
 
 
 @pytest.mark.parametrize("fraction", [0, 0.5])

@@ -69,6 +69,30 @@ def test_noise_loses_only_the_samples_it_touches(name, layout, rounding, seed, n
     assert len(read) <= 12
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{x},{x},{x}",
+        "{x}, {x}, {x},",
+        "{n}\t{x}\t{x}\t{x}",
+        "{n}0 {x} {x} {x}",
+        "x:{x},y:{x},z:{x}",
+    ],
+)
+@settings(max_examples=25)
+@given(
+    at=st.integers(0, 300),
+    noise=st.text("0123456789.,-e \t\n", max_size=3),
+    erased=st.integers(0, 20),
+    size=st.integers(10, 90),
+)
+def test_lines_read_in_bulk_read_as_they_do_one_by_one(line, at, noise, erased, size):
+    text = "\n" + "".join(line.format(n=n, x=n * 37 % 11 - 4.5) + "\n" for n in range(1, 70))
+    data = (text[: at + 600] + noise + text[at + 600 + erased :]).encode()
+    split = [data[start : start + size] for start in range(0, len(data), size)]
+    assert outcome(decode("text", *split)) == outcome(decode("text", data))
+
+
 FLOODS = {
     "no line end": b"1234,",
     "labels that never repeat": None,

@@ -7,17 +7,18 @@ from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import compress, islice
+from itertools import compress, islice, takewhile
 
 import numpy as np
 
 from edge.arrays import Floats
-from edge.recordings.tables.dialect import SPACES, Dialect
-from edge.recordings.tables.table import NoTableError, Table, check_left_out, is_number, number_in
+from edge.recordings.tables.dialect import Dialect
+from edge.recordings.tables.table import NoTableError, Table, check_left_out
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.text.clocks import rises
 from firmware_bridge.text.header import find_header, numbers_columns
 from firmware_bridge.text.names import PART_ROLES, SKIPPED, Role, is_known, meaning_of, with_unit
+from firmware_bridge.text.numbers import SPACES, is_number, number_in
 from firmware_bridge.text.records import excerpt
 from firmware_bridge.units import TIME_UNITS, find_time_unit, find_unit
 
@@ -133,13 +134,11 @@ def _keep(cells: list[str], cell: str) -> float:
     return math.nan
 
 
+@np.errstate(invalid="ignore")
 def _faultless(
     lines: Sequence[str], start: int, dialect: Dialect, numeric: list[int]
 ) -> Table | None:
     """The rows below a header, if numpy can read them all."""
-    marked = (cell for at in dialect.in_thousands for cell in dialect.columns[at])
-    if "." not in dialect.decimal_marks and any("." in cell for cell in marked):
-        return None  # numpy would take a thousands point for a decimal one
     filled = bytes(bool(line.strip()) for line in islice(lines, start, None))
     rows = start + 1 + np.flatnonzero(np.frombuffer(filled, bool))
     words = {at: list[str]() for at in sorted(set(range(dialect.width)) - set(numeric))}
@@ -147,6 +146,8 @@ def _faultless(
     numbers = _load(body, dialect.separator, dialect.width, words)
     if numbers is None or len(numbers) != len(rows):
         return None
+    if "." not in dialect.marks.decimal and (numbers % 1 > 0).any():
+        return None  # numpy may have taken a thousands point for a decimal one
     return Table((), numbers, words, lines=rows)
 
 
@@ -156,11 +157,14 @@ def _cell_by_cell(
     """The rows below a header. Unless ``strict``, one with a garbled number is skipped."""
     values, kept, skipped, faults = array("d"), array("q"), [], dict[int, str]()
     words = {at: list[str]() for at in sorted(set(range(dialect.width)) - set(numeric))}
+    marks = dialect.marks
+    for line in takewhile(lambda _: not marks.decimal, islice(lines, start, None)):
+        marks.learn(dialect.split(line), dialect.separator)
     for number, line in enumerate(islice(lines, start, None), start + 1):
         if not line.strip(' \t,;|"'):
             continue
         cells = dialect.fitted(line, max(numeric, default=0) + 1)
-        found = [dialect.number_in(cells[at], at) for at in numeric] if cells else []
+        found = [marks.number_in(cells[at], at) for at in numeric] if cells else []
         row = [math.nan if value is None else value for value in found]
         if not cells or (None in found and (not strict or all(map(math.isnan, row)))):
             skipped.append(number)
@@ -173,7 +177,7 @@ def _cell_by_cell(
             texts.append(sys.intern(cells[at].strip()))
     numbers = np.full((len(kept), dialect.width), np.nan)
     numbers[:, numeric] = np.reshape(values, (len(kept), len(numeric)))
-    table = Table((), numbers, words, faults, np.array(kept))
+    table = Table((), numbers, words, faults, np.array(kept), notes=marks.notes())
     if not skipped:
         return table
     lost = sum(len(re.findall(r"\d[\d.]*", lines[number - 1])) for number in skipped)

@@ -12,10 +12,11 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from edge.recordings.entries import refusing
-from edge.recordings.tables.table import NoTableError, Table, is_number
+from edge.recordings.tables.table import NoTableError, Table
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import UNSPECIFIED, Floats
 from firmware_bridge.text.names import COUNTER, with_unit
+from firmware_bridge.text.numbers import is_number
 from firmware_bridge.wire.formats import FORMATS, Detector
 
 _AGAIN = "Export it again."

@@ -9,7 +9,7 @@ import numpy as np
 
 from edge.arrays import Floats
 from edge.recordings.options import ReadOptions
-from edge.recordings.tables.table import Table, is_number, number_in
+from edge.recordings.tables.table import Table
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import GYRO_CHANNELS, frame_shape
 from firmware_bridge.text.clocks import is_date, is_whole
@@ -25,6 +25,7 @@ from firmware_bridge.text.names import (
     unit_text_of,
     with_unit,
 )
+from firmware_bridge.text.numbers import is_number, number_in
 from firmware_bridge.text.records import excerpt
 from firmware_bridge.units import find_time_unit, find_unit
 
@@ -162,12 +163,16 @@ def _guess_names(table: Table, options: ReadOptions) -> Table:
     channels = [at for at, title in enumerate(titles) if _CHANNEL.fullmatch(title)]
     if SKIPPED in titles:
         raise _ask_for_columns(names, "some columns rise together, like the parts of a clock")
+    if "second" in titles:
+        parts = ",".join(x for x in titles if meaning_of(x).role in (Role.CLOCK, Role.CALENDAR))
+        table = table.noting(f"the parts of a clock were read as {parts}; or give --columns")
     if len(channels) in (768, *_MLX90640_RAM_WORDS):
         refuse_registers(values[:, channels])
     if len(channels) >= 16 and not options.frame:
         table = _unless_takes(table, np.nan_to_num(values[:50, channels], posinf=0, neginf=0))
     if "c0" in titles:
         why = "a column rises like a clock" if CLOCK in titles else "it has no header"
+        why = "some columns rise together, like the parts of a clock" if "second" in titles else why
         raise _ask_for_columns(names, why)
     main = {numeric[at] for at in channels if titles[at] not in GYRO_CHANNELS}
     names = [with_unit(name, unit) if at in main else name for at, name in enumerate(names)]
@@ -215,7 +220,7 @@ def _usual(words: Sequence[str]) -> str:
 def _ask_for_columns(names: list[str], why: str) -> FieldelmError:
     """The example fits the file, so that it can be typed as it stands."""
     example = ",".join("time" if name == CLOCK else name for name in names)
-    rate = "" if CLOCK in names else " --rate 100"
+    rate = "" if {CLOCK, "second"} & set(names) else " --rate 100"
     fix = f"Name them in order, as in --columns {example}{rate} ('{SKIPPED}' skips a column)."
     if len(names) > 16:
         fix = (

@@ -6,12 +6,13 @@ import numpy as np
 
 from edge.arrays import Bools, Floats, Ints
 from edge.recordings.options import ReadOptions
-from edge.recordings.tables.table import Table, number_in
+from edge.recordings.tables.table import Table
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.text.clocks import find_clock, read_clock
 from firmware_bridge.text.columns import meanings
 from firmware_bridge.text.dates import is_time, seconds_of
 from firmware_bridge.text.names import Note, Role
+from firmware_bridge.text.numbers import number_in
 
 NO_CLOCK = "its times make no clock. Check which column holds the time."
 _GAP_STEPS = 4

@@ -1,7 +1,6 @@
 """A file's rows and columns, before anything is known of what they mean."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,13 +11,11 @@ from edge.arrays import Floats, Ints
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.text.columns import SOURCE
 from firmware_bridge.text.names import Note
+from firmware_bridge.text.numbers import number_in
 from firmware_bridge.text.records import excerpt
 
 MAX_COLUMNS = 100_000
 _NO_ROWS = "it holds no rows of numbers. Save one sample a line, with commas between its numbers."
-_NO_READING = {"", "-", "na", "n/a", "none", "null", "ovf"}
-# Groups of three that no decimal mark explains: 1,234.5 and 1.234.567 and 1 234
-_GROUPED = re.compile(r"\s*[-+]?[1-9]\d{0,2}([.,' \xa0\u202f\u2019])\d{3}(\1\d{3})*([.,]\d+)?\s*")
 _MOST_LEFT_OUT = 0.2  # numbers, for each one that is read
 _MOST_SOURCES = 16
 _FEWEST_TURNS = 0.05  # of the rows; a device that is swapped now and then is one sensor
@@ -115,24 +112,6 @@ class Table:
         if column in self.words:
             return self.words[column]
         return ["" if math.isnan(n) else f"{n:.15g}" for n in self.numbers[:, column].tolist()]
-
-
-def number_in(cell: str) -> float | None:
-    """A cell's number, with either decimal mark; NaN for "no reading"; None for other text."""
-    try:
-        return float(cell.replace(",", ".").replace("\u2212", "-").removesuffix(";"))
-    except ValueError:
-        if (grouped := _GROUPED.fullmatch(cell)) and (grouped[3] or "-")[0] != grouped[1]:
-            return float(cell.replace(grouped[1], "").replace(",", "."))
-        word = cell.strip().lower()
-        spreadsheet_error = word.startswith("#") and word.endswith(("!", "?", "/a"))
-        return math.nan if word in _NO_READING or spreadsheet_error else None
-
-
-def is_number(cell: str) -> bool:
-    """Whether a cell holds a number."""
-    number = number_in(cell)
-    return number is not None and not math.isnan(number)
 
 
 def check_left_out(numbers: Sequence[int], lines: Sequence[str], share: float, what: str) -> str:

@@ -19,6 +19,7 @@ from firmware_bridge.errors import FieldelmError
 from firmware_bridge.text.header import split_header, titles_of
 from firmware_bridge.text.lines import Line, read_line, split_prefix
 from firmware_bridge.text.names import PART_ROLES, is_thermometer, meaning_of, sensor_of
+from firmware_bridge.text.numbers import Marks
 from firmware_bridge.text.records import HEXADECIMAL, Assembler, Pattern, find_pattern
 
 _LABELLED_NUMBER = re.compile(r"(?<![\w:])[A-Za-z_]\w*[)\]\"']? ?[:=]\s*[-+\[]?\.?\d")
@@ -62,11 +63,12 @@ def _table_in(lines: Lines, sample: list[str], options: ReadOptions) -> Table:
     is_labelled = 2 * len(_LABELLED_NUMBER.findall("\n".join(plain))) >= dialect.numbers_seen
     has_header = not is_labelled and _has_header(rows, dialect)
     if not has_header or any(map(_LABELLED_NUMBER.match, islice(rows, 50, 2000))):
-        head = _head(lines)
+        parsed = (read_line(line, dialect.marks) for line in lines)
+        head = _head(parsed)
         pattern = find_pattern(head, ended=True, frame=options.frame)
         is_log = pattern and not has_header and _is_no_table(pattern, sample, dialect, options)
         if pattern and (is_labelled or is_log or pattern.thermometer):
-            return _read_log(lines, pattern, head)
+            return _read_log(lines, pattern, head, parsed).noting(*dialect.marks.notes())
         if is_labelled:
             raise NoTableError
     table = read_delimited(rows, dialect)
@@ -76,7 +78,7 @@ def _table_in(lines: Lines, sample: list[str], options: ReadOptions) -> Table:
 
 
 def _refuse_hexadecimal(lines: Lines, sample: list[str]) -> None:
-    forms = [read_line(line[:200]).form for line in sample]
+    forms = [read_line(line[:200], Marks()).form for line in sample]
     is_address = any(is_thermometer(title) for form in forms for title in form.titles)
     if 4 * sum(form.style == "hexadecimal" for form in forms) > len(sample) and not is_address:
         roles = {meaning_of(title).role for title in split_header(lines[0])}
@@ -90,11 +92,11 @@ def _has_header(lines: Sequence[str], dialect: Dialect) -> bool:
     return False
 
 
-def _head(lines: Iterable[str]) -> list[Line]:
+def _head(lines: Iterable[Line]) -> list[Line]:
     head, size = [], 0
-    for text in lines:
-        head.append(read_line(text))
-        if (size := size + min(len(text), 2000) + 50) > _CHARACTERS_TO_JUDGE:
+    for line in lines:
+        head.append(line)
+        if (size := size + min(len(line.text), 2000) + 50) > _CHARACTERS_TO_JUDGE:
             break
     return head
 
@@ -106,7 +108,8 @@ def _is_no_table(
     form = pattern.form
     if len(pattern.slots) > 1 or not dialect.numeric:
         return True
-    alike = [other for other, *_ in map(read_line, sample) if other.width == form.width]
+    forms = (read_line(line, dialect.marks).form for line in sample)
+    alike = [other for other in forms if other.width == form.width]
     has_changing_words = alike.count(form) < 0.8 * len(alike)  # such as a column of labels
     if has_changing_words or len(options.columns) == dialect.width != form.width:
         return False
@@ -116,12 +119,11 @@ def _is_no_table(
     return bool(form.style in ("labels", "list") or has_own_words or is_split_otherwise)
 
 
-def _read_log(lines: Lines, pattern: Pattern, head: list[Line]) -> Table:
+def _read_log(lines: Lines, pattern: Pattern, head: list[Line], rest: Iterable[Line]) -> Table:
     """Read the lines as they would be from a port."""
     assembler, values, firsts, stamps = Assembler(pattern), array("d"), array("q"), []
     rivals, lost = [], 0  # the other lines that are as wide as a sample's, and their numbers
-    parsed = chain(head, map(read_line, islice(lines, len(head), None)))
-    for number, line in enumerate(parsed, 1):
+    for number, line in enumerate(chain(head, rest), 1):
         if record := assembler.add(line):
             values.extend(record.values)
             firsts.append(record.line)
