@@ -8,11 +8,23 @@ from hypothesis import strategies as st
 from onnx import helper
 
 import fieldelm
-from edge.api.model import Model
-from edge.model.archive import MAX_FILE_BYTES, pack_model, unpack_model
-from firmware_bridge.errors import ModelRefusedError
 from tests.support import tampering as bad
 from tests.support.models import model_bytes
+
+REFUSED = 4  # the exit code
+
+
+@pytest.fixture(scope="module")
+def reopened(tmp_path_factory):
+    """Loads a file's bytes, and gives those that the model then saves."""
+    path = tmp_path_factory.mktemp("untrusted") / "model.felm"
+
+    def reopen(data):
+        path.write_bytes(data)
+        fieldelm.load(path).save(path)
+        return path.read_bytes()
+
+    return reopen
 
 
 def _with(data, members):
@@ -78,32 +90,32 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_bad_file_is_refused_with_its_cause(case):
+def test_a_bad_file_is_refused_with_its_cause(reopened, case):
     damage, cause = CASES[case]
-    with pytest.raises(ModelRefusedError, match=cause):
-        Model(unpack_model(damage(model_bytes())))
+    with pytest.raises(fieldelm.FieldelmError, match=cause) as refusal:
+        reopened(damage(model_bytes()))
+    assert refusal.value.exit_code == REFUSED
 
 
 def test_an_oversized_file_is_refused_unread(tmp_path):
     with (tmp_path / "big.felm").open("wb") as file:
-        file.truncate(40 * MAX_FILE_BYTES)
-    with pytest.raises(ModelRefusedError, match="too large"):
+        file.truncate(10**10)
+    with pytest.raises(fieldelm.FieldelmError, match="too large"):
         fieldelm.load(tmp_path / "big.felm")
 
 
 @given(st.data())
-def test_a_changed_byte_is_refused_or_changes_nothing(data):
+def test_a_changed_byte_is_refused_or_changes_nothing(reopened, data):
     original = model_bytes()
     changed = bytearray(original)
     near_the_headers = st.integers(0, 3000) | st.integers(len(original) - 600, len(original) - 1)
     changed[data.draw(near_the_headers)] ^= data.draw(st.integers(1, 255))
     try:
-        model = Model(unpack_model(bytes(changed)))
-    except ModelRefusedError:
-        return
-    assert pack_model(model.file) == original
+        assert reopened(bytes(changed)) == original
+    except fieldelm.FieldelmError as refusal:
+        assert refusal.exit_code == REFUSED
 
 
-def test_a_file_that_was_unzipped_and_zipped_again_still_opens():
+def test_a_file_that_was_unzipped_and_zipped_again_still_opens(reopened):
     deflated = bad.zipped(bad.members_of(model_bytes()), zipfile.ZIP_DEFLATED)
-    assert pack_model(unpack_model(deflated)) == model_bytes()
+    assert reopened(deflated) == model_bytes()

@@ -11,8 +11,8 @@ import click
 import numpy as np
 import pytest
 
-from edge.protocol.lessons import Lessons
 from export.fleet.keys import public_key
+from fieldelm import connect
 from fieldelm.cli import program
 from tests.flash import cards
 from tests.support.cli import FIELDELM, fieldelm, wait_for
@@ -111,7 +111,7 @@ def run_as_written(line, stand_ins, service, folder):
             player, _ = stack.enter_context(playing(take("idle", 30), speed=1))
             line = line.replace("/dev/ttyUSB0", player.ports["accel"].address)
         if given := re.search(r"(?:undo|--lesson) (\w+)", line):
-            line = line.replace(given[1], service.call(Lessons())["lessons"][-1]["id"][:4])
+            line = line.replace(given[1], connect(service.state).lessons()[-1]["id"][:4])
         name, *arguments = shlex.split(line)
         arguments += {
             "run": ["--state", "second-state", "--seconds=0.5", "--wait"],

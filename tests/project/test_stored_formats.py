@@ -5,14 +5,12 @@ The files in version_1 came from the demo's simulated motor. Never write them ag
 
 import itertools
 import shutil
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import fieldelm
-from edge.device.device import Device
 from edge.recordings import read_recordings
 from tests.support.cli import fieldelm as run
 from tests.support.cli import fieldelm_json, fieldelm_lines
@@ -30,12 +28,14 @@ def test_a_store(tmp_path):
 
 
 def assert_the_stored_state(folder):
-    with closing(Device(folder)) as device:
-        assert device.view.card.warning is None
-        assert [(entry.id, entry.label) for entry in device.view.lessons] == [(LESSON, "rattle")]
-        assert device.view.model.beta.sum(axis=0) == BETA_SUMS
-        assert UNDONE in device.view.records.undone
-        assert device.rollback().model == "27569246d976"
+    device, out = fieldelm.connect(folder), folder.with_name(f"{folder.name}-pulled")
+    assert device.status()["card"]["warning"] is None
+    assert [(lesson["id"], lesson["label"]) for lesson in device.lessons()] == [(LESSON, "rattle")]
+    device.pull(out)
+    pulled = fieldelm.load(out / "model.felm")
+    assert pulled.beta.sum(axis=0) == BETA_SUMS
+    assert UNDONE in pulled.file.records.undone
+    assert fieldelm_json("rollback", "--state", folder)["model"] == "27569246d976"
 
 
 def test_a_pull():

@@ -1,22 +1,14 @@
 """What a trained model makes of another rate or unit, and of a faulty sensor."""
 
+import re
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pytest
 
-from edge.contract import ContractError
-from edge.engine.engine import classify_recording
-from edge.model.archive import pack_model
-from edge.model.learner import Learner
-from edge.model.lesson import Lesson
-from edge.recordings import Recording
-from export.datasets import Dataset
-from export.fitting.settings import Settings
-from export.training.trainer import train_model
+from fieldelm import FieldelmError, load, train
 from tests.support.cli import fieldelm, wait_for
-from tests.support.models import model_file, take
+from tests.support.models import saved_model, take
 from tests.support.service import RunningService, playing
 from tests.support.signals import motion, swinging
 
@@ -34,44 +26,56 @@ def idle_frames(change):
     return {"thermal": replace(signal, values=change(signal.values.copy()))}
 
 
-@cache
-def swing_model():
-    recordings = [
-        Recording(swing(label, seed=day), label, label, f"day{day}")
-        for label in CLASSES
-        for day in range(5)
-    ]
-    return train_model(Dataset(recordings, [], []), Settings(window=1.0), score=False).file
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    """A model's file, by the name of its sensor."""
+    folder, days = tmp_path_factory.mktemp("models"), [*range(5)] * len(CLASSES)
+    labels = np.repeat(list(CLASSES), 5)
+    takes = [swinging(**CLASSES[x], seed=day) for x, day in zip(labels, days, strict=True)]
+    model = train(takes, labels, groups=days, rate=100, unit="m/s2", window=1.0, score=False)
+    model.save(folder / "swing.felm")
+    return {"accel": folder / "swing.felm", "thermal": saved_model(folder, sensors=("thermal",))}
 
 
-@cache
-def learner_of(sensor):
-    return Learner.of(swing_model() if sensor == "accel" else model_file((sensor,)))
+@pytest.fixture(scope="module")
+def windows(models):
+    loaded = {name: load(path) for name, path in models.items()}
+
+    def of(signals):
+        [(name, signal)] = signals.items()
+        stream = loaded[name].stream(round(signal.rate_hz), unit=signal.layout.unit)
+        lines = [x.as_dict() for x in stream.feed(signal.values) if x.type == "window"]
+        assert lines
+        return lines
+
+    return of
 
 
-def windows(signals):
-    lines = classify_recording(learner_of(*signals).snapshot(), signals)
-    return [line.as_dict() for line in lines if line.type == "window"]
-
-
-def teach(signals):
-    learner = learner_of(*signals)
-    return learner.admit(Lesson.of(learner.classes[0], signals))
+def taught(models, signals):
+    [(name, signal)] = signals.items()
+    model = load(models[name])
+    examples = signal.values.reshape(-1, *model.window_shapes[name])
+    model.learn({name: examples}, [model.classes[0]] * len(examples))
+    return model
 
 
 @pytest.mark.parametrize("rate_hz", [50, 70, 100, 119, 400])
 @pytest.mark.parametrize("label", ["slow", "fast"])
-def test_another_rate_does_not_pass_for_another_pace(label, rate_hz):
+def test_another_rate_does_not_pass_for_another_pace(windows, label, rate_hz):
     assert {line["label"] for line in windows(swing(label, rate_hz))} == {label}
 
 
-@pytest.mark.parametrize("use", [windows, teach])
-def test_a_rate_too_slow_for_the_classes_is_refused(use):
-    with pytest.raises(ContractError, match=r"runs at 5 Hz.*trained at 100 Hz"):
-        use(swing("fast", 5))
+def test_a_rate_too_slow_for_the_classes_is_refused(models, windows, tmp_path):
+    cause, slow = r"runs at 5 Hz.*trained at 100 Hz", swing("fast", 5)
+    with pytest.raises(FieldelmError, match=cause):
+        windows(slow)
+    np.savetxt(tmp_path / "slow.csv", slow["accel"].values, delimiter=",")
+    fieldelm("push", models["accel"])
+    done = fieldelm("teach", "fast", "--recording", tmp_path / "slow.csv", "--rate=5", exit_code=1)
+    assert re.search(cause, done.stderr)
 
 
-def test_a_declared_unit_changes_no_score():
+def test_a_declared_unit_changes_no_score(windows):
     in_g = swing("slow", unit="g", change=lambda values: values / 9.80665)
     for converted, plain in zip(windows(in_g), windows(swing("slow")), strict=True):
         assert converted["scores"] == pytest.approx(plain["scores"], abs=1e-3)
@@ -91,24 +95,25 @@ FAULTY = [
 
 
 @pytest.mark.parametrize(("kind", "signals"), FAULTY)
-def test_a_faulty_sensor_gets_no_confident_label_and_teaches_nothing(kind, signals):
+def test_a_faulty_sensor_gets_no_confident_label_and_teaches_nothing(
+    models, windows, kind, signals
+):
     for line in windows(signals):
         assert kind in line["faults"]
         assert (line["unknown"], line["confidence"]) == (True, 0)
-    with pytest.raises(ContractError, match="Cannot learn from"):
-        teach(signals)
+    with pytest.raises(FieldelmError, match="NaN" if kind == "missing" else "Cannot learn from"):
+        taught(models, signals)
 
 
-def test_a_dead_pixel_changes_no_answer_and_no_nan_is_learned():
+def test_a_dead_pixel_changes_no_answer_and_no_nan_is_learned(models, windows):
     dead = idle_frames(lambda values: np.where(np.arange(768) == 22, np.nan, values))
     for repaired, whole in zip(windows(dead), windows(idle_frames(np.copy)), strict=True):
         assert (repaired["label"], repaired["unknown"]) == ("idle", whole["unknown"])
-    assert np.isfinite(next(teach(dead).parts())[0]).all()
+    assert np.isfinite(taught(models, dead).beta).all()
 
 
-def test_clipping_and_gaps_show_in_the_status_and_while_recording(tmp_path):
-    model, state = tmp_path / "swing.felm", tmp_path / "state"
-    model.write_bytes(pack_model(swing_model()))
+def test_clipping_and_gaps_show_in_the_status_and_while_recording(models, tmp_path):
+    model, state = models["accel"], tmp_path / "state"
     clipped = swing("hard", change=lambda values: values.clip(-19.62, 19.62))
     clipped["accel"].times[200:] += 2
     with (

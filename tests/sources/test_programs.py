@@ -9,11 +9,10 @@ import time
 import psutil
 import pytest
 
-from edge.protocol.lessons import Between, Push, Teach
-from edge.recordings import read_recording
+from fieldelm import connect
 from firmware_bridge.sources import listing
-from tests.support.cli import fieldelm, wait_for
-from tests.support.models import model_bytes, saved_model, take
+from tests.support.cli import fieldelm, fieldelm_json, wait_for
+from tests.support.models import saved_model, take
 from tests.support.service import RunningService
 
 PRINTS_AND_DIES = """
@@ -49,8 +48,9 @@ def test_a_program_that_dies_is_started_again_and_its_errors_show(tmp_path):
         wait_for(lambda: len(service.windows) > 40, "windows from a second start")
         assert "accel said: bus error on channel 7" in fieldelm("status", "--state", state).stdout
         last = service.windows[-1]["time"]
-        service.call(Teach("rattle", Between(last - 14, last), new=True))
-        assert service.call(Push(model_bytes(seed=1), force=True))["lessons_carried"] == 1
+        connect(state).teach("rattle", span=(last - 14, last), new=True)
+        pushed = connect(state).push(saved_model(tmp_path, seed=1), force=True)
+        assert pushed["lessons_carried"] == 1
         assert service.usual_label() == "rattle"
 
 
@@ -92,4 +92,5 @@ def test_a_take_has_the_thermometer_that_shares_the_named_sensors_port(tmp_path)
     sensor = f"accel={program(tmp_path, WITH_A_THERMOMETER)},rate=100"
     options = "--label", "idle", "--seconds", 1, "--out", tmp_path / "data", "--sensor", sensor
     assert fieldelm("record", *options).returncode == 0
-    assert set(read_recording(tmp_path / "data").signals) == {"accel", "temperature"}
+    sensors = fieldelm_json("inspect", tmp_path / "data")["sensors"]
+    assert {sensor["name"] for sensor in sensors} == {"accel", "temperature"}

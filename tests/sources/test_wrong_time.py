@@ -3,12 +3,7 @@
 import numpy as np
 import pytest
 
-from edge.recordings import Recording
-from edge.signals.signal import Signal
-from export.datasets import Dataset
-from export.fitting.settings import Settings
-from export.training.trainer import train_model
-from firmware_bridge.layout import Layout
+import fieldelm
 
 HEALTHY_S, FAULTY_S = 40, 12
 
@@ -22,10 +17,11 @@ def machine(times, seed, gain=1.0):
 
 @pytest.fixture(scope="module")
 def watcher():
-    times, layout = np.arange(3000) / 100, Layout(("ax", "ay", "az"), unit="g")
-    signals = [{"accel": Signal(layout, times, machine(times, day))} for day in range(3)]
-    takes = [Recording(each, f"day{n}", "healthy", f"day{n}") for n, each in enumerate(signals)]
-    return train_model(Dataset(takes, [], []), Settings(), score=False).model.learner.snapshot()
+    takes = [machine(np.arange(3000) / 100, day) for day in range(3)]
+    with pytest.warns(UserWarning, match="proves little"):
+        return fieldelm.train(
+            takes, ["healthy"] * 3, groups=range(3), rate=100, unit="g", score=False
+        )
 
 
 def at_random(times):
@@ -55,7 +51,7 @@ def test_a_healthy_machine_gives_no_alarm_and_a_faulty_one_does(rig, watcher, ca
     is_sent = chosen(times) if chosen else np.ones(len(times), bool)
     board, rig.poll_s = rig.board(), 0.125
     rig.open(f"accel={board},unit=g{option}")
-    rig.engine.use(watcher)
+    rig.use(watcher)
     board.send(b"\n")
 
     def send(number):

@@ -120,6 +120,9 @@ class Rig:
         )
         self.pump.open(wait)
 
+    def use(self, model):
+        self.engine.use(model.learner.snapshot())
+
     def poll(self, now=None):
         for board in self._boards:
             board.settle()
