@@ -30,7 +30,7 @@ from edge.inputs.inputs import Inputs
 from edge.inputs.sensor import Sensor
 from edge.signals.grid import Grid, Place
 from edge.signals.readings import Readings
-from edge.signals.room import RoomFollower
+from edge.signals.room import KeptRoom, RoomFollower
 from edge.signals.signal import Signal, Signals
 from edge.signals.windows import Cutter
 from edge.tuning import AS_TRAINED, Tuning
@@ -94,6 +94,15 @@ class Engine:
     def pauses_s(self, pauses_s: Mapping[str, float]) -> None:
         for name, seconds in pauses_s.items():
             self._supervisor.schedules[name].allowed_s = seconds
+
+    @property
+    def rooms(self) -> dict[str, KeptRoom]:
+        """What is known of each camera's empty room. Hand it to the next engine."""
+        return {name: x.kept for name, x in self._rooms.copy().items() if x.kept}
+
+    @rooms.setter
+    def rooms(self, rooms: Mapping[str, KeptRoom]) -> None:
+        self._rooms.update({name: RoomFollower(kept) for name, kept in rooms.items()})
 
     @property
     def is_classifying(self) -> bool:

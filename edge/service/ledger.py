@@ -11,6 +11,7 @@ from msgspec import Struct
 from edge.device.folder import write_shared
 from edge.engine.results import Output
 from edge.service.clock import Clock
+from edge.signals.room import KeptRoom
 from firmware_bridge.errors import FieldelmError
 
 FILE_NAME = "ledger.json"
@@ -28,6 +29,7 @@ class Ledger(Struct, frozen=True, kw_only=True):
     is_seen: bool = False  # the owner has seen the open alarm, at its level
     booted: float | None = None  # see ``Clock``
     pauses_s: dict[str, float] = {}  # see ``Engine.pauses_s``
+    rooms: dict[str, KeptRoom] = {}  # see ``Engine.rooms``
 
 
 def read_ledger(folder: Path) -> Ledger:
@@ -66,6 +68,7 @@ class LedgerKeeper:
             running_s=round(self._before.running_s + run.running_s, 1),
             starts=self._before.starts + run.starts,
             pauses_s=run.pauses_s,
+            rooms=run.rooms,
             is_seen=self.is_seen,
             booted=self.clock.booted,
         )

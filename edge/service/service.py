@@ -75,7 +75,8 @@ class Service:
         self._short_of_memory_until = -math.inf
         self._noticed: dict[tuple[str, str], float] = {}
         self._condition = self._engine.condition()
-        self._engine.pauses_s = read_ledger(device.folder).pauses_s
+        kept = read_ledger(device.folder)
+        self._engine.pauses_s, self._engine.rooms = kept.pauses_s, kept.rooms
         self._keeper = LedgerKeeper(device.folder, self._totals)
         self.clock = self._keeper.clock
         self._polled_s: float | None = None
@@ -190,8 +191,8 @@ class Service:
         self.feed.publish(results, self._engine.spans.under_way)
 
     def _totals(self) -> Ledger:
-        now, pauses_s = self._condition, self._engine.pauses_s
-        return Ledger(running_s=now.running_s, starts=now.starts, pauses_s=pauses_s)
+        now, pauses_s, rooms = self._condition, self._engine.pauses_s, self._engine.rooms
+        return Ledger(running_s=now.running_s, starts=now.starts, pauses_s=pauses_s, rooms=rooms)
 
     def _note_pause(self) -> None:
         """A process that was stopped, or a machine that slept, watched nothing meanwhile."""

@@ -10,6 +10,8 @@ from edge.engine.engine import Engine
 from edge.model.lesson import Lesson
 from edge.signals.signal import joined
 from edge.signals.windows import cut
+from tests.support.cli import wait_for
+from tests.support.service import RunningService, playing
 from tests.support.signals import frames as signal_of
 
 RATE_HZ, SIDE, SKIN, USUAL = 8, 16, 33.0, 22.0
@@ -152,6 +154,24 @@ def test_after_two_still_hours_only_what_walked_in_is_still_someone(model):
     radiator, someone = 6 * spot(3, 12, 2.5), lasting(7300, 4.4 * spot(12, 4))
     frames = scene(lasting(4, 0), walking((12, -3), (12, 4)), someone, lasting(10, 0)) + radiator
     assert labels(results(model, frames))[-10:] == ["sit"] * 5 + ["empty"] * 5
+
+
+def test_the_room_outlives_a_restart(model, tmp_path):
+    def run(frames, count):
+        signals = {"thermal": signal_of(frames.reshape(-1, SIDE**2), (SIDE, SIDE))}
+        with (
+            playing(signals, speed=20, loop=False) as (_, sensors),
+            RunningService(tmp_path / "state", ["--model", path, *sensors]) as service,
+        ):
+            wait_for(lambda: len(service.windows) >= count, "the windows")
+        return [line["label"] for line in service.windows[:count]]
+
+    model.save(path := tmp_path / "room.felm")
+    sun = 6 * spot(4, 4, 2.5)
+    assert run(np.concatenate([sunrise(120), empty(20) + sun]), 68) == ["empty"] * 68
+    assert run(empty(20) + sun, 8) == ["empty"] * 8
+    assert run(sit(20, place=(11, 11)) + sun, 8) == ["sit"] * 8
+    assert run(empty(20), 8) == ["empty"] * 8  # the sun has gone meanwhile
 
 
 def test_a_lesson_in_the_sun_keeps_the_room_that_the_stream_saw(model):
