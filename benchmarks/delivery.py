@@ -21,7 +21,7 @@ from edge.actions.notifier import Job
 from edge.actions.settings import Action
 from edge.engine.results import Event
 from edge.fleet.broker import parse_broker
-from edge.fleet.publisher import Publisher
+from edge.fleet.publisher import SETTLING_S, Publisher
 from edge.fleet.topics import Topics
 from edge.service.mail import Mail
 from tests.support.cli import wait_for
@@ -76,7 +76,9 @@ def writes(folder: Path, web: WebServer) -> None:
         client, mailbox = parse_broker(broker.url).client("pump"), mail.mailbox("mqtt")
         client.connect("127.0.0.1", broker.port)
         client.loop_start()
-        with closing(Publisher(client, Topics(), "pump", mailbox)):
+        with closing(publisher := Publisher(client, Topics(), "pump", mailbox, False)):
+            publisher.hear_home_assistant(is_online=True)
+            time.sleep(3 * SETTLING_S)
             lines = [Event(phase, 0, "knock", 0, None, 1) for phase in ("start", "end")]
             report("An event, to a broker", lines, mail, lambda: mailbox.waiting)
 

@@ -98,6 +98,15 @@ class Tuning(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
             settings[name] = _merged(getattr(self, name), given.get(name, {}))
         return Tuning(**settings)
 
+    def renamed(self, names: Mapping[str, str]) -> "Tuning":
+        """These settings, with each label under its new name, unless that has a value already."""
+        settings = {}
+        for key in ("sensitivity", "cooldown"):
+            table = _table(getattr(self, key))
+            if moved := {names[x]: table.pop(x) for x in list(table) if x in names}:
+                settings[key] = moved | table
+        return structs.replace(self, **settings)
+
     def mismatch(self, classes: Iterable[str]) -> str | None:
         """A message if a label is named that is none of these classes."""
         classes = list(classes)

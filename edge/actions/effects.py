@@ -7,17 +7,15 @@ import subprocess
 import threading
 from collections import deque
 from contextlib import suppress
-from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import msgspec
 
+from edge.actions.pin import Pin
 from edge.actions.settings import Action
 from edge.service.mail import Message
 from firmware_bridge.errors import FieldelmError
 
-CHIPS = Path("/sys/bus/gpio/devices")
-_HEADER_CHIPS = {b"raspberrypi,rp1-gpio", b"brcm,bcm2711-gpio", b"brcm,bcm2835-gpio"}
 _PRIVATE = {"FIELDELM_MQTT_PASSWORD", "NOTIFY_SOCKET", "WATCHDOG_PID", "WATCHDOG_USEC"}
 
 
@@ -99,55 +97,26 @@ class Program(Effect):
                 ) from error
 
 
-class Pin(Effect):
-    """Holds a pin from a start until an end. At no other time is it active, or left floating."""
+class Holding(Effect):
+    """Holds a pin from a start until an end."""
 
-    _lgpio: Any = None
+    _pin: Pin | None = None
 
     def check(self) -> None:
-        if self.is_held is not None:
-            return
-        try:
-            import lgpio
-
-            self._lgpio, self._chip = lgpio, lgpio.gpiochip_open(_header_chip())
-            try:
-                lgpio.gpio_claim_output(self._chip, self._action.pin, self._level(False))
-            except lgpio.error:
-                lgpio.gpiochip_close(self._chip)
-                raise
-        except Exception as error:  # lgpio's own errors have no narrower base class
-            raise FieldelmError(
-                f"Cannot use GPIO {self._action.pin}: {error}. A pin needs a Raspberry Pi, a user "
-                "in the group gpio, a writable working folder, and no other program holding it."
-            ) from error
-        self.is_held = False
+        self._claimed()
 
     def perform(self, message: Message) -> None:
-        self.check()
-        is_held = message["phase"] != "end"
-        self._lgpio.gpio_write(self._chip, self._action.pin, self._level(is_held))
+        self._claimed().hold(is_held := message["phase"] != "end")
         self.is_held = is_held
 
     def close(self) -> None:
-        if self.is_held is not None:
-            self.perform({"phase": "end"})
-            lgpio, self.is_held = self._lgpio, None
-            # The kernel may stop driving a pin that is given back, but it keeps the pull.
-            pull = lgpio.SET_PULL_UP if self._action.active_low else lgpio.SET_PULL_DOWN
-            lgpio.gpio_claim_input(self._chip, self._action.pin, pull)
-            lgpio.gpiochip_close(self._chip)
+        if self._pin:
+            self._pin.close()
 
-    def _level(self, is_held: bool) -> int:
-        return int(is_held != self._action.active_low)
-
-
-def _header_chip() -> int:
-    """Find the chip of the header's pins by its device-tree name, as kernels number it at will."""
-    for names in CHIPS.glob("gpiochip*/of_node/compatible"):
-        if _HEADER_CHIPS.intersection(names.read_bytes().split(b"\0")):
-            return int(names.parents[1].name.removeprefix("gpiochip"))
-    raise FileNotFoundError("no GPIO chip of a Raspberry Pi was found")
+    def _claimed(self) -> Pin:
+        if self._pin is None:
+            self._pin, self.is_held = Pin(self._action.pin or 0, self._action.active_low), False
+        return self._pin
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:

@@ -1,7 +1,8 @@
 """Everything that a device must not lose, kept twice, and mended when one copy is damaged.
 
 An index names the files that make the state. A change writes its new files and then a new index,
-so it is made whole or not at all.
+so it is made whole or not at all. What only the index holds is in a file of notes too, so that the
+state can be put together again if both copies of the index are lost.
 """
 
 import itertools
@@ -54,6 +55,7 @@ class Index(Struct, frozen=True):
     facts: dict[str, str] = {}
     repairs: int = 0  # how many damaged files have been found
     lost: dict[str, str] = {}  # lesson id -> its label
+    notes: str = ""  # the file that holds the records, the failures and the facts once more
 
 
 class _Versioned(Struct):
@@ -133,7 +135,7 @@ class Store:
         index, mirror = self.index, self._mirror
         for stored in index.models if everything else index.models[:1]:
             mirror.check(stored.file)
-        for name in mirror.names("index")[-1:]:
+        for name in filter(None, [*mirror.names("index")[-1:], index.notes]):
             mirror.check(name)
         broken = {pack.file for pack in index.packs if not mirror.check(pack.file)}
         if not mirror.damaged:
@@ -185,9 +187,11 @@ class Store:
             generation = max(generation, number_of(name))
             with suppress(ModelRefusedError):
                 models.append(StoredModel(unpack_model(self._mirror.read(name) or b"").id, name))
+        notes = filter(None, map(self._mirror.read, reversed(self._mirror.names("notes"))))
+        noted = next((msgspec.msgpack.decode(content, type=Index) for content in notes), Index())
         if packs or models:  # or else the folder is new
             self._mirror.damaged.add("index")
-        return Index(generation=generation, models=models, packs=packs)
+        return replace(noted, generation=generation, models=models, packs=packs)
 
     def _found_in(self, file: str) -> dict[LessonEntry, Lesson | None]:
         if content := self._mirror.read(file):
@@ -231,12 +235,17 @@ class Store:
         settled = {*index.records.undone, *(x.id for pack in index.packs for x in pack.entries)}
         lost = {key: label for key, label in index.lost.items() if key not in settled}
         index = replace(index, generation=index.generation + 1, lost=lost)
+        is_noted = index.notes and index.notes not in self._mirror.damaged
+        if not (is_noted and _notes_of(index) == _notes_of(self.index)):
+            content = msgspec.msgpack.encode(_notes_of(index))
+            index = replace(index, notes=self._mirror.write("notes", index.generation, [content]))
         name = self._mirror.write("index", index.generation, [msgspec.msgpack.encode(index)])
         self.index = index
         self._mirror.keep_only({name, *self._files()})
 
     def _files(self) -> set[str]:
-        return {x.file for x in self.index.models} | {x.file for x in self.index.packs}
+        index = self.index
+        return {index.notes, *(x.file for x in index.models), *(x.file for x in index.packs)}
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -251,6 +260,10 @@ class Store:
                 "the disk is not full or read-only.",
                 "unwritable",
             ) from error
+
+
+def _notes_of(index: Index) -> Index:
+    return Index(records=index.records, failures=index.failures, facts=index.facts)
 
 
 def check_version(folder: Path, version: int) -> None:

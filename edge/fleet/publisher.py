@@ -1,8 +1,8 @@
 """Publishes the broker's mailbox at least once and in order, and again for Home Assistant.
 
 A broker keeps nothing for Home Assistant while that is away, and after a restart of the broker the
-device may well be back first. So what was published while it may have been away is published again
-when it says that it is online.
+device may well be back first. So what is published while it may be away stays in the outbox, and is
+published again when it says that it is online.
 """
 
 import math
@@ -15,50 +15,60 @@ from paho.mqtt.client import Client
 
 from edge.fleet.broker import FAREWELL_S
 from edge.fleet.topics import Topics
-from edge.service.feed import TICK_S, supervised
-from edge.service.mail import Mailbox, Message
+from edge.service.feed import supervised
+from edge.service.mail import MAX_EVENTS, Mailbox, Message
 
 IN_FLIGHT = 20  # paho sends these again by itself after a reconnection
 DOUBT_S = 600.0  # after a login. If Home Assistant says nothing by then, it was there first
-SETTLING_S = 2.0  # for it to take in the entities, which are announced first
-MOST_REPEATED = 1000
+SETTLING_S = 2.0  # for it to take in the entities, which are announced first, and then the repeats
+REPEATED_EVENTS = 1000
 
 
 class Publisher:
-    """Sends on a thread of its own. The client's thread tells it what the broker says."""
+    """Sends on a thread of its own. The client's thread tells it what the broker says.
 
-    def __init__(self, client: Client, topics: Topics, name: str, mailbox: Mailbox) -> None:
+    ``is_away`` is whether Home Assistant has said that it is offline.
+    """
+
+    def __init__(
+        self, client: Client, topics: Topics, name: str, mailbox: Mailbox, is_away: bool
+    ) -> None:
         self._client, self._topics, self._name, self._mailbox = client, topics, name, mailbox
         self._acknowledged: deque[int] = deque()
         self._in_flight: dict[int, int] = {}  # MQTT's message id -> the mailbox's number
         self._sent_up_to, self._last_type = 0, ""
-        # Apart, so that many events cannot push out an alarm.
-        self._unheard = {x: deque[tuple[int, Message]](maxlen=MOST_REPEATED) for x in (True, False)}
-        self._doubt_until = -math.inf
-        self._repeat_at: float | None = None
+        self._unheard = Mailbox("home assistant", mailbox.outbox, REPEATED_EVENTS)
+        self.is_away, self._doubt_until, self._repeat_at = is_away, math.inf, math.inf
         self._stop = threading.Event()
         client.on_publish = lambda _, __, mid, *___: self._hear_acknowledgement(mid)
+        client.on_disconnect = lambda *_: self._doubt(math.inf)
+        # It may have come back while the service was off. Events are too stale to send on a guess.
+        self._missed = [x for x in self._unheard.peek(MAX_EVENTS).values() if x["type"] != "event"]
         self._thread = supervised("publisher", self._run, self._stop)
 
     def hear_login(self) -> None:
         """Note that the broker has been reached, and may have restarted."""
-        self._doubt_until = max(self._doubt_until, time.monotonic() + DOUBT_S)
-        self._mailbox.changed.set()
+        self._doubt(DOUBT_S)
 
     def hear_home_assistant(self, is_online: bool) -> None:
         """Note that Home Assistant has come or gone."""
-        self._repeat_at = time.monotonic() + SETTLING_S if is_online else None
-        self._doubt_until = math.inf
+        self._repeat_at = time.monotonic() + SETTLING_S if is_online else math.inf
+        if self.is_away and not is_online:  # so it was back meanwhile, and its birth was missed
+            self._unheard.clear()
+        self.is_away = not is_online
+        self._doubt(DOUBT_S)
 
     def close(self) -> None:
         """Go on for a moment, if the broker is there and messages wait."""
-        deadline = time.monotonic() + FAREWELL_S
-        while self._client.is_connected() and self._mailbox.waiting and time.monotonic() < deadline:
-            time.sleep(0.02)
+        self._mailbox.wait_until_empty(time.monotonic() + FAREWELL_S, self._client.is_connected)
         self._stop.set()
         self._mailbox.changed.set()
         self._thread.join(FAREWELL_S)
         self._mailbox.remove(0)
+
+    def _doubt(self, seconds: float) -> None:
+        self._doubt_until = time.monotonic() + seconds
+        self._mailbox.changed.set()
 
     def _hear_acknowledgement(self, message_id: int) -> None:
         self._acknowledged.append(message_id)
@@ -66,11 +76,13 @@ class Publisher:
 
     def _run(self) -> None:
         while not self._stop.is_set():
-            self._mailbox.changed.wait(TICK_S)
             self._mailbox.changed.clear()
             self._forget_acknowledged()
+            now = time.monotonic()
             if self._client.is_connected():
-                self._send(time.monotonic())
+                self._send(now)
+            due = [x - now for x in (self._repeat_at, self._doubt_until) if now < x < math.inf]
+            self._mailbox.changed.wait(min(due, default=None))
 
     def _forget_acknowledged(self) -> None:
         before = len(self._in_flight)
@@ -83,22 +95,21 @@ class Publisher:
             self._mailbox.remove(first_left - 1, at_once)
 
     def _send(self, now: float) -> None:
-        if (repeat_at := self._repeat_at) is not None:
-            if now < repeat_at:
-                return
-            self._repeat_at, self._doubt_until = None, -math.inf
-            for _, message in sorted([*self._unheard[True], *self._unheard[False]]):
-                self._publish(message)
-        is_in_doubt = now < self._doubt_until
-        if not is_in_doubt:
-            for kept in self._unheard.values():
-                kept.clear()
+        if now < self._repeat_at < math.inf:
+            return
+        if now >= self._repeat_at:
+            self._repeat_at, self._doubt_until = math.inf, now + SETTLING_S
+            self._missed = list(self._unheard.peek(MAX_EVENTS).values())
+        while self._missed:
+            self._publish(self._missed.pop(0))
+        if not (is_in_doubt := self.is_away or now < self._doubt_until):
+            self._unheard.clear()
         room = IN_FLIGHT - len(self._in_flight)
         for number, message in self._mailbox.peek(room, self._sent_up_to).items():
+            if is_in_doubt:
+                self._unheard.add(message)
             self._in_flight[self._publish(message)] = self._sent_up_to = number
             self._last_type = message["type"]
-            if is_in_doubt:
-                self._unheard[message["type"] == "event"].append((number, message))
 
     def _publish(self, message: Message) -> int:
         topic = self._topics.device(self._name, message["type"])

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from paho.mqtt.client import MQTTMessage
 
+from edge.device.folder import StoreError
 from edge.engine.results import Alarm, Event, Notice, Output, Window
 from edge.fleet.broker import BrokerLink, parse_broker
 from edge.fleet.discovery import BIRTH_TOPIC, discovery_messages
@@ -31,10 +32,10 @@ from edge.fleet.updater import Fetcher, Updater
 from edge.inputs.health import Health
 from edge.protocol.delivery import FleetStatus
 from edge.service.feed import Feed
-from edge.service.mail import Change, Mail
+from edge.service.mail import Mail
 from edge.service.service import Service
 
-STATUS_S = 0.4  # between looks for a change
+AWAY_FACT = "home_assistant"  # the last that it said of itself
 READINGS_S = 5.0
 FINDING_SENSORS_S = 10.0
 
@@ -77,9 +78,10 @@ class Reporter:
         self._updater = Updater(device, service.router.call, group, key, self._tell)
         self._fetcher = Fetcher(client, topics, group, self._updater, self._has_found_sensors)
         self._mailbox = mail.mailbox("mqtt")
-        self._publisher = Publisher(client, topics, name, self._mailbox)
+        is_away = device.fact(AWAY_FACT) == "offline"
+        self._publisher = Publisher(client, topics, name, self._mailbox, is_away)
         self._windows: list[Window] = []  # since the last readings
-        self._status_at = self._readings_at = 0.0
+        self._readings_at = 0.0
         self._announced: DeviceStatus | None = None
         self._is_known = False  # to the broker and Home Assistant, since either last started
         self._has_twin = self._is_called = False
@@ -103,11 +105,12 @@ class Reporter:
     def hear(self, results: Sequence[Output]) -> None:
         """Gather the windows, and publish the status and the readings when they are due."""
         self._windows += [each for each in results if isinstance(each, Window)]
-        now = time.monotonic()
-        if now >= self._status_at + STATUS_S or any(isinstance(x, Change) for x in results):
-            self._status_at = now
-            self._announce()
-        if now >= self._readings_at + READINGS_S:
+        self._announce()
+        if self._publisher.is_away != (self._service.device.fact(AWAY_FACT) == "offline"):
+            said = "offline" if self._publisher.is_away else "online"
+            with suppress(StoreError):
+                self._service.device.set_fact(AWAY_FACT, said)
+        if (now := time.monotonic()) >= self._readings_at + READINGS_S:
             self._readings_at = now
             self._send_readings()
 
@@ -193,11 +196,12 @@ class Reporter:
         self._fetcher.subscribe()
 
     def _hear_birth(self, _: Any, __: Any, message: MQTTMessage) -> None:
-        if message.payload == OFFLINE:
-            self._publisher.hear_home_assistant(is_online=False)
-        elif message.payload == ONLINE and not message.retain:  # a retained one may be old
-            self._is_known = False
-            self._publisher.hear_home_assistant(is_online=True)
+        """A retained word comes again at each login, so it counts only if it is news."""
+        is_online = message.payload == ONLINE
+        is_news = not message.retain or is_online == self._publisher.is_away
+        if is_news and message.payload in (ONLINE, OFFLINE):
+            self._is_known &= not is_online
+            self._publisher.hear_home_assistant(is_online)
 
     def _hear_roll_call(self, _: Any, __: Any, message: MQTTMessage) -> None:
         self._is_called = True

@@ -1,7 +1,7 @@
 """A model brought to life: its fixed features, and a readout that has learned some lessons."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -32,6 +32,7 @@ class Snapshot:
     beta: Floats
     novelty: Novelty | None
     normal: Normal | None = None
+    renamed: dict[str, str] = field(default_factory=dict)  # today's class, by a name it once had
 
 
 class Learner:
@@ -69,13 +70,15 @@ class Learner:
     def snapshot(self, records: Records | None = None) -> Snapshot:
         """Give the model as it stands now. Give ``records`` if they are newer than its file's."""
         novelty, normal = self.features.novelty, self.features.normal
+        records, classes = records or self.features.records, tuple(self.classes)
         trim(self._digests, self.features)
         if digests := self._digests.values():
             novelty = novelty and novelty.including([(x.label, x.points) for x in digests])
-            sets = [bool((records or self.features.records).set_of(key)) for key in self._digests]
+            sets = [bool(records.set_of(key)) for key in self._digests]
             levels = zip((each.levels for each in digests), sets, strict=True)
             normal = normal and normal.including(list(levels))
-        return Snapshot(self.manifest, self.graph, tuple(self.classes), self.beta, novelty, normal)
+        renamed = {old: new for old, new in records.later_names().items() if old not in classes}
+        return Snapshot(self.manifest, self.graph, classes, self.beta, novelty, normal, renamed)
 
     def admit(self, lesson: Lesson) -> Rows:
         """Give a new lesson's rows, or raise the reason why it may not become a lesson.

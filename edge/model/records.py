@@ -129,6 +129,15 @@ class Records(Struct, frozen=True):
         names = sorted({rename.old for rename in self.renames.values()})
         return {name: new for name in names if (new := self.renamed(name)) != name}
 
+    def later_names(self) -> dict[str, str]:
+        """Give what became of each name that was given up, be it by a rename or by its undo."""
+        names: dict[str, str] = {}
+        for key, rename in sorted(self.renames.items(), key=lambda pair: astuple(pair[1])):
+            old, new = (rename.new, rename.old) if key in self.undone else (rename.old, rename.new)
+            if not (key in self.undone and rename.merges):
+                names = {name: new if x == old else x for name, x in names.items()} | {old: new}
+        return names
+
     def set_of(self, lesson_id: str) -> str:
         """Give the id of the set that a lesson is in, which is empty if there is none."""
         return self.origins.get(lesson_id, PLAIN).set_id

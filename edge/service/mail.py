@@ -38,7 +38,13 @@ _WAITING = "FROM messages WHERE receiver = ? AND number > ? ORDER BY number LIMI
 class Mailbox:
     """What waits for one receiver, in order. Past ``limit`` the oldest events go, and only they."""
 
-    def __init__(self, name: str, outbox: Outbox, limit: int, date: Callable[[Message], None]):
+    def __init__(
+        self,
+        name: str,
+        outbox: Outbox,
+        limit: int,
+        date: Callable[[Message], object] = lambda _: None,
+    ) -> None:
         self.name, self.outbox, self.dropped = name, outbox, 0
         self.changed = threading.Event()
         self._limit, self._date = limit, date
@@ -56,17 +62,42 @@ class Mailbox:
         """Give the oldest messages, by number."""
         query, messages = f"SELECT number, payload {_WAITING}", {}
         for number, payload in self.outbox.read(query, self.name, max(after, self._done), count):
-            with suppress(ValueError, TypeError, msgspec.DecodeError):  # a failing card's work
+            try:
                 messages[number] = msgspec.json.decode(payload, type=Message)
                 if number > self._inherited:
                     self._date(messages[number])
+            except (ValueError, TypeError, KeyError, msgspec.DecodeError):  # a failing card's work
+                messages.pop(number, None)
+                self.take_out(number)
+                self.dropped += 1
+                return messages or self.peek(count, number)
         return messages
+
+    def wait_until_empty(self, deadline: float, is_working: Callable[[], bool]) -> None:
+        """Give the sender until a monotonic time, as long as its receiver takes messages."""
+        while self.waiting and is_working() and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+    def take_out(self, number: int) -> None:
+        """Forget one message."""
+        one = "DELETE FROM messages WHERE receiver = ? AND number = ?"
+        self.outbox.write((one, [self.name, number]))
 
     def remove(self, last: int, at_once: bool = True) -> None:
         """Forget the messages up to this number: on the card at once, or with the next message."""
         self._done = max(self._done, last)
         if at_once:
             self.outbox.write(self._removal())
+
+    def clear(self) -> None:
+        """Forget all the messages."""
+        if self._done < self._last:
+            self.remove(self._last)
+
+    def add(self, message: Message) -> None:
+        """Add a message by itself."""
+        self.outbox.write(*self.adding(message))
+        self.added()
 
     def adding(self, message: Message) -> list[Statement]:
         """Give the statements that add a message. Call ``added`` once they are carried out."""
@@ -139,9 +170,13 @@ class Mail:
     def send(self, mailbox: Mailbox, keys: Message, text: str) -> None:
         """Send a message that is no part of a span."""
         with self._lock:
-            message = keys | self._stamp(text) | {"id": str(uuid.uuid4())}
-            mailbox.outbox.write(*mailbox.adding(message))
-            mailbox.added()
+            mailbox.add(keys | self._stamp(text) | {"id": str(uuid.uuid4())})
+
+    def waited_s(self) -> float:
+        """Say for how long the oldest stored message has waited, through any restarts."""
+        oldest = (x for box in self._routes if box.outbox.is_stored for x in box.peek(1).values())
+        ages = (time.time() - datetime.fromisoformat(x["at"]).timestamp() for x in oldest)
+        return max(map(abs, ages), default=0.0)
 
     def hear(self, results: Sequence[Output]) -> None:
         """Post each start, rise and end, and now and then mend a failed outbox."""

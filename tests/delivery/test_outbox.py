@@ -69,12 +69,33 @@ def test_a_refusal_is_shown_without_secrets_and_its_message_is_kept(tmp_path, we
         assert taken(web, 3) == ["start", "rise", "end"]
 
 
-def test_a_message_that_its_receiver_will_never_take_does_not_block_the_next(tmp_path, web):
-    web.answer = lambda call: (422 if call.json["phase"] == "rise" else 200, {}, "")
+@pytest.mark.parametrize("code", [400, 409, 413, 422])
+def test_a_message_that_is_found_fault_with_blocks_none_and_is_kept(tmp_path, web, code):
+    web.answer = lambda call: (code if call.json["phase"] == "rise" else 200, {}, "")
     with sending(tmp_path, hook=hook(web)) as (mail, status):
+        mail.hear([*WHOLE, alarm("start"), alarm("end")])
+        assert taken(web, 4) == ["start", "end", "start", "end"]
+        wait_for(lambda: status("hook").failed > 1 and status("hook").waiting == 2, "a retry")
+        assert (status("hook").refused, status("hook").dropped, len(web.taken)) == (True, 0, 4)
+    web.answer = lambda _: (200, {}, "")
+    with sending(tmp_path, hook=hook(web)) as (_, status):
+        assert taken(web, 6)[4:] == ["rise", "end"]  # so that the receiver is left with the end
+        wait_for(lambda: not (status("hook").waiting or status("hook").problem), "an empty outbox")
+    assert taken(web, 6, "id")[5] == taken(web, 6, "id")[1]
+
+
+def test_an_alarm_passes_any_number_of_refused_events_without_trying_each_again(tmp_path, web):
+    web.answer = lambda call: (400 if call.json["type"] == "event" else 200, {}, "")
+    with sending(tmp_path, hook=hook(web, on=("event", "alarm"))) as (mail, status):
+        for count, line in enumerate(knocks(60), 1):
+            mail.hear([line])
+            wait_for(lambda: line.time in [x.json["time"] for x in web.calls], f"event {count}")  # noqa: B023
         mail.hear(WHOLE)
-        assert taken(web, 2) == ["start", "end"]
-        wait_for(lambda: status("hook").dropped == 1, "the count")
+        assert taken(web, 3) == ["start", "rise", "end"]
+        assert len(web.calls) < 60 * 60 / 8
+        web.answer = lambda _: (200, {}, "")
+        assert sorted(taken(web, 63, "time")[3:]) == list(range(60))
+        wait_for(lambda: not status("hook").problem, "the refusal to be over")
 
 
 def test_a_start_gets_one_end_across_restarts_whatever_its_label_becomes(tmp_path, web):

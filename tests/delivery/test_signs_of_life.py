@@ -1,12 +1,23 @@
 """The heartbeat, the daily report, and what the doctor says of a service."""
 
+import os
 import time
+
+import pytest
 
 from edge.actions.routines import describe_trend
 from edge.protocol.history import TrendStep
 from tests.support.cli import fieldelm_json, wait_for
 from tests.support.models import saved_model, take
+from tests.support.mosquitto import Mosquitto
+from tests.support.receivers import WebServer
 from tests.support.service import RunningService, playing
+
+LATER = """
+import pathlib, time
+real, ahead = time.time, pathlib.Path(__file__).with_name("ahead")
+time.time = lambda: real() + ahead.stat().st_size
+"""
 
 
 def finding(result, check):
@@ -51,6 +62,34 @@ def test_the_heartbeat_stops_with_the_sensor_and_the_report_comes_once_a_day(tmp
     assert finding(result, "action typo").startswith("failed: Cannot notify nfty: Apprise cannot")
     assert "s3cret" not in str(result) + second.stderr
     assert "killed, or the power was cut" in finding(result, "crash")
+
+
+@pytest.mark.parametrize("receiver", ["webhook", "broker"])
+def test_the_heartbeat_stops_once_a_message_has_waited_for_15_minutes(tmp_path, web, receiver):
+    def beats():
+        count = len(web.calls)
+        service.next_windows(48)
+        return len(web.calls) - count
+
+    down = WebServer() if receiver == "webhook" else Mosquitto(tmp_path)
+    route = 'mqtt = "%s"' if receiver == "broker" else 'actions.a = {on = "alarm", webhook = "%s"}'
+    beat = f'actions.alive = {{ heartbeat = "{web.url}", every = 0.1 }}'
+    (config := tmp_path / "config.toml").write_text(f"{route % down.url}\n{beat}")
+    (tmp_path / "sitecustomize.py").write_text(LATER)
+    (ahead := tmp_path / "ahead").touch()
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    with playing(take("bad_bearing", 30)) as (_, sensors):
+        options = ["--model", saved_model(tmp_path), *sensors, "--config", config]
+        with RunningService(tmp_path / "state", options, env=environment) as service:
+            wait_for(lambda: "alarm" in [line["type"] for line in service.lines], "the alarm")
+            os.truncate(ahead, 13 * 60)
+            wait_for(beats, "heartbeats after 13 minutes")
+            os.truncate(ahead, 15 * 60 + 1)
+            wait_for(lambda: not beats(), "their end")
+        with RunningService(tmp_path / "state", options, env=environment) as service:
+            assert beats() == 0  # a restart does not begin the wait anew
+            with down:
+                wait_for(beats, "heartbeats, once the message is out")
 
 
 def test_the_report_sets_the_last_day_beside_the_oldest_and_says_nothing_old():

@@ -21,6 +21,7 @@ from edge.model.references import MOST_TAUGHT
 from firmware_bridge.errors import FieldelmError, ModelRefusedError
 from tests.project.test_stored_formats import LESSON, STORED
 from tests.support.cli import fieldelm, fieldelm_json
+from tests.support.commands import command
 from tests.support.damage import DAMAGES, files_in, fill_page, flip_bit
 from tests.support.exactness import assert_exact
 from tests.support.models import model_bytes, model_file, take
@@ -118,6 +119,23 @@ def test_without_any_index_the_lessons_and_models_are_found(state):
         fill_page(path, 0)
     assert_holds(view := view_of(state), lessons()[1:])
     assert [x.id for x in view.models] == [model_file().id, model_file(seed=1).id]
+
+
+@pytest.mark.parametrize("lost", [["index"], ["notes", "index"]])
+def test_renames_relabels_and_settings_outlast_both_copies_of_a_file(state, lost):
+    command("rename", "rattle", "knock", "--state", state)
+    command("rename", "unbalanced", "wobble", "--state", state)
+    command("teach", "idle", "--lesson", lessons()[2].id, "--state", state)
+    command("review", "--off", "--state", state)
+    before = command("lessons", "--state", state)
+    for kind in lost:
+        for path in state.glob(f"copy*/{kind}-*"):
+            path.unlink()
+        assert command("lessons", "--state", state) == before
+    status = command("status", "--state", state)
+    assert {"knock", "wobble"} < set(status["classes"])
+    assert "replace the card" in status["card"]["warning"]
+    assert not command("review", "--state", state)["keeping"]
 
 
 def test_without_any_model_the_lessons_can_be_pulled(state, tmp_path):

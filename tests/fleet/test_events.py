@@ -1,22 +1,32 @@
 """What a device publishes, and what it does while the broker is away."""
 
 import json
+import os
 import subprocess
+from contextlib import ExitStack
 
+import pytest
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from edge.model.lesson import pack_signals
-from edge.protocol.lessons import Given, Teach
 from export.demo.rig import tracks_of
 from tests.support.cli import fieldelm_json, wait_for
+from tests.support.commands import teach
 from tests.support.models import saved_model, take
 from tests.support.mosquitto import watching
 from tests.support.released import LATEST, python_in, unpack_released
 from tests.support.service import RunningService, playing
 
-EVENT, STATUS, AVAILABILITY = (
-    f"fieldelm/devices/pump/{leaf}" for leaf in ("event", "status", "availability")
+EVENT, ALARM, STATUS, AVAILABILITY = (
+    f"fieldelm/devices/pump/{leaf}" for leaf in ("event", "alarm", "status", "availability")
 )
+AN_HOUR_LATER = """
+import pathlib, sys, time
+real, later = time.monotonic, pathlib.Path(__file__).with_name("later")
+def monotonic(*_):  # the stream and the connection go on undisturbed
+    is_publisher = "publisher" in sys._getframe(1).f_code.co_filename
+    return real() + 3600 * (is_publisher and later.exists())
+time.monotonic = monotonic
+"""
 AWKWARD = '{{ 7*7 }} "a/#"'
 FILL_OUTBOX = """
 import os, pathlib, sys, paho.mqtt.client
@@ -29,9 +39,9 @@ os._exit(0)  # as in a power cut, which leaves them in the write-ahead log
 """
 
 
-def pump(broker, folder, *extra):
+def pump(broker, folder, *extra, **process):
     options = ["--mqtt", broker.url, "--name", "pump", "--model", saved_model(folder), "--wait"]
-    return RunningService(folder / "state", [*options, *extra])
+    return RunningService(folder / "state", [*options, *extra], **process)
 
 
 def events_in(lines):
@@ -66,7 +76,7 @@ def test_events_status_and_discovery(broker, watcher, tmp_path):
         assert float(state("sensor.velocity")) > 0 <= float(state("sensor.running_hours"))
         wait_for(lambda: state("sensor.level") == "well", "the level")
 
-        it.call(Teach(AWKWARD, Given(pack_signals(take("bad_bearing", 10))), new=True))
+        teach(it.state, AWKWARD, "bad_bearing", 10)
         player.change(tracks_of(take("bad_bearing", 10)))
         wait_for(lambda: state("sensor.label") == AWKWARD, "the new class")
         assert state("sensor.lessons") == "1"
@@ -115,12 +125,24 @@ def test_two_devices_of_one_name_are_told(broker, watcher, tmp_path):
         wait_for(lambda: "Another device is called pump" in first.stderr, "the warning")
 
 
-def test_what_home_assistant_missed_is_sent_again_when_it_says_online(broker, tmp_path):
+@pytest.mark.parametrize("restarts", [False, True])
+def test_what_home_assistant_missed_is_sent_again_when_it_says_online(broker, tmp_path, restarts):
+    def is_sent():
+        return (fleet := it.status()["fleet"])["connected"] and not fleet["waiting"]
+
     broker.kill()
-    with playing(take("bad_bearing", 10)) as (_, sensors), pump(broker, tmp_path, *sensors) as it:
+    with playing(take("bad_bearing", 10)) as (_, sensors), ExitStack() as stack:
+        it = stack.enter_context(pump(broker, tmp_path, *sensors))
         wait_for(lambda: "alarm" in [line["type"] for line in it.lines], "an alarm with no broker")
         broker.start()
-        wait_for(lambda: it.status()["fleet"]["waiting"] == 0, "the backlog to go to nobody")
+        wait_for(is_sent, "the backlog to go to nobody")
+        if restarts:
+            it.process.kill()
+            it.stop()
+            with watching(broker) as back:  # as if its birth came while the device was off
+                it = stack.enter_context(pump(broker, tmp_path, *sensors))
+                assert json.loads(back.newest(ALARM))["phase"] == "start"
+            wait_for(is_sent, "the rest")
         with watching(broker) as home:
             config = json.loads(home.newest("homeassistant/event/fieldelm_pump/alarm_event/config"))
             assert not home.payloads(config["state_topic"])
@@ -129,6 +151,22 @@ def test_what_home_assistant_missed_is_sent_again_when_it_says_online(broker, tm
     fired = json.loads(rendered(config, first))
     assert fired["event_type"] == json.loads(first)["level"]
     assert fired["event_type"] in config["event_types"]
+
+
+def test_home_assistant_is_waited_for_through_a_restart_however_long_it_is_away(broker, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(AN_HOUR_LATER)
+    with watching(broker) as home, playing(take("running", 10)) as (player, sensors):
+        with pump(broker, tmp_path, *sensors) as first:
+            home.newest(STATUS)
+            home.publish("homeassistant/status", b"offline", retain=False)
+            first.next_windows(16)
+        with pump(broker, tmp_path, *sensors, env=os.environ | {"PYTHONPATH": tmp_path}) as it:
+            wait_for(lambda: it.status()["fleet"]["connected"], "the login")
+            (tmp_path / "later").touch()
+            player.change(tracks_of(take("bad_bearing", 10)))
+            sent = home.newest(ALARM)
+            home.publish("homeassistant/status", b"online", retain=False)
+            wait_for(lambda: home.payloads(ALARM).count(sent) == 2, "the repeat")
 
 
 def test_devices_are_found_on_a_broker_that_retains_nothing_for_a_wildcard(broker, tmp_path):

@@ -3,34 +3,38 @@
 import json
 import os
 import sys
-from contextlib import closing
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
-from edge.actions import effects
-from edge.actions.dispatcher import Actions
-from edge.actions.settings import Action
-from edge.config import read_config
-from edge.engine.results import Event, Outage
-from edge.model.lesson import pack_signals
-from edge.protocol.lessons import Given, Teach
-from edge.service.clock import Clock
-from edge.service.mail import Mail
-from edge.service.outbox import Outbox
 from export.demo.rig import tracks_of
-from firmware_bridge.errors import UsageError
+from fieldelm import FieldelmError, connect
 from tests.support.cli import fieldelm, wait_for
+from tests.support.commands import command, teach
 from tests.support.models import saved_model, take
 from tests.support.receivers import WebServer
-from tests.support.service import RunningService, assert_no_window_was_skipped, playing
+from tests.support.service import RunningService, assert_no_window_was_skipped, playing, show
 
 HOSTILE = '$(touch pwned); `x` "né"'
 LOGGER = """
 import json, os, sys
 with open(sys.argv[1], "a") as log:
     print(json.dumps(json.load(sys.stdin) | {"variable": os.environ["FIELDELM_LABEL"]}), file=log)
+"""
+# It notes each call beside itself, and has the chips of a Pi 5 on kernel 6.12.96.
+LGPIO = """
+import pathlib
+SET_PULL_UP, SET_PULL_DOWN, error = "up", "down", OSError
+here, glob = pathlib.Path(__file__).parent, pathlib.Path.glob
+pathlib.Path.glob = lambda x, *rest: glob(here if str(x) == "/sys/bus/gpio/devices" else x, *rest)
+def __getattr__(name):
+    if not name.startswith("gpio"):
+        raise AttributeError(name)
+    def note(*arguments):
+        with (here / "calls").open("a") as calls:
+            print(name, *arguments, file=calls)
+        return "chip"
+    return note
 """
 
 
@@ -67,7 +71,7 @@ def test_events_alarms_and_outages_fire_while_a_hung_action_delays_nothing(tmp_p
     with playing(take("running", 30)) as (player, sensors):
         options = [*sensors, "--model", saved_model(tmp_path), "--config", config]
         with RunningService(tmp_path / "state", options, cwd=tmp_path) as service:
-            service.call(Teach(HOSTILE, Given(pack_signals(take("bad_bearing", 8))), new=True))
+            teach(service.state, HOSTILE, "bad_bearing", 8)
             player.change(tracks_of(take("bad_bearing", 30)))
             wait_for(lambda: HOSTILE in [x["variable"] for x in logged()], "the program")
             call = wait_for(lambda: web.taken, "the alarm")[0]
@@ -98,41 +102,76 @@ def test_a_program_that_hangs_is_killed_with_its_children(tmp_path):
     wait_for(lambda: not os.access(state, os.F_OK) or not Path(state).read_bytes(), "its end")
 
 
-@pytest.mark.parametrize(("active_low", "idle", "pull"), [(False, 0, 64), (True, 1, 32)])
-def test_a_pin_is_active_only_while_its_cause_is(tmp_path, monkeypatch, active_low, idle, pull):
-    chips = {11: "brcm,brcmstb-gpio", 15: "raspberrypi,rp1-gpio"}  # a Pi 5 on kernel 6.12.96
-    for number, name in chips.items():
+@pytest.fixture
+def gpio_calls(tmp_path, monkeypatch):
+    for number, name in {11: "brcm,brcmstb-gpio", 15: "raspberrypi,rp1-gpio"}.items():
         (node := tmp_path / f"gpiochip{number}/of_node").mkdir(parents=True)
         (node / "compatible").write_text(f"{name}\0")
-    calls, under_way = [], []
+    (tmp_path / "lgpio.py").write_text(LGPIO)
+    (tmp_path / "calls").touch()
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    return lambda: (tmp_path / "calls").read_text().splitlines()
 
-    def noting(name):
-        return lambda *arguments: calls.append((name, *arguments)) or "chip"
 
-    names = [
-        "gpiochip_open",
-        "gpiochip_close",
-        "gpio_write",
-        "gpio_claim_output",
-        "gpio_claim_input",
+def pin_calls(idle, *levels):
+    """From a claim to a release."""
+    return [
+        "gpiochip_open 15",
+        f"gpio_claim_output chip 17 {idle}",
+        *(f"gpio_write chip 17 {level}" for level in (*levels, idle)),
+        f"gpio_claim_input chip 17 {'up' if idle else 'down'}",
+        "gpiochip_close chip",
     ]
-    lgpio = SimpleNamespace(SET_PULL_UP=32, SET_PULL_DOWN=64, **{x: noting(x) for x in names})
-    monkeypatch.setitem(sys.modules, "lgpio", lgpio)
-    monkeypatch.setattr(effects, "CHIPS", tmp_path)
-    action = Action(on=("event", "outage"), label="fall", pin=17, active_low=active_low)
-    mail = Mail(Outbox(None), Clock(), "pi")
-    walk, fall = (Event("start", 0, label, 0, None, 1) for label in ("walk", "fall"))
-    with closing(Actions({"siren": action}, mail, lambda: under_way)) as actions:
-        for spans in [walk], [fall], [Outage("start", 2, "accel", 2, None, "silent")], [], [fall]:
-            under_way[:] = spans
-            actions.hear([])  # with no line, as for what an earlier run left open
-    assert calls == [
-        ("gpiochip_open", 15),
-        ("gpio_claim_output", "chip", 17, idle),
-        *[("gpio_write", "chip", 17, level) for level in (1 - idle, idle, 1 - idle, idle)],
-        ("gpio_claim_input", "chip", 17, pull),
-        ("gpiochip_close", "chip"),
-    ]
+
+
+@pytest.mark.parametrize("idle", [0, 1])
+def test_a_pin_is_active_only_while_its_cause_is_and_never_after_a_kill(
+    motor, state, tmp_path, gpio_calls, idle
+):
+    def is_held():
+        return service.status()["actions"][0]["held"]
+
+    (config := tmp_path / "config.toml").write_text(
+        '[actions.siren]\non = ["event", "outage"]\nlabel = "idle"\npin = 17\n'
+        f"active_low = {json.dumps(bool(idle))}"
+    )
+    player, sensors = motor
+    options, active = ["--model", saved_model(tmp_path), "--config", config, *sensors], 1 - idle
+    with RunningService(state, options) as service:
+        for label, expected in (("running", False), ("idle", True), ("running", False)):
+            show(service, player, take(label, 30), seconds=2)
+            wait_for(lambda: is_held() is expected, f"the pin while {label}")  # noqa: B023
+        player.stop()
+        wait_for(is_held, "the outage")
+        service.process.kill()
+    killed = pin_calls(idle, active, idle, active)[:-3] + pin_calls(idle)
+    wait_for(lambda: len(gpio_calls()) >= len(killed), "the release")
+    with RunningService(state, [*options, "--wait"]) as service:
+        wait_for(is_held, "the outage that was left open")
+    assert gpio_calls() == killed + pin_calls(idle, active)
+
+
+def test_an_action_follows_its_class_through_renames_and_their_undoing(motor, state, tmp_path, web):
+    def fires_as(label):
+        for scene in ("running", "idle"):
+            show(service, player, take(scene, 30), seconds=2)
+        wait_for(lambda: web.taken and web.taken[-1].json["label"] == label, f"a call for {label}")
+        [action] = service.status()["actions"]
+        assert (action["labels"], action["problem"]) == ([label], None)
+
+    (config := tmp_path / "config.toml").write_text(
+        f'actions.hook = {{ on = "event", label = "idle", webhook = "{web.url}" }}'
+    )
+    (player, sensors), device = motor, connect(state)
+    options = ["--model", saved_model(tmp_path), "--config", config, *sensors]
+    with RunningService(state, options) as service:
+        device.rename("idle", "off")
+        fires_as("off")
+        second = device.rename("off", "asleep")
+    with RunningService(state, options) as service:
+        fires_as("asleep")
+        device.undo(second["id"])
+        fires_as("off")
 
 
 @pytest.mark.parametrize(
@@ -151,5 +190,5 @@ def test_a_pin_is_active_only_while_its_cause_is(tmp_path, monkeypatch, active_l
 )
 def test_a_wrong_action_is_named_with_its_fix(tmp_path, table, cause):
     (tmp_path / "config.toml").write_text(f"[actions.siren]\n{table}")
-    with pytest.raises(UsageError, match=f"action siren.*{cause}"):
-        read_config(tmp_path / "config.toml")
+    with pytest.raises(FieldelmError, match=f"action siren.*{cause}"):
+        command("run", "--config", tmp_path / "config.toml")
