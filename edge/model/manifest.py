@@ -67,6 +67,7 @@ class Anomaly(Struct, frozen=True):
     levels: Annotated[tuple[Level, ...], Meta(min_length=1, max_length=MAX_LEVELS)]
     watches: bool = False  # it was trained to watch, so a window over the limit is no normal one
     has_no_faults: bool = False  # it finds events, so a class that is taught later is normal too
+    brief: tuple[Annotated[int, Meta(ge=1)], ...] = ()  # last references, by state seen briefly
 
     def includes(self, label: str) -> bool:
         """Say whether a label is normal."""
