@@ -65,8 +65,9 @@ class EventDetector:
         self._ended: dict[str, float] = {}  # when each label's last event was over
         self.use(manifest)
 
-    def use(self, manifest: Manifest) -> None:
+    def use(self, manifest: Manifest, tuning: Tuning | None = None) -> None:
         """Go on with new scores, as after a lesson, and with this model's rules."""
+        self._tuning = tuning or self._tuning
         self._rules = manifest.events or plain_rules(manifest.contract.window)
         self._is_plain = manifest.events is None and self._tuning.sensitivity == 1
         self._sharpness = manifest.calibration.sharpness
