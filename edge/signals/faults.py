@@ -1,5 +1,6 @@
 """Finds sensor faults in one window's samples. A faulty window never gets a confident label."""
 
+import math
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -22,6 +23,8 @@ GRAVITY_RANGE = (0.25, 6.0)
 STILL_RANGE, STILL_SPREAD = (0.6, 1.7), 0.03
 NO_GRAVITY = 0.5  # of 1 g; no window of motion alone has a larger mean
 FEWEST_COUNTS = 30  # in one g
+SAME_LEVEL = 1e-4  # of a limit: -32768 against 32767
+NEAR_LEVELS, PILE_SURPRISE = 5, 12.0  # the second is the log of a likelihood ratio
 _THREE_ONES = np.ones(3)  # a product with them is faster than a sum along so short an axis
 _HAS_GRAVITY = (
     "The samples hold gravity, and the training data had none. Train on recordings with gravity, "
@@ -153,15 +156,26 @@ def _clipping(values: Floats, spec: SensorSpec) -> Iterator[tuple[str, str]]:
     limit, profile = float(sizes.max()), spec.profile
     if limit < 1.3 * (profile.resting_magnitude or 0):
         return
-    is_largest = sizes >= limit * (1 - 1e-4)  # -32768 against 32767
+    is_largest = sizes >= limit * (1 - SAME_LEVEL)
     if np.count_nonzero(is_largest) < 4 or (piled := is_largest.sum(axis=0)).max() < 4:
         return
     if "clipping" in profile.usual_faults and limit >= 0.9 * (profile.peak or 0):
         return
-    levels, counts = np.unique(sizes[:, piled.argmax()], return_counts=True)
-    below = counts[levels < limit * (1 - 1e-4)]
-    if len(below) >= 3 and piled.max() >= 3 * below[-1] and np.ptp(levels) > 0.3 * limit:
+    rest = sizes[~is_largest[:, piled.argmax()], piled.argmax()]
+    if _is_pile(int(piled.max()), rest, limit):
         yield "clipping", f"The signal is clipping at {limit:.4g}. Set a wider range on the sensor."
+
+
+def _is_pile(count: int, rest: Floats, limit: float) -> bool:
+    """Whether chance cannot explain so many samples at the limit, beside those just below it."""
+    levels, counts = np.unique(rest, return_counts=True)
+    if len(levels) < 3 or count < 3 * counts[-1] or levels[0] > 0.7 * limit:
+        return False
+    step = max(np.diff(levels, append=limit).min(), SAME_LEVEL * limit)
+    steps, near = (limit - levels[-NEAR_LEVELS:][0]) / step, counts[-NEAR_LEVELS:].sum()
+    even = (count + near) / (1 + steps)  # the samples on each step, were they spread evenly
+    surprise = count * math.log(count / even) + near * math.log(near / (even * steps))
+    return bool(count > even and surprise > PILE_SURPRISE)
 
 
 def acceleration(values: Floats, spec: SensorSpec) -> Floats | None:

@@ -89,6 +89,14 @@ def test_coarse_steps_are_not_clipping(values):
     assert "clipping" not in faults(motion(values))
 
 
+@pytest.mark.parametrize("step", [0.004, 0.01])
+def test_the_peaks_of_a_strong_hum_never_pile_up_by_chance(step):
+    hum = (swinging(hz=19.3, seconds=2000, size=6) - GRAVITY) / 9.81 + [1, 0, 0]
+    signals = {"sensor": motion(np.rint(hum / step) * step)}
+    contract = contract_of(signals, seconds=2, hop_s=2, profile=Profile(1.0, 1.0))
+    assert not any(cut(signals, contract).faults)
+
+
 def test_a_frozen_sensor_is_found_unless_training_had_it():
     stuck = np.vstack([SWING[:40], np.tile(SWING[40], (60, 1))])
     assert list(faults(motion(stuck))) == ["frozen"]
