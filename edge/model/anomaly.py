@@ -7,7 +7,7 @@ from the lessons alone, so an undo is exact.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -45,8 +45,8 @@ class Normal:
     references: Floats32  # (n, levels)
     weights: Floats | float = 1.0  # of each level: less where lessons widened its step
     least_slow_steps: Floats | float = 0.0  # that the lessons need
-    owners: Ints = field(default_factory=lambda: np.empty(0, int))  # lessons of the last references
-    settled: tuple[bool, ...] = ()  # for each lesson: a baseline taught on until it was enough
+    # For each lesson: how many of the last references it gave, and whether a baseline taught it
+    lessons: tuple[tuple[int, bool], ...] = ()
 
     @property
     def can_score(self) -> bool:
@@ -78,7 +78,7 @@ class Normal:
         return np.asarray(np.clip((WELL_KNOWN / near) ** SLACK_POWER, 1, MOST_SLACK))
 
     def support(self, levels: Floats32) -> Support | None:
-        """Say how well a window's nearest reference is known, if the owner taught it."""
+        """Say how well a window's nearest reference is known, if it is of a lesson or brief."""
         rows, half_squares = self._weighted
         is_seen = np.isfinite(levels)
         seen = np.where(is_seen, levels * self.weights, 0)
@@ -99,11 +99,12 @@ class Normal:
         if not each:
             return self
         rows = np.concatenate(each)
-        kept = covering(rows, MOST_TAUGHT) if len(rows) > MOST_TAUGHT else slice(None)
+        kept = sorted(covering(rows, MOST_TAUGHT)) if len(rows) > MOST_TAUGHT else slice(None)
         owners = np.repeat(np.arange(len(each)), list(map(len, each)))[kept]
+        counts = np.bincount(owners, minlength=len(each)).tolist()
+        given = zip(counts, (is_settled for own, is_settled in lessons if own), strict=True)
         references = np.vstack([self.references, rows[kept]])
-        settled = tuple(is_settled for own, is_settled in lessons if own)
-        taught = replace(self, references=references, owners=owners, settled=settled)
+        taught = replace(self, references=references, lessons=tuple(given))
         if len(each) < FEWEST_LESSONS or not self.spec.watches or not self.slow_weights.any():
             return taught
         quick, slow = steps_for_lessons(self.references, each)
@@ -116,6 +117,17 @@ class Normal:
     def of_kind(self, kind: LevelKind) -> Ints:
         """Give the places of the levels of one kind."""
         return np.flatnonzero([level.kind == kind for level in self._kinded])
+
+    @cached_property
+    def settled(self) -> list[bool]:
+        """For each brief state of training and each lesson: whether enough of it was seen."""
+        return [False] * len(self.spec.brief) + [is_settled for _, is_settled in self.lessons]
+
+    @cached_property
+    def owners(self) -> Ints:
+        """Which of those gave each of the last references."""
+        counts = [*self.spec.brief, *(count for count, _ in self.lessons)]
+        return np.repeat(np.arange(len(counts)), np.array(counts, int))
 
     @cached_property
     def has_slack(self) -> bool:

@@ -1,7 +1,8 @@
 """Fits what is normal: the references, each level's step, and so the limit.
 
 Every training window is scored as a new one would be, without the references that are close to it
-in time or, where other groups show the same state, without its whole group.
+in time or, where other groups show the same state, without its whole group. A state that was seen
+only briefly sets no limit. It gets a wider one of its own, as one from a short lesson does.
 """
 
 from collections.abc import Sequence
@@ -16,11 +17,12 @@ from edge.model.limits import LEAST_LIMIT, SAME_STATE, SLOW_LIMIT, limit_of, slo
 from edge.model.manifest import Anomaly, Level
 from edge.model.references import NEAREST, NearestReferences, covering, size_of
 from export.anomaly.levels import DECIBELS, Meter
+from export.anomaly.lone import Lone, find_lone
 from export.fitting.corpus import Corpus, WindowRef, evenly, owners
 from export.fitting.fitting import finite
 
-MOST_WINDOWS, METER_WINDOWS, REFERENCES = 4000, 200, 256
-APART = 3.0  # window lengths between a held-out window and its references
+MOST_WINDOWS, METER_WINDOWS, REFERENCES, BRIEF_REFERENCES = 4000, 200, 256, 32
+APART, BESIDE = 3.0, 0.999  # window lengths between a held-out window and its references
 OWN_STATE = 2.0  # a group that scores more against the others is a state of its own
 DRIFT_WINDOWS, DRIFT_SHARE = 20, 0.6
 
@@ -36,18 +38,22 @@ def fit_normal(corpus: Corpus, refs: Sequence[WindowRef]) -> Normal:
     is_linear = np.array([level.unit != DECIBELS for level in meter.levels])
     floors = np.hypot(1 / LEAST_LIMIT, is_linear * windows.drift())
 
-    changes, rows = windows.held_out(floors)
+    changes, rows, lone = windows.held_out(floors)
     is_taught = np.array([bool(corpus.recordings[ref.recording].lesson_id) for ref in refs])
-    if (is_lone := windows.lone_lessons(changes, floors, is_taught)).any():
+    counts = ~lone.is_lone | lone.is_usual
+    if (is_lone := windows.lone_lessons(changes, floors, is_taught, counts)).any():
         return fit_normal(corpus, [refs[row] for row in np.flatnonzero(~is_lone)])
-    spread = np.hypot(floors, spread_of(changes))
-    steps = spread * limit_of(changes, spread, windows.independent)
-    slow_steps = SLOW_LIMIT * windows.slow_spread(changes)
+    spread = np.hypot(floors, spread_of(changes[counts]))
+    steps = spread * limit_of(changes[counts], spread, windows.independent)
+    slow_steps = SLOW_LIMIT * windows.slow_spread(changes, counts)
     named = tuple(map(_widened, meter.levels, steps, slow_steps))
     onnx = meter.onnx(named)
-    rows = rows[~is_taught[rows]]
+    states = (own for own in lone.states if not is_taught[own[0]])
+    brief = [own[covering(levels[own] / steps, BRIEF_REFERENCES)] for own in states]
+    rows = np.concatenate([rows[~(is_taught | lone.is_lone)[rows]], *brief])
+    rows = rows if is_taught.all() else np.resize(rows[::-1], max(NEAREST, len(rows)))[::-1]
     references = levels[rows] * [a.step / b.step for a, b in zip(meter.levels, named, strict=True)]
-    spec = Anomaly(corpus.classes, named, watches=len(corpus.classes) == 1)
+    spec = Anomaly(corpus.classes, named, len(corpus.classes) == 1, brief=tuple(map(len, brief)))
     return Normal(spec, onnx, Graph(onnx), references.astype(np.float32))
 
 
@@ -67,55 +73,63 @@ class _Windows:
         self.independent = len(np.unique(np.c_[self._owners, np.floor(self._times)], axis=0))
         self._contract = corpus.contract
 
-    def held_out(self, floors: Floats) -> tuple[Floats, Ints]:
+    def held_out(self, floors: Floats) -> tuple[Floats, Ints, Lone]:
         """Choose the references. Gives each window's change without its own, and their rows."""
         spread = np.hypot(floors, self.levels.std(axis=0))
         count = np.clip(len(self.levels), NEAREST, REFERENCES)
         for _ in range(2):  # which references are nearest depends on the spread
             rows = np.resize(covering(self.levels / spread, REFERENCES), count)
-            changes = self.changes(spread, rows, self.near_in_time(rows))
+            changes = self.changes(spread, rows, self.near_in_time(rows, APART))
             spread = np.hypot(floors, spread_of(changes))
+        beside = self.changes(spread, rows, self.near_in_time(rows, BESIDE))
+        lone = find_lone(changes, beside, floors, self._owners, self._times)
+        changes[lone.is_lone] = beside[lone.is_lone]
+        counted = changes[~lone.is_lone | lone.is_usual]
+        spread = np.hypot(floors, spread_of(counted))
         across = self.changes(spread, rows, self.in_same_group(rows))
-        limit = limit_of(changes, spread, self.independent)
-        by_group = self.shared_states(size_of(across / spread) / limit, rows)
-        return np.where(by_group[:, None], across, changes), rows
+        limit = limit_of(counted, spread, self.independent)
+        by_group = self.shared_states(size_of(across / spread) / limit, rows) & ~lone.is_lone
+        return np.where(by_group[:, None], across, changes), rows, lone
 
-    def lone_lessons(self, changes: Floats, floors: Floats, is_taught: Bools) -> Bools:
+    def lone_lessons(
+        self, changes: Floats, floors: Floats, is_taught: Bools, counts: Bools
+    ) -> Bools:
         """The windows of lessons that are like nothing else, and would only blunt the limit."""
         is_lone = np.zeros_like(is_taught)
-        if is_taught.any() and not is_taught.all():
-            spread = np.hypot(floors, spread_of(changes[~is_taught]))
-            limit = limit_of(changes[~is_taught], spread, self.independent)
+        if is_taught.any() and len(recorded := changes[counts & ~is_taught]):
+            spread = np.hypot(floors, spread_of(recorded))
+            limit = limit_of(recorded, spread, self.independent)
             for owner in np.unique(self._owners[is_taught]):
                 own = self._owners == owner
                 is_lone[own] = np.median(size_of(changes[own] / spread)) > SAME_STATE * limit
         return is_lone
 
-    def slow_spread(self, changes: Floats) -> Floats:
+    def slow_spread(self, changes: Floats, counts: Bools) -> Floats:
         """How far the slow average of each level wanders. It is no less than chance makes it."""
-        elapsed_s = np.diff(self._times, prepend=-np.inf) * self._contract.window.seconds
-        elapsed_s[1:][np.diff(self._owners) != 0] = np.inf
+        changes, times, owners = changes[counts], self._times[counts], self._owners[counts]
+        elapsed_s = np.diff(times, prepend=-np.inf) * self._contract.window.seconds
+        elapsed_s[1:][np.diff(owners) != 0] = np.inf
         average, averages = np.zeros(changes.shape[1]), []
         span_s, weight = slow_span(self._contract)
         for change, share in zip(changes, np.minimum(elapsed_s / span_s, weight), strict=True):
             average = average + share * (change - average)
             averages.append(average)
         by_chance = spread_of(changes) * np.sqrt(weight / (2 - weight))
-        spreads = by_chance, spread_of(np.array(averages)), self._between_recordings(changes)
+        spreads = by_chance, spread_of(np.array(averages)), self._between(changes, owners)
         margin = 1 + (weight * self.independent) ** -0.5  # few spans show little of the wandering
         spread: Floats = margin * np.max(spreads, axis=0)
         return spread
 
-    def _between_recordings(self, changes: Floats) -> Floats:
+    def _between(self, changes: Floats, owners: Ints) -> Floats:
         """How far a recording's own mean lies off, beyond chance. Short ones blur in an average."""
-        each = [changes[self._owners == owner] for owner in np.unique(self._owners)]
+        each = [changes[owners == owner] for owner in np.unique(owners)]
         means = spread_of(np.array([own.mean(axis=0) for own in each]))
         by_chance = np.square(spread_of(changes)) * len(each) / self.independent
         spread: Floats = np.sqrt(np.maximum(0, np.square(means) - by_chance))
         return spread
 
-    def near_in_time(self, rows: Ints) -> Bools:
-        apart = min(APART, self.independent / 4)
+    def near_in_time(self, rows: Ints, apart: float) -> Bools:
+        apart = min(apart, self.independent / 4)
         is_near = np.abs(self._times[:, None] - self._times[rows]) < apart
         near: Bools = is_near & (self._owners[:, None] == self._owners[rows])
         return near
