@@ -3,7 +3,7 @@
 - A fault stands once the score has been over 1 for the hold, net of the time under it. The hold
   is two windows long, because one knock shows in every window that overlaps it.
 - What may be a start or a stop must also have settled, and is forgiven if it leads to another
-  normal state.
+  normal state without a halt. One that halts may be a fault of one step in a cycle.
 - Shorter episodes add up, so that a fault that comes and goes stands too.
 - A fault is over once the machine has been seen well for twice the hold, and for longer than the
   fault has been known to pause.
@@ -26,9 +26,10 @@ SHORTEST_HOLD_S, FEWEST_WINDOWS = 1.0, 3
 CALM, UNEASY_PACE = 0.9, 0.1  # just under the limit, a fault takes ten times as long to end
 SLOW_CALM = 0.8
 SETTLE_S, MOVING_DB = 12.0, 3.0
+NOISE, HALT_SHARE = 0.7, 0.5  # windows are alike if they differ by that, and this share of a score
 OTHER_STATE = 1.5  # the score of one normal state against another
 KNOCK_SCORE = 2.0
-# An episode counts 1 if it is a knock, 2 if it lasts the hold, and else its share of EPISODE_S.
+# An episode counts 2 if it lasts the hold, and else up to 1, as it nears a knock or EPISODE_S.
 EPISODE_S, MOST_EPISODES, NOTABLE, FORGET_S = 6.0, 3.5, 0.3, 120.0
 LONGEST_LULL_S = 600.0
 LASTING_S = 60.0  # a fault that has lasted so long is not cured by switching the machine off
@@ -54,6 +55,7 @@ class Evidence:
     strength: float = 0.0  # in dB, against the loudest normal state
     may_be_passing: bool = False  # it may be on its way from one normal state to another
     is_resting: bool = False  # the machine stands still
+    levels: Floats | None = None  # in steps, of a window that is over the limit
     state: Callable[[], Floats] | None = None  # gives the levels of the nearest normal state
 
 
@@ -81,7 +83,9 @@ class _Episode:
     moved_at: float
     weakest: float
     strongest: float
+    halted: Evidence  # the first of the latest windows that are alike
     seconds: float = 0.0
+    halt_s: float = 0.0  # the longest for which they were
     has_lasted: bool = False
     is_fault: bool = False  # by itself, so it was no start or stop
 
@@ -92,15 +96,26 @@ class _Episode:
         if not self.weakest - MOVING_DB < seen.strength < self.strongest + MOVING_DB:
             self.weakest = min(self.weakest, seen.strength)
             self.strongest, self.moved_at = max(self.strongest, seen.strength), seen.end
+        if _distance(seen.levels, self.halted.levels) > math.hypot(NOISE, HALT_SHARE * seen.score):
+            self.halted = seen
+        self.halt_s = max(self.halt_s, seen.end - self.halted.end)
 
     def is_settling(self, seen: Evidence) -> bool:
         is_start = bool(self.before and self.before.is_resting and seen.is_vibration)
         return (seen.may_be_passing or is_start) and seen.end - self.moved_at < SETTLE_S
 
-    def led_elsewhere(self, after: Evidence) -> bool:
+    def was_passing(self, after: Evidence, hold_s: float) -> bool:
+        if self.is_fault or 2 * self.halt_s > max(hold_s, self.end - self.first.end):
+            return False
         if not self.before or self.before.state is None or after.state is None:
             return False
-        return bool(size_of(np.nan_to_num([after.state() - self.before.state()]))[0] > OTHER_STATE)
+        return _distance(after.state(), self.before.state()) > OTHER_STATE
+
+
+def _distance(first: Floats | None, second: Floats | None) -> float:
+    if first is None or second is None:
+        return 0.0
+    return float(size_of(np.nan_to_num(first - second)))
 
 
 class FaultDetector:
@@ -116,6 +131,7 @@ class FaultDetector:
         self._lull_s = self._described_at = math.inf
         self._pause_s = 0.0  # the longest lull after which the fault came back
         self._has_stood = False  # the fault stood when the lull began
+        self._has_lasted = False  # the latest episode did
         self._stood_s = LASTING_S if finding else 0.0
         self._named = 0  # windows in a row with the same name
 
@@ -125,16 +141,17 @@ class FaultDetector:
         elapsed_s = seen.end - last.end if last else 0.0
         seconds = max(self._hop_s, min(elapsed_s, self._hold_s / FEWEST_WINDOWS)) + ROUNDING_S
         is_over = seen.score > 1 or seen.is_named_fault
+        well_s = 0.0 if seen.is_resting and self._has_lasted else seconds  # a rest proves no cure
         self._named = self._named + 1 if last and last.name == seen.name else 1
         if is_over or self._over_s or self._episodes:
             self._over_s = self._held(self._over_s, is_over, seconds)
             self._danger_s = self._held(self._danger_s, is_over and seen.is_dangerous, seconds)
-            self._episodes = max(0.0, self._episodes - seconds / max(FORGET_S, 30 * self._hold_s))
+            self._episodes = max(0.0, self._episodes - well_s / max(FORGET_S, 30 * self._hold_s))
         knock = None
         if is_over:
             self._go_on(seen, last, seconds)
         elif self._episode is None:
-            self._lull_s += seconds
+            self._lull_s += well_s
         elif self._over_s == 0:
             knock, self._episode = self._weigh(self._episode, seen), None
         if seen.slow > 1 and last and last.slow > 1:
@@ -163,7 +180,7 @@ class FaultDetector:
 
     def _go_on(self, seen: Evidence, last: Evidence | None, seconds: float) -> None:
         episode = self._episode = self._episode or _Episode(
-            seen, seen, last, seen.end, seen.end, seen.strength, seen.strength
+            seen, seen, last, seen.end, seen.end, seen.strength, seen.strength, seen
         )
         episode.extend(seen, seconds)
         episode.has_lasted |= self._over_s == self._hold_s
@@ -175,17 +192,19 @@ class FaultDetector:
     def _weigh(self, episode: _Episode, after: Evidence) -> Knock | None:
         """Count an episode that is over."""
         worst = episode.worst
-        if worst.score <= 1 or (not episode.is_fault and episode.led_elsewhere(after)):
+        if worst.score <= 1 or episode.was_passing(after, self._hold_s):
             return None
         is_hard = worst.score >= KNOCK_SCORE
-        weight = 1.0 if is_hard else min(1.0, episode.seconds / max(EPISODE_S, self._hold_s))
-        if episode.has_lasted:
-            weight = 2.0
+        length = episode.seconds / max(EPISODE_S, self._hold_s)
+        hardness = (worst.score - 1) / (KNOCK_SCORE - 1)
+        weight = 2.0 if episode.has_lasted else min(1.0, max(length, hardness))
         self._episodes = min(MOST_EPISODES, self._episodes + weight)
         if weight >= NOTABLE:
+            self._has_lasted = episode.has_lasted
             if self._episodes == MOST_EPISODES:
                 self._stand(episode.first.start, worst, "on and off: ")
                 self._has_stood = True
+                self._stood_s += LASTING_S * episode.has_lasted
             if self.finding and self._has_stood and self._lull_s <= LONGEST_LULL_S:
                 self._pause_s = max(self._pause_s, self._lull_s)
             self._lull_s, self._has_stood = 0.0, self.finding is not None
@@ -226,7 +245,7 @@ class FaultDetector:
         elif self._is_clearing(finding, seen):
             self._calm_s += seconds if seen.score < CALM else seconds * UNEASY_PACE
         if self._calm_s >= 2 * (self._hold_s + self._pause_s):
-            self.finding, self._stood_s = None, self._stood_s if seen.is_resting else 0.0
+            self.finding, self._stood_s = None, LASTING_S if seen.is_resting else 0.0
 
     def _is_clearing(self, finding: Finding, seen: Evidence) -> bool:
         is_switched_off = seen.is_resting and self._stood_s >= LASTING_S

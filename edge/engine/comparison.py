@@ -23,7 +23,7 @@ from edge.signals.readings import Readings
 LEFT_OUT = 1.5  # a window that scores more is the quick scale's concern, and is not averaged
 STRONGER_DB, BROAD_DB = 1.5, 3.0
 DANGER_DB = 8.0  # 2.5 times, the change that ISO 20816 takes to be one whole zone
-DANGER_DEGREES, DANGER_STEPS = 15.0, 3.0
+DANGER_DEGREES, DANGER_STEPS = 15.0, 1.5
 STANDING_DB, FAR_QUIETER_DB = 3.0, 12.0  # under the loudest normal state, and under the quietest
 SEVERAL_STATES = 2.5  # steps that some level spans among the references
 MOVED_STEPS, FIXED_TILT = 0.5, 0.4  # a sensor whose tilt has a step under 0.4 g is bolted down
@@ -129,6 +129,7 @@ class Comparison:
     def _grade(self, seen: Evidence, look: Look, is_clipping: bool) -> None:
         normal, changes = self.normal, look.changes if look.score > 1 else self._average.changes
         self._blamed = blamed = int(np.abs(changes).argmax())
+        seen.levels = normal.points(look.levels)
         rises = look.levels * normal.units - normal.extent[1]  # above every normal state
         if look.strength is not None:
             # A sensor that clips cannot show how strong the vibration is.
@@ -147,7 +148,7 @@ class Comparison:
 
     def _state(self, look: Look) -> Floats:
         """The levels of the normal state that is nearest to a window."""
-        state: Floats = look.levels * self.normal.weights - look.changes
+        state: Floats = self.normal.points(look.levels) - look.changes
         return state
 
     def _rise(self, changes: Floats) -> float:
@@ -167,7 +168,7 @@ class Comparison:
                 return "the machine has stopped"
             rise = self._rise(changes)
             if rise < 0 and well:  # it may have neared a louder state
-                rise = self._rise(look.levels * normal.weights - self._state(well))
+                rise = self._rise(normal.points(look.levels) - self._state(well))
             elif rise <= -STRONGER_DB and look.strength > STRONGER_DB - self._range_db:
                 return f"vibration between two normal states, {_number(-rise)} dB under the next"
             if rise >= STRONGER_DB and amount < rise + DANGER_DB:

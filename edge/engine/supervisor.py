@@ -34,7 +34,6 @@ class Supervisor:
 
     def __init__(self, inputs: Inputs, spans: Spans) -> None:
         self.inputs, self.outages = inputs, OutageDetector(spans)
-        self.needed: list[Sensor] = []  # the sensors that the contract reads
         self.misfits: dict[str, str] = {}  # by sensor: why its rate or unit does not fit
         self.fitting_from: dict[str, float] = {}  # no sample before this may be classified
         self.windowless_s = 0.0  # of stream, since the last window
@@ -48,24 +47,23 @@ class Supervisor:
     @property
     def thermometers(self) -> list[Sensor]:
         """The point thermometers that the contract does not read."""
-        if len(self.inputs.sensors) == len(self.needed):
+        if len(self.inputs.sensors) == len(self.inputs.needed):
             return []
-        others = (x for x in self.inputs.sensors.values() if x not in self.needed)
+        others = (x for x in self.inputs.sensors.values() if x not in self.inputs.needed)
         return [x for x in others if x.rate_hz and x.layout.is_thermometer]
 
     def expect(self, contract: Contract | None) -> list[Outage]:
         """Hold the streams against another contract. Ends the outages that no longer matter."""
         self.inputs.expect(contract)
-        self.needed = [self.inputs.sensors[spec.name] for spec in self.inputs.specs]
         self._checked, self.misfits, self._expected_at, self.windowless_s = {}, {}, None, 0.0
-        self._end = max((x.end for x in self.needed if x.rate_hz), default=-math.inf)
+        self._end = max((x.end for x in self.inputs.needed if x.rate_hz), default=-math.inf)
         for sensor in self.inputs.sensors.values():
             sensor.buffer.needed_from = np.inf
         return self.drop_others()
 
     def drop_others(self) -> list[Outage]:
         """End the outages of all but the sensors that are followed."""
-        followed = {sensor.name for sensor in (*self.needed, *self.thermometers)}
+        followed = {sensor.name for sensor in (*self.inputs.needed, *self.thermometers)}
         others = sorted((self._spans.outages.keys() | self.outages.trouble.keys()) - followed)
         time = self.inputs.stream_time() or 0.0
         return [line for name in others for line in self.outages.drop(name, time)]
@@ -77,7 +75,7 @@ class Supervisor:
                 self.schedules[name].hear(sensor.heard_at)
         if not (contract := self.inputs.contract):
             return
-        for spec, sensor in zip(contract.sensors, self.needed, strict=True):
+        for spec, sensor in zip(contract.sensors, self.inputs.needed, strict=True):
             state = sensor.buffer, sensor.rate_hz
             if sensor.rate_hz and self._checked.get(spec.name) != state:
                 self._checked[spec.name] = state
@@ -94,7 +92,7 @@ class Supervisor:
         """Give an outage for each sensor that is silent or does not fit. Call it on every poll."""
         now, lines = self.inputs.now, []
         self._expected_at = now if self._expected_at is None else self._expected_at
-        for sensor in (*self.needed, *self.thermometers):
+        for sensor in (*self.inputs.needed, *self.thermometers):
             is_misfit = sensor.name in self.misfits or sensor.is_misfit
             if not is_misfit and sensor.is_live(now):
                 continue
@@ -168,8 +166,8 @@ class Supervisor:
     def usable(self) -> list[Sensor]:
         """Give the sensors to cut windows from. One that has failed holds up no other."""
         if not (self.misfits or self.outages.trouble):
-            return self.needed
-        fitting = [sensor for sensor in self.needed if sensor.name not in self.misfits]
+            return self.inputs.needed
+        fitting = [sensor for sensor in self.inputs.needed if sensor.name not in self.misfits]
         return [sensor for sensor in fitting if not self._is_broken(sensor)] or fitting[:1]
 
     def add_temperatures(self, readings: Readings) -> None:

@@ -21,7 +21,8 @@ from edge.model.manifest import Anomaly, Level, LevelKind
 from edge.model.references import MOST_TAUGHT, NEAREST, NearestReferences, covering, size_of
 
 LEVELS = "levels"
-HIGHEST_SCORE = 1e6
+HIGHEST_SCORE, HIGHEST_LEVEL = 1e6, 1e30
+WEATHER_STEPS = 2.0  # by which a temperature may pass the warmest normal state
 RARE_SHARE = 0.05  # of the references, which may be knocks and no state
 # A taught state with fewer references than this has a wider limit, as its windows lie further off.
 WELL_KNOWN, SLACK_POWER, MOST_SLACK = 64, 0.15, 1.5
@@ -43,7 +44,7 @@ class Normal:
     onnx: bytes  # from the sensors' windows to ``levels``
     graph: Graph
     references: Floats32  # (n, levels)
-    weights: Floats | float = 1.0  # of each level: less where lessons widened its step
+    bluntness: Floats | float = 1.0  # how many times lessons widened each step; infinite if blind
     least_slow_steps: Floats | float = 0.0  # that the lessons need
     # For each lesson: how many of the last references it gave, and whether a baseline taught it
     lessons: tuple[tuple[int, bool], ...] = ()
@@ -57,9 +58,14 @@ class Normal:
         """Measure windows, as (n, levels)."""
         return self.graph.run(LEVELS, inputs)
 
+    def points(self, levels: Floats32) -> Floats:
+        """Put levels on the scale on which they are compared."""
+        points: Floats = np.maximum(levels, self.floors) * self.weights
+        return points
+
     def changes(self, levels: Floats32) -> Floats:
         """Compare levels with normal. A change of 1, by itself, is at the limit."""
-        return self._search.changes(levels * self.weights)
+        return self._search.changes(self.points(levels))
 
     def scores(self, levels: Floats32) -> Floats:
         """Give the anomaly score of each row of levels, or NaN if nothing is normal yet."""
@@ -81,7 +87,7 @@ class Normal:
         """Say how well a window's nearest reference is known, if it is of a lesson or brief."""
         rows, half_squares = self._weighted
         is_seen = np.isfinite(levels)
-        seen = np.where(is_seen, levels * self.weights, 0)
+        seen = np.where(is_seen, self.points(levels), 0)
         nearest = int((half_squares.dot(is_seen) - rows.dot(seen)).argmin())
         trained = len(rows) - len(self.owners)
         if nearest < trained or self.settled[lesson := int(self.owners[nearest - trained])]:
@@ -107,12 +113,15 @@ class Normal:
         taught = replace(self, references=references, lessons=tuple(given))
         if len(each) < FEWEST_LESSONS or not self.spec.watches or not self.slow_weights.any():
             return taught
-        quick, slow = steps_for_lessons(self.references, each)
-        return replace(taught, weights=1 / quick, least_slow_steps=slow)
+        quick, slow = steps_for_lessons(
+            np.maximum(self.references, taught.floors), [np.maximum(x, taught.floors) for x in each]
+        )
+        quick[self._feels_weather] = 1
+        return replace(taught, bluntness=quick, least_slow_steps=slow)
 
     def without(self, blind: Bools) -> "Normal":
         """Leave out some levels, such as those of a sensor that has failed."""
-        return replace(self, weights=np.where(blind, 0.0, self.weights))
+        return replace(self, bluntness=np.where(blind, np.inf, self.bluntness))
 
     def of_kind(self, kind: LevelKind) -> Ints:
         """Give the places of the levels of one kind."""
@@ -135,9 +144,21 @@ class Normal:
         return not all(self.settled)
 
     @cached_property
+    def weights(self) -> Floats:
+        """What turns levels into changes; 0 for a level that is left out."""
+        weights: Floats = np.where(self._feels_weather, 1 / WEATHER_STEPS, 1.0) / self.bluntness
+        return weights
+
+    @cached_property
+    def floors(self) -> Floats32:
+        """For each level, the value under which nothing counts as a change."""
+        warmest = self.extent[1] / self.units
+        return np.where(self._feels_weather, warmest, -HIGHEST_LEVEL).astype(np.float32)
+
+    @cached_property
     def steps(self) -> Floats:
         """For each level, how many of its units make a change of 1; 0 if it is left out."""
-        return self.units * self._widths
+        return np.asarray(self.units / np.where(self.weights > 0, self.weights, np.inf))
 
     @cached_property
     def units(self) -> Floats:
@@ -161,10 +182,10 @@ class Normal:
         return extent * self.units
 
     @cached_property
-    def _widths(self) -> Floats:
-        weights = np.broadcast_to(self.weights, len(self.spec.levels))
-        widths: Floats = np.divide(1, weights, out=np.zeros(len(weights)), where=weights > 0)
-        return widths
+    def _feels_weather(self) -> Bools:
+        """Beside vibration, a temperature follows starts and seasons. Only a new high counts."""
+        is_plain = [x.kind == "heat" and not x.name.endswith("hottest pixel") for x in self._kinded]
+        return np.array(is_plain if len(self.of_kind("strength")) else [False] * len(is_plain))
 
     @cached_property
     def _kinded(self) -> list[Level]:
@@ -176,12 +197,12 @@ class Normal:
 
     @cached_property
     def _weighted(self) -> tuple[Floats, Floats]:
-        rows = self.references.astype(np.float64) * self.weights
+        rows = self.points(self.references)
         return rows, rows * rows / 2
 
     @cached_property
     def _search(self) -> NearestReferences:
-        return NearestReferences(self.references * self.weights)
+        return NearestReferences(self.points(self.references))
 
 
 def _with_kind(level: Level) -> Level:

@@ -1,21 +1,9 @@
-"""When an alarm starts, rises and ends, and what it says, on a simulated machine."""
+"""When an alarm starts, rises and ends, and what it says, in a stream of a simulated machine."""
 
 import numpy as np
-import onnxruntime
 import pytest
-from msgspec.structs import replace
 
-import fieldelm
-from edge.engine.engine import Engine
-from edge.model.lesson import Lesson
-from edge.recordings import Recording
-from edge.tuning import Tuning
-from export.datasets import Dataset
-from export.fitting.settings import Settings
-from export.training.faults import with_faults
-from export.training.trainer import train_model
-from firmware_bridge.errors import UsageError
-from tests.support.machine import Machine, signals_of, watcher
+from tests.support.machine import Streamed, signals_of, trained, watcher
 
 SPEEDS = (0, 1, 2.2)  # standing still, slow and fast
 
@@ -24,193 +12,111 @@ def phases(machine):
     return machine.of_type("alarm", "phase", "level")
 
 
+def take(seconds, gain=1.0, **how):
+    gain = gain(np.arange(100 * seconds) / 100) if callable(gain) else gain
+    return signals_of(["accel"], seconds, seconds, gain=gain, **how)
+
+
 def test_a_fault_that_gets_worse_is_told_again_and_stays_current():
-    machine = Machine(watcher()).run(5).run(15, gain=1.5)
-    assert machine.engine.spans.alarm.change.startswith("vibration up 3.")
-    machine.run(10, gain=20)
-    assert (machine.state, machine.engine.spans.alarm.change) == ("danger", "vibration up 26 dB")
-    machine.run(40)
+    machine, worse = (Streamed(watcher()).run(5).run(15, gain=1.5) for _ in range(2))
+    assert machine.close().change.startswith("vibration up 3.")
+    machine = worse.run(10, gain=20)
+    assert machine.state == "danger"
+    assert machine.run(40).of_type("alarm")[-1].change == "vibration up 26 dB"
     assert phases(machine) == [("start", "warning"), ("rise", "danger"), ("end", "danger")]
     end = machine.of_type("alarm")[-1]
     assert (end.start, end.end, end.reason) == (pytest.approx(5, abs=2), 31.75, "normal")
 
 
 def test_what_is_different_and_no_stronger_is_only_a_warning():
-    machine = Machine(watcher()).run(5).run(30, hz=11)
-    assert (phases(machine), machine.engine.spans.alarm.peak > 3) == ([("start", "warning")], True)
+    machine = Streamed(watcher()).run(5).run(30, hz=11)
+    assert (phases(machine), machine.close().peak > 3) == ([("start", "warning")], True)
 
 
 def test_a_small_lasting_rise_is_found_by_the_slow_scale_and_a_fall_as_large_is_not():
-    louder, quieter = (Machine(watcher()).run(70, gain=gain) for gain in (1.15, 1 / 1.15))
+    louder, quieter = (Streamed(watcher()).run(70, gain=gain) for gain in (1.15, 1 / 1.15))
     assert np.median(louder.of_type("window", "anomaly")) < 0.9
     assert (phases(louder), phases(quieter)) == ([("start", "warning")], [])
 
 
-def test_starts_and_stops_are_no_alarm_and_are_counted():
-    def cycles(times):
-        return np.interp(times % 50, [10, 20, 35, 45], [0, 2.2, 2.2, 0])
-
-    machine = Machine(watcher(gains=SPEEDS)).run(205, gain=cycles)
-    condition = machine.engine.condition()
-    assert (machine.of_type("alarm"), machine.of_type("knock")) == ([], [])
-    assert (condition.state, condition.starts) == ("stopped", 4)
-    assert condition.running_s == pytest.approx(4 * 35, abs=12)
-
-
 def test_a_louder_slow_speed_is_described_as_louder_and_outlasts_a_stop():
-    machine = Machine(watcher(gains=SPEEDS)).run(10).run(90, gain=1.6).run(30, gain=0)
+    machine = Streamed(watcher(gains=SPEEDS)).run(10).run(90, gain=1.6).run(30, gain=0)
     assert phases(machine) == [("start", "warning")]
-    assert machine.engine.spans.alarm.change.startswith("vibration up")
     assert machine.run(60).state == "well"
+    assert machine.of_type("alarm")[-1].change.startswith("vibration up")
 
 
 def test_a_fault_of_a_machine_that_runs_briefly_is_not_told_at_every_run():
-    machine = Machine(watcher(gains=SPEEDS), poll_s=1)
+    machine = Streamed(watcher(gains=SPEEDS))
     for _ in range(3):
         machine.run(40, gain=4).run(100, gain=0)
     assert machine.of_type("alarm", "phase") == [("start",), ("end",), ("start",)]
 
 
 def test_a_fault_that_comes_with_each_change_of_speed_is_at_most_two_alarms():
-    machine = Machine(watcher(gains=SPEEDS), poll_s=1)
+    machine = Streamed(watcher(gains=SPEEDS))
     for gain in (1, 2.2, 1, 2.2):
         machine.run(25, gain=gain).run(5, gain=4)
     assert machine.of_type("alarm", "phase") == [("start",), ("end",), ("start",)]
 
 
 def test_a_stop_that_was_never_learned_says_so():
-    machine = Machine(watcher()).run(5).run(10, gain=0)
+    machine = Streamed(watcher()).run(5).run(10, gain=0)
     assert machine.of_type("alarm", "level", "change") == [("warning", "the machine has stopped")]
 
 
-def test_one_knock_is_no_alarm_and_banging_is_one():
-    def banging(times):
-        return np.where(times % 10 < 0.03, 30, 1)
-
-    machine = Machine(watcher()).run(5).run(10, gain=banging).run(10)
-    [knock] = machine.of_type("knock")
-    assert (knock.start < 10 < knock.end, phases(machine)) == (True, [])
-    machine.run(120, gain=banging)
-    assert phases(machine) == [("start", "warning")]
-    assert machine.run(40).state == "well"
-
-
 def test_a_fault_that_comes_and_goes_is_at_most_two_alarms():
-    machine = Machine(watcher()).run(200, gain=lambda times: np.where(times % 30 > 25, 2, 1))
+    machine = Streamed(watcher()).run(200, gain=lambda times: np.where(times % 30 > 25, 2, 1))
     assert machine.of_type("alarm", "phase") == [("start",), ("end",), ("start",)]
 
 
-def test_a_sensor_that_was_turned_says_so_and_still_sees_a_great_rise():
-    machine = Machine(watcher()).run(5).run(20, axes=(2, 0, 1))
-    assert (machine.engine.condition().unwatched, phases(machine)) == ({"accel": "moved"}, [])
-    assert (machine.run(15).state, phases(machine)) == ("well", [])
-    assert machine.run(10, gain=5, axes=(2, 0, 1)).state == "danger"
+@pytest.mark.parametrize("seconds", [2, 4, 10, 12])
+def test_a_lone_short_take_widens_the_limits_of_its_own_state_alone(seconds):
+    model = trained([take(40), take(seconds, hz=11)])
+    assert phases(Streamed(model).run(90, hz=11).run(30)) == []
+    machine = Streamed(model).run(20, gain=1.5)
+    assert np.median(machine.of_type("window", "anomaly")) > 1.2
+    assert (machine.state, Streamed(model).run(20, gain=1.7, hz=11).state) == ("warning",) * 2
 
 
-def test_the_owners_limits_hold_while_nothing_learned_does():
-    machine = Machine(watcher(), velocity_warning=20, velocity_danger=40)
-    machine.engine.is_learning = True
-    assert (machine.run(10, gain=2).state, phases(machine)) == ("learning", [])
-    machine.run(10, gain=3).run(10, gain=6)
-    assert phases(machine) == [("start", "warning"), ("rise", "danger")]
-    assert machine.engine.spans.alarm.change.endswith("mm/s, over the limit of 40")
+def test_short_takes_of_several_speeds_do_not_blunt_the_limits():
+    model = trained([take(8, hz=hz) for hz in (11, 24, 33, 43)])
+    assert phases(Streamed(model).run(90)) == []
+    assert np.median(Streamed(model).run(20, gain=1.8).of_type("window", "anomaly")) > 1
 
 
-def test_a_limit_that_nothing_measures_is_told_and_a_swapped_pair_is_refused():
-    machine = Machine(watcher(), temperature_danger=80).run(25)
-    assert machine.engine.condition().unwatched == {"temperature": "no reading"}
-    [notice] = machine.of_type("notice")
-    assert "temperature limit is not being checked" in notice.message
-    with pytest.raises(UsageError, match="Swap them"):
-        Tuning(velocity_warning=7, velocity_danger=4)
+def banging(times):
+    return np.where(times % 10 < 0.03, 30, 1)
 
 
-@pytest.mark.parametrize("gain", [1.15, 2])
-def test_an_alarm_outlives_a_restart_and_ends_once_the_machine_is_seen_well(gain):
-    machine = Machine(watcher()).run(60, gain=gain)
-    alarm, machine.engine = machine.engine.spans.alarm, Engine(watcher().learner.snapshot())
-    assert machine.engine.resume([replace(alarm, start=-70)]) == []
-    assert machine.run(30, gain=gain).of_type("alarm", "phase") == [("start",)]
-    assert machine.run(45).of_type("alarm", "phase", "start")[1:] == [("end", -70)]
+@pytest.mark.parametrize(
+    "gain",
+    [lambda x: np.where(abs(x - 50) < 0.02, 30, 1), lambda x: np.interp(x, [15, 19], [0, 1])],
+    ids=["knock", "start"],
+)
+def test_one_knock_or_start_in_training_does_not_blunt_the_limits(gain):
+    model = trained([take(90, gain)])
+    assert phases(Streamed(model).run(60)) == []
+    assert np.median(Streamed(model).run(20, gain=1.5).of_type("window", "anomaly")) > 1.2
+    assert Streamed(model).run(60, gain=banging).state == "warning"
 
 
-def test_many_lessons_widen_the_limits_and_taking_them_back_is_exact():
-    gains = np.random.default_rng(0).uniform(0.5, 2, 12)
-    lessons = [
-        Lesson.of("normal", signals_of(["accel"], 4, seed, gain=gain, hz=20 + seed))
-        for seed, gain in enumerate(gains)
-    ]
-    few, many = (
-        fieldelm.Model(watcher().file.with_lessons(own)).learner.snapshot().normal
-        for own in (lessons[:7], lessons)
-    )
-    plain = watcher().learner.snapshot().normal
-    assert np.array_equal(few.steps, plain.steps)
-    assert (many.steps >= plain.steps - 1e-9).all()
-    assert (many.slow_weights / many.steps < 0.9 * plain.slow_weights / plain.steps).any()
+@pytest.mark.parametrize(("fault", "expected"), [(1, []), (1.7, [("start", "warning")])])
+def test_a_fault_in_one_step_of_a_cycle_is_not_taken_for_a_change_of_speed(fault, expected):
+    def cycle(times, middle=1.0):
+        return np.choose((times % 24 // 8).astype(int), [0.3, middle, 4])
+
+    model = trained([take(170, cycle)])
+    assert phases(Streamed(model).run(150, gain=lambda x: cycle(x, fault))) == expected
 
 
-@pytest.mark.parametrize("seconds", [2.5, 30])  # the first lesson begins with the earlier load
-@pytest.mark.parametrize("load", [{"gain": 1.2}, {"gain": 3}, {"hz": 11}])
-def test_one_short_lesson_ends_the_alarm_for_a_load_but_not_for_its_faults(load, seconds):
-    machine = Machine(watcher(), poll_s=0.5).run(5).run(seconds, **load)
-    assert machine.state != "well" or seconds < 5
-    machine.teach("healthy", 5).run(30, **load)
+def test_a_machine_that_runs_for_seconds_at_a_time_alarms_until_it_is_mended():
+    def runs(gain, period_s):
+        return lambda times: np.interp(times % period_s, [10, 12, 20, 23], [0, gain, gain, 0])
+
+    machine = Streamed(trained([take(200, runs(1, 31.3))])).run(200, gain=runs(1, 50))
+    assert phases(machine) == []
+    assert machine.run(400, gain=runs(1.8, 200)).state == "warning"
     told = phases(machine)
-    assert (machine.run(70, **load).state, phases(machine)) == ("well", told)
-    assert machine.run(15, **load | {"gain": 1.6 * load.get("gain", 1)}).state == "warning"
-
-
-def test_a_state_keeps_its_slow_scale_beside_a_short_lesson_of_it_or_of_another():
-    machine = Machine(watcher(), poll_s=0.5).run(6).teach("healthy", 5)
-    machine.run(6, gain=3).teach("healthy", 5).run(40)
-    assert (machine.state, machine.run(70, gain=1.2).state) == ("well", "warning")
-    assert np.median(machine.of_type("window", "anomaly")[-200:]) < 1
-
-
-def test_teaching_many_different_loads_does_not_blunt_the_limits():
-    machine = Machine(watcher(), poll_s=1)
-    for hz in (4, 7, 11, 15, 19, 30, 36, 43):
-        machine.run(5, hz=hz).teach("healthy", 5)
-    assert (machine.run(30).state, machine.run(10, gain=1.5).state) == ("well", "warning")
-    assert machine.engine.latest.anomaly > 1
-
-
-def test_retraining_with_a_short_lesson_of_a_new_load_does_not_blunt_the_limits():
-    lesson = Lesson.of("healthy", signals_of(["accel"], 5, 1, hz=11))
-    take = Recording(signals_of(["accel"], 40), "take", "healthy", "day")
-    taught = Recording(lesson.signals, "lesson", "healthy", "later", lesson_id=lesson.id)
-    settings = Settings(window=2.0, options={"hidden": "32"})
-    model = train_model(Dataset([take], [taught], []), settings, score=False).model
-    machine = Machine(model, poll_s=1).run(40, hz=11)
-    assert (phases(machine), machine.run(10, gain=1.5).engine.latest.anomaly > 1) == ([], True)
-
-
-def test_a_fault_that_is_taught_by_name_goes_on_alarming_under_it():
-    machine = Machine(watcher(), poll_s=1).run(5).run(10, gain=1.6).teach("belt", 5)
-    assert machine.run(40, gain=1.6).engine.spans.alarm.label == "belt"
-    assert (phases(machine), machine.run(60).state) == ([("start", "warning")], "well")
-
-
-@pytest.mark.parametrize(("background", "state"), [(("empty",), "well"), ((), "warning")])
-def test_a_class_taught_to_a_model_of_events_is_no_fault_even_after_retraining(background, state):
-    takes = [
-        Recording(signals_of(["accel"], 20, hz, hz=hz), label, label, "day")
-        for label, hz in (("empty", 24), ("walking", 40))
-    ]
-    settings = Settings(window=2.0, background=background, options={"hidden": "32"})
-    model = train_model(Dataset(takes, [], []), settings, score=False).model
-    machine = Machine(model, poll_s=1).run(25, hz=11)
-    assert machine.state == "warning"
-    assert machine.teach("sitting", 5).run(40, hz=11).state == state
-    later, _ = with_faults(Settings(replaced=machine.model.file), machine.model.classes)
-    assert later.faults == (() if background else ("sitting",))
-
-
-def test_the_exported_score_allows_for_a_short_lesson_as_the_device_does():
-    model = Machine(watcher(), poll_s=1).run(5, hz=11).teach("healthy", 5).model
-    each = [signals_of(["accel"], 2, hz=hz)["accel"].values for hz in (11, 24)]
-    windows = {"accel": np.array(each, np.float32)}
-    session = onnxruntime.InferenceSession(fieldelm.to_onnx(model).SerializeToString())
-    expected = [window.anomaly for window in model.classify(windows)]
-    assert session.run(["anomaly"], windows)[0] == pytest.approx(expected, abs=1e-3)
+    assert phases(machine.run(200, gain=runs(1.8, 200))) == told
+    assert machine.run(200, gain=runs(1, 50)).state == "well"

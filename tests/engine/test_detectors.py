@@ -11,7 +11,7 @@ from edge.signals.faults import Fault
 from edge.signals.grid import Place
 
 WINDOW = WindowSpec("fixed", 1.0, 1.0)  # so the hold is three windows
-SCORES = {".": 0.5, "~": 0.95, "o": 1.2, "K": 5.0, "D": 5.0}
+SCORES = {".": 0.5, "~": 0.95, "o": 1.2, "k": 1.8, "K": 5.0, "D": 5.0}
 
 
 def standing(pattern, step_s=1.0):
@@ -33,6 +33,7 @@ def standing(pattern, step_s=1.0):
         ("ooo~~~~~~~~", "..wwwwwwwww"),
         ("oooDD.DDD..", "..wwwwwdddd"),
         ("K...K...K...K...", ".............www"),
+        ("k..k..k..k..k..", ".............ww"),
         ("o...o...o...o...", "................"),
     ],
 )

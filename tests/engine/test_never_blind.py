@@ -130,6 +130,13 @@ def test_snapshots_at_a_steady_pace_are_no_outage_until_one_is_missed():
     assert machine.run(60, {"accel": "dead"}).engine.spans.outages["accel"].cause == "silent"
 
 
+def test_the_pace_of_snapshots_is_learned_before_there_is_a_model():
+    machine = Machine(watcher(), poll_s=1)
+    machine.engine = Engine()
+    machine.run(150, {"accel": "snapshots"}).engine.use(watcher().learner.snapshot())
+    assert machine.run(180, {"accel": "snapshots"}).of_type("outage") == []
+
+
 def test_the_pace_of_snapshots_outlives_a_restart():
     machine = Machine(watcher(), poll_s=1).run(190, {"accel": "snapshots"})
     pauses_s, machine.lines = machine.engine.pauses_s, []

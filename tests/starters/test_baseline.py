@@ -15,6 +15,7 @@ from export.fitting.settings import Settings
 from export.training.trainer import train_model
 from tests.support.baselining import alarms, baselining
 from tests.support.cli import fieldelm, fieldelm_json, wait_for
+from tests.support.machine import signals_of
 from tests.support.models import only, training_data
 from tests.support.service import RunningService, playing, show
 
@@ -123,6 +124,18 @@ def test_a_frozen_sensor_is_an_outage_and_is_not_learned(tmp_path):
         status = run.baseline.status()
         assert (status.learning, status.lessons) == (True, 0)
         assert "frozen" in status.problems[0]
+
+
+def test_a_thermometer_beside_vibration_alarms_for_a_new_high_and_not_for_the_weather(tmp_path):
+    def levels(heat, seconds=15):
+        lines = run.play(signals_of(["accel", "temperature"], seconds, heat, heat=heat))
+        return [x.level for x in lines if x.type == "alarm" and x.phase != "end"]
+
+    with baselining(tmp_path) as run:
+        levels(40, 5)
+        run.start(60)
+        assert levels(40, 65) + levels(5) + levels(22) + levels(48) == []
+        assert (levels(52), levels(60)) == (["warning"], ["danger"])
 
 
 def test_lessons_are_bounded_and_some_are_saved_for_late_news():

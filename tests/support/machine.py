@@ -1,18 +1,15 @@
-"""A simulated machine whose sensors can misbehave, feeding an engine on a clock of its own."""
+"""A simulated machine, which feeds a Python stream or, with sensors that misbehave, an engine."""
 
+import warnings
 from functools import cache
 
 import numpy as np
 
-from edge.api.model import Model
+import fieldelm
 from edge.engine.engine import Engine
 from edge.model.lesson import Lesson
-from edge.recordings import Recording
 from edge.signals.signal import Signal
 from edge.tuning import Tuning
-from export.datasets import Dataset
-from export.fitting.settings import Settings
-from export.training.trainer import train_model
 from firmware_bridge.layout import Layout, pixel_names
 from firmware_bridge.wire.base import Samples
 
@@ -54,19 +51,59 @@ def signals_of(sensors, seconds, seed=0, **how):
     return signals
 
 
+def trained(takes, labels=None, window=2.0, **options):
+    """A model of these takes, which are all healthy unless they have labels."""
+    data = {
+        name: [x[name].values.reshape(-1, *LAYOUTS[name].shape or [3]) for x in takes]
+        for name in takes[0]
+    }
+    rate, unit = {x: RATES[x] for x in data}, {x: LAYOUTS[x].unit for x in data}
+    options |= {"groups": ["day"] * len(takes), "options": {"hidden": 32}, "score": False}
+    with warnings.catch_warnings(action="ignore"):  # that so little data proves little
+        labels = labels or ["healthy"] * len(takes)
+        return fieldelm.train(data, labels, window=window, rate=rate, unit=unit, **options)
+
+
 @cache
 def watcher(sensors=("accel",), gains=(1,), window=2.0):
     """A model that holds the machine to be normal at each of these gains."""
-    recordings = [
-        Recording(signals_of(sensors, 40, seed, gain=gain), f"take{seed}", "healthy", "day")
-        for seed, gain in enumerate(gains)
-    ]
-    settings = Settings(window=window, options={"hidden": "32"})
-    return train_model(Dataset(recordings, [], []), settings, score=False).model
+    takes = [signals_of(sensors, 40, seed, gain=gain) for seed, gain in enumerate(gains)]
+    return trained(takes, window=window)
 
 
-class Machine:
-    """``lines`` has all that the engine gave."""
+class _Lines:
+    def of_type(self, kind, *fields):
+        """The lines of one type, or these fields of each."""
+        lines = [line for line in self.lines if line.type == kind]
+        return [tuple(getattr(x, name) for name in fields) for x in lines] if fields else lines
+
+
+class Streamed(_Lines):
+    """``lines`` has all that the model's stream gave."""
+
+    def __init__(self, model, **tuning):
+        self.stream, self.lines = model.stream(**tuning), []
+        self._now, self._random = 0, np.random.default_rng(99)
+
+    def run(self, seconds, gain=1.0, **how):
+        """Go on for a while. The gain may be a function of the times."""
+        times = self._now + np.arange(seconds * RATES["accel"]) / RATES["accel"]
+        gains, self._now = gain(times) if callable(gain) else gain, self._now + seconds
+        self.lines += self.stream.feed(values_of("accel", times, self._random, gains, **how))
+        return self
+
+    def close(self):
+        """Gives the open alarm's end line."""
+        return next(line for line in self.stream.close() if line.type == "alarm")
+
+    @property
+    def state(self):
+        alarms = self.of_type("alarm")
+        return alarms[-1].level if alarms and alarms[-1].phase != "end" else "well"
+
+
+class Machine(_Lines):
+    """Polls an engine as the service does. ``lines`` has all that it gave."""
 
     def __init__(self, model, sensors=None, is_framed=False, poll_s=0.25, **tuning):
         self.model, self.tuning, self.is_framed = model, Tuning(**tuning), is_framed
@@ -87,14 +124,11 @@ class Machine:
         """Teach what it did last."""
         end = self.engine.inputs.stream_time()
         lesson = Lesson.of(label, self.engine.between(end - seconds, end))
-        self.model = Model(self.model.file.with_lessons([*self.model.file.lessons, lesson]))
+        self.model = fieldelm.Model(
+            self.model.file.with_lessons([*self.model.file.lessons, lesson])
+        )
         self.lines += self.engine.use(self.model.learner.snapshot())
         return self
-
-    def of_type(self, kind, *fields):
-        """The lines of one type, or these fields of each."""
-        lines = [line for line in self.lines if line.type == kind]
-        return [tuple(getattr(x, name) for name in fields) for x in lines] if fields else lines
 
     @property
     def state(self):
