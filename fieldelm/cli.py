@@ -23,6 +23,9 @@ LODGERS = {
     "relay": "run",
     "watch": "status",
 }
+_JSON = click.Option(
+    ["--json", "as_json"], is_flag=True, expose_value=False, help="Print the result as JSON."
+)
 
 
 class LazyCommands(click.Group):
@@ -38,6 +41,8 @@ class LazyCommands(click.Group):
             return None
         module = importlib.import_module(f"{commands.__name__}.{LODGERS.get(cmd_name, cmd_name)}")
         command: click.Command = getattr(module, cmd_name if cmd_name in LODGERS else "command")
+        if not any(option.name == "as_json" for option in command.params):
+            command.params.append(_JSON)
         return command
 
 

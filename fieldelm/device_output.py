@@ -1,28 +1,26 @@
-"""Prints what a device says: its stream, the outcome of a push, and the link to its page."""
+"""Prints what a device says: its stream, and the link to its page."""
 
 import sys
 from collections.abc import Sequence
 
 from edge.engine.results import Alarm, Event, Outage, Result, Window
-from fieldelm.output import counted, notice, print_json, say
+from fieldelm.output import counted, notice, print_json, say, wants_json
 
 _ENDINGS = {"gap": ", at a gap", "fault": ", as a sensor failed", "stop": ", as the stream stopped"}
 
 
-def print_result(result: Result, as_json: bool, **more: str) -> None:
+def print_result(result: Result, **more: str) -> None:
     """Print one line of a stream. ``more`` adds keys to its JSON."""
     if result.type == "notice":
         notice(f"{result.heading}: {result.message}")
-    elif as_json:
+    elif wants_json():
         print_json(result.as_dict() | more)
     else:
         say(describe_line(result))
 
 
-def describe_line(line: Result) -> str:
+def describe_line(line: Window | Event | Alarm | Outage) -> str:
     """A window, an event, an alarm or an outage in words, after its time."""
-    if line.type == "notice":
-        return line.message
     text = describe_window(line) if line.type == "window" else describe_change(line)
     return f"{line.time:9.2f} s  {text}"
 

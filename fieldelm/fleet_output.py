@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from edge.protocol.delivery import FleetStatus
+from fieldelm.options import names_a_device
 from fieldelm.output import counted, notice, print_json, print_table, say, show_progress, warn
 from firmware_bridge.errors import DeviceUnreachableError, ModelRefusedError, UsageError
 
@@ -13,17 +14,15 @@ _EXIT_CODES = {"refused": ModelRefusedError.exit_code, "silent": DeviceUnreachab
 _RESULTS = {"offline": "offline: gets it on return", "silent": "no report yet"}
 
 
-def check_fleet_options(fleet: str | None, group: str | None, single_device: object) -> None:
+def check_fleet_options(fleet: str | None, group: str | None) -> None:
     """Refuse options that do not go together."""
     if fleet is None and group is not None:
         raise UsageError("--group goes with --fleet.")
-    if fleet is not None and single_device:
+    if fleet is not None and names_a_device():
         raise UsageError("Give either --fleet, or --device and --state.")
 
 
-def push_to_fleet(
-    url: str, group: str | None, model: bytes, force: bool, wait_s: float, as_json: bool
-) -> int:
+def push_to_fleet(url: str, group: str | None, model: bytes, force: bool, wait_s: float) -> int:
     """Push to a group, and print what came of it. Gives the exit code."""
     from edge.fleet.broker import parse_broker
     from edge.fleet.topics import DEFAULT_GROUP, checked_name
@@ -38,7 +37,8 @@ def push_to_fleet(
             state = "may be out: see 'status --fleet'" if rollout.is_out else "is not out"
             notice(f"Interrupted. The release {state}.")
             raise
-    print_json(result) if as_json else _describe_rollout(result)
+    print_json(result)
+    _describe_rollout(result)
     if not result["devices"]:
         warn(f"No device has joined the group {group} yet. Check it with 'status --fleet'.")
         return DeviceUnreachableError.exit_code
@@ -55,7 +55,7 @@ def names_in_group(url: str, group: str | None) -> list[str]:
     return [as_name(x.name) for x in found if x.status.group == (group or DEFAULT_GROUP)]
 
 
-def show_fleet(url: str, group: str | None, as_json: bool) -> None:
+def show_fleet(url: str, group: str | None) -> None:
     """Print the devices that have joined a broker."""
     from edge.fleet.broker import parse_broker
     from export.fleet.keys import public_key
@@ -63,9 +63,7 @@ def show_fleet(url: str, group: str | None, as_json: bool) -> None:
 
     found = list_devices(parse_broker(url))
     devices = [device.summary() for device in found if group in (None, device.status.group)]
-    if as_json:
-        print_json({"devices": devices, "key": public_key()})
-        return
+    print_json({"devices": devices, "key": public_key()})
     if devices:
         _describe_fleet(devices)
     else:
@@ -86,7 +84,7 @@ def _describe_rollout(result: dict[str, Any]) -> None:
     say(f"Release {result['release']}, model {result['model']}, is out for {result['group']}.")
     if devices := result["devices"]:
         rows = [(x["name"], _result(x), x["model"], x["lessons_carried"]) for x in devices]
-        _table(("device", "result", "model", "lessons carried"), rows, left=3)
+        print_table(("device", "result", "model", "lessons carried"), rows, left=3)
     for device in devices:
         if device["error"]:
             say(f"{device['name']}: {device['error']}")
@@ -102,7 +100,7 @@ def _result(device: dict[str, Any]) -> str:
 
 def _describe_fleet(devices: list[dict[str, Any]]) -> None:
     header = ("device", "group", "state", "model", "release", "now", "lessons", "knows")
-    _table(header, [_fleet_row(device) for device in devices], left=6)
+    print_table(header, [_fleet_row(device) for device in devices], left=6)
     for device in devices:
         dropped = device["events_dropped"]
         remarks = (
@@ -143,7 +141,3 @@ def _now(device: dict[str, Any]) -> object:
     if device["state"] in ("alarm", "sensor_fault"):
         return device["state"].replace("_", " ")
     return device["label"] or ("normal" if device["state"] == "normal" else None)
-
-
-def _table(header: tuple[str, ...], rows: list[Any], left: int) -> None:
-    print_table(header, [["-" if cell is None else cell for cell in row] for row in rows], left)

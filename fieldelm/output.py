@@ -1,4 +1,7 @@
-"""Results go to stdout; progress, notices and warnings go to stderr."""
+"""Results go to stdout; progress, notices and warnings go to stderr.
+
+A command gives its result both as JSON and in words, and --json decides which is printed.
+"""
 
 import json
 import re
@@ -20,14 +23,22 @@ def plain(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
 
 
+def wants_json() -> bool:
+    """Whether the command was given --json."""
+    source = click.get_current_context().get_parameter_source("as_json")
+    return source is click.core.ParameterSource.COMMANDLINE
+
+
 def print_json(result: Any) -> None:
-    """Print a result as one line of JSON."""
-    click.echo(json.dumps(result, default=msgspec.to_builtins))
+    """Print the result as one line of JSON, if that is wanted."""
+    if wants_json():
+        click.echo(json.dumps(result, default=msgspec.to_builtins))
 
 
 def say(text: str = "") -> None:
-    """Print a line of the result."""
-    click.echo(plain(text))
+    """Print a line of the result, unless JSON is wanted."""
+    if not wants_json():
+        click.echo(plain(text))
 
 
 def notice(text: str) -> None:
@@ -35,9 +46,10 @@ def notice(text: str) -> None:
     click.echo(plain(text), err=True)
 
 
-def warn(text: str) -> None:
-    """Print a warning."""
-    notice(f"Warning: {text}")
+def warn(*texts: str) -> None:
+    """Print each as a warning."""
+    for text in texts:
+        notice(f"Warning: {text}")
 
 
 def counted(count: int, noun: str) -> str:
@@ -47,7 +59,9 @@ def counted(count: int, noun: str) -> str:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
-    """Print a table whose first ``left`` columns are text and the rest numbers."""
+    """Print a table whose first ``left`` columns are text and the rest numbers. None is a dash."""
+    if wants_json():
+        return
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -56,7 +70,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: i
     for index, title in enumerate(header):
         table.add_column(plain(title), justify="left" if index < left else "right", overflow="fold")
     for row in rows:
-        table.add_row(*(plain(str(cell)) for cell in row))
+        table.add_row(*("-" if cell is None else plain(str(cell)) for cell in row))
     width = None if sys.stdout.isatty() else 10_000
     Console(markup=False, emoji=False, highlight=False, width=width).print(table)
 

@@ -1,38 +1,39 @@
-"""The options that ``train``, ``retrain`` and ``evaluate`` share."""
+"""What ``train``, ``retrain`` and ``evaluate`` share: their options, and the files they write."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
 from export.fitting.settings import Settings, Window
 from export.methods.registry import METHOD_NAMES
+from fieldelm.options import FILE, PATH, bundle
+from fieldelm.output import notice
 from firmware_bridge.errors import UsageError
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from export.scoring.evaluation import Evaluation
 
-# Each option, and its field of Settings
-SETTING_NAMES = {
-    **{
-        name: name
-        for name in ("method", "window", "hop", "channels", "seed", "background", "normal")
-    },
-    "option": "options",
-    "fault": "faults",
-}
 
-data_argument = click.argument("data", nargs=-1, required=True, type=click.Path(path_type=Path))
+def _settings(
+    method: str, options: Sequence[str], window: str | None, channels: str | None, **plain: Any
+) -> Settings:
+    names = tuple((channels or "").replace(",", " ").split())
+    return Settings(method.lower(), _pairs(options), _window(window), channels=names, **plain)
+
+
+data_argument = click.argument("data", nargs=-1, required=True, type=PATH)
 report_option = click.option(
     "--report",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     metavar="FILE.html",
     help="Also write a page with the scores, sample signals and what to record next.",
 )
-
-_OPTIONS = (
+training_options = bundle(
+    "settings",
+    _settings,
     click.option(
         "--method",
         default="auto",
@@ -42,6 +43,7 @@ _OPTIONS = (
     ),
     click.option(
         "--option",
+        "options",
         multiple=True,
         metavar="KEY=VALUE",
         help="A setting of the method. May be repeated.",
@@ -68,6 +70,7 @@ _OPTIONS = (
     ),
     click.option(
         "--fault",
+        "faults",
         multiple=True,
         metavar="LABEL",
         help="A label that is recognised, and still alarms. May be repeated.",
@@ -82,35 +85,21 @@ _OPTIONS = (
 )
 
 
-def training_options(command: Callable[..., T]) -> Callable[..., T]:
-    """Add the options to a command, which gets them as ``settings: Settings``."""
-
-    @functools.wraps(command)
-    def with_settings(**given: Any) -> T:
-        typed = {name: given.pop(name) for name in SETTING_NAMES}
-        settings = Settings(
-            method=typed["method"].lower(),
-            options=_pairs(typed["option"]),
-            window=_window(typed["window"]),
-            hop=typed["hop"],
-            channels=tuple((typed["channels"] or "").replace(",", " ").split()),
-            seed=typed["seed"],
-            background=typed["background"],
-            faults=typed["fault"],
-            normal=typed["normal"],
-        )
-        return command(settings=settings, **given)
-
-    for option in reversed(_OPTIONS):
-        option(with_settings)
-    return with_settings
+def typed_settings() -> dict[str, str]:
+    """The fields of Settings that were given on the command line, each with its option."""
+    context = click.get_current_context()
+    options = {str(x.name): x.opts[0] for x in context.command.params}
+    fields = (name for name in options if name in Settings.__dataclass_fields__)
+    source = context.get_parameter_source
+    return {name: options[name] for name in fields if source(name) is ParameterSource.COMMANDLINE}
 
 
-def typed_settings(settings: Settings) -> dict[str, Any]:
-    """The settings that were given on the command line, by their fields."""
-    source = click.get_current_context().get_parameter_source
-    typed = (x for name, x in SETTING_NAMES.items() if source(name) is ParameterSource.COMMANDLINE)
-    return {field: getattr(settings, field) for field in typed}
+def save_report(path: Path, evaluation: "Evaluation", title: str, notes: Sequence[str]) -> None:
+    """Write the page that --report asks for."""
+    from export.report import write_report
+
+    write_report(path, evaluation, title, notes)
+    notice(f"Wrote the report to {path}")
 
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:

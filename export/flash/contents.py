@@ -45,6 +45,7 @@ class Contents:
     buses: Buses = field(default_factory=Buses)
     model_id: str | None = None  # of the one that ends up active
     warnings: list[str] = field(default_factory=list)
+    lacking: list[str] = field(default_factory=list)  # a backup's ways to send an alarm
 
 
 def checked_contents(
@@ -75,12 +76,8 @@ def checked_contents(
         config_files[PINS_MARKER.name] = b"While this file exists, the pins are searched too.\n"
     files = _files_to_put(model, restore)
     warnings = [*_port_warnings(sensors, buses), *_reach_warnings(sensors, settings)]
-    present = {"page_token", *settings, *(f"actions.{name}" for name in actions)}
-    if lacking := [name for name in lacking if name not in present]:
-        warnings.append(
-            "The backup lacks these settings, which are secret or name files: "
-            f"{', '.join(lacking)}. Give them again, or pull with --secrets."
-        )
+    present = {*settings, *(f"actions.{name}" for name in actions)}
+    lacking = [name for name in backup.outlets_among(lacking) if name not in present]
     model_id = None
     if loaded := [Model(unpack_model(x)) for name, x in files.items() if name.endswith(".felm")]:
         model_id = loaded[-1].manifest.id
@@ -89,7 +86,9 @@ def checked_contents(
         tuning = AS_TRAINED.updated(settings.get("tuning", {})).updated(tuned)
         if mismatch := tuning.mismatch(classes):  # no error, as the Pi may have been taught it
             warnings.append(mismatch)
-    return Contents(files, settings, tuned, config_files, adds_actions, buses, model_id, warnings)
+    return Contents(
+        files, settings, tuned, config_files, adds_actions, buses, model_id, warnings, lacking
+    )
 
 
 def action_tables(

@@ -33,6 +33,7 @@ from edge.protocol.lessons import (
     Restore,
     Swapped,
 )
+from edge.protocol.live import Status
 from edge.recordings import Recording, write_recording
 from edge.recordings.recording import stands_for
 from edge.recordings.sidecar import parse_sidecar
@@ -75,6 +76,14 @@ def fetch(target: Target, secrets: bool = False) -> tuple[PulledModel, Iterator[
     return start, (msgspec.msgpack.decode(lesson, type=Lesson) for lesson in packed)
 
 
+def fetch_model(target: Target) -> ModelFile | None:
+    """Give a device's active model with all its lessons, if it has one that loads."""
+    start, lessons = fetch(target)
+    if start.model is None:
+        return None
+    return open_model(start.model)[0].with_lessons(list(lessons), start.records)
+
+
 def pull(target: Target, folder: Path, clips: bool = False, secrets: bool = False) -> SavedPull:
     """Bring the backup in a folder up to date with a device."""
     start, lessons = fetch(target, secrets)
@@ -114,7 +123,9 @@ def pull(target: Target, folder: Path, clips: bool = False, secrets: bool = Fals
         corrected = _set_aside(folder, labels, old_records.labels(earlier), records, warnings)
         for lesson in open_model(stack.enter_context(path.open("rb")))[1]() if file else unfiled:
             if lesson.id in labels and lesson.id not in corrected:
-                _write_lesson(folder, lesson, labels[lesson.id])
+                write_recording(
+                    folder / "lessons", as_recording(lesson, labels[lesson.id]), lesson.id
+                )
     if records != start.records or {x.id for x in saved} - set(start.held):
         warnings.append(
             f"The device lacks lessons, or changes to them, that {folder} has. They stay in the "
@@ -141,15 +152,29 @@ def pull(target: Target, folder: Path, clips: bool = False, secrets: bool = Fals
 def restore(target: Target, folder: Path, force: bool = False) -> Swapped:
     """Give a device a backup's model, lessons and history. It loses none of its own."""
     paths, facts = files_to_restore(folder), _read_facts(folder)
+    pushed = None
     if (path := folder / PULLED_MODEL) in paths:
         with path.open("rb") as model:
-            target.call(Push(model, force, *name_and_date(path)))
+            pushed = target.call(Push(model, force, *name_and_date(path)))
     swapped = target.call(Restore(DeviceFacts(facts.ids, facts.facts, {}, [], None)))
     for name in get_args(HistoryFile):
         if (path := folder / HISTORY / name) in paths:
             with path.open("rb") as content:
                 target.call(RestoreHistory(name, content))
-    return swapped
+    return pushed or swapped
+
+
+def outlets_lacking(target: Target, folder: Path) -> list[str]:
+    """Name a backup's actions and broker, as far as a device is not running them."""
+    (settings, left_out), status = settings_in(folder), target.call(Status())
+    names = [*(f"actions.{name}" for name in settings.get("actions", ())), *settings, *left_out]
+    running = {f"actions.{action.name}" for action in status.actions}
+    return [x for x in outlets_among(names) if not (status.fleet if x == "mqtt" else x in running)]
+
+
+def outlets_among(names: Iterable[str]) -> list[str]:
+    """Keep the names of the settings through which an alarm gets out."""
+    return [name for name in names if name == "mqtt" or name.startswith("actions.")]
 
 
 def files_to_restore(folder: Path) -> list[Path]:
@@ -237,16 +262,12 @@ def _set_aside(
     return corrected
 
 
-def _write_lesson(folder: Path, lesson: Lesson, label: str) -> None:
-    recording = Recording(
-        lesson.signals,
-        name=f"lesson {lesson.id}",
-        label=label,
-        group=LESSON_GROUP,
-        lesson_id=lesson.id,
-        lesson_created=lesson.created,
+def as_recording(lesson: Lesson, label: str) -> Recording:
+    """Give a lesson as training takes it, under the label that it has today."""
+    name, made = f"lesson {lesson.id}", lesson.created
+    return Recording(
+        lesson.signals, name, label, LESSON_GROUP, lesson_id=lesson.id, lesson_created=made
     )
-    write_recording(folder / "lessons", recording, take=lesson.id)
 
 
 def _save_facts(folder: Path, device: DeviceFacts) -> list[str]:

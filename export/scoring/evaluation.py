@@ -134,7 +134,12 @@ def evaluate(
         skipped += corpus.too_short
         if scoring.stream:
             plays += play(model, held, spare, scoring.tuning)
-        if scoring.alarms and model.normal:
+        if scoring.alarms and model.normal and not model.normal.can_score:
+            names = some_of([one.name for one in held])
+            notes.append(
+                f"With too little normal running for a limit, no alarm is scored in {names}."
+            )
+        elif scoring.alarms and model.normal:
             watched += watch(model, held, scoring.tuning)
             normal |= dict.fromkeys(x for x in normal_labels(model) if x in classes)
     if not any(parts):

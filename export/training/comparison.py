@@ -17,12 +17,14 @@ from export.graphs.parity import ParityError
 from export.methods.base import UnsuitableMethodError
 from export.methods.limits import Footprint
 from export.methods.registry import METHOD_NAMES, get_method
+from export.training.held_out import one_thread
 from export.training.trainer import evaluate_settings, train_model
 from firmware_bridge.errors import UsageError
 
 TIMED_WINDOWS = 50
 
 
+@one_thread()
 def compare_methods(
     dataset: Dataset, settings: Settings, progress: Progress
 ) -> tuple[list[dict[str, Any]], list[str]]:

@@ -1,7 +1,10 @@
 """Chooses what is scored: groups held out in turn, a test split, or new data for a model."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+
+from threadpoolctl import threadpool_limits
 
 from edge.api.model import Model
 from edge.model.learner import Snapshot
@@ -23,6 +26,13 @@ from export.scoring.folds import Split
 from export.scoring.stretches import stretches_of
 from export.training.building import quick_model
 from export.training.job import Job
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep to one thread: the products are small, and idle threads spin against other programs."""
+    with threadpool_limits(1):
+        yield
 
 
 def held_out(
@@ -53,6 +63,7 @@ def held_out(
     )
 
 
+@one_thread()
 def evaluate_model(
     model: Model,
     dataset: Dataset,

@@ -5,10 +5,13 @@ import statistics
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from msgspec import Struct
 
 from edge.api.model import Model
+from edge.model.carrying import backups_in
+from edge.model.file import ModelFile
 from edge.progress import Progress
 from edge.recordings import Recording
 from export.datasets import Dataset
@@ -19,8 +22,9 @@ from export.scoring.evaluation import Evaluation, Exam, Scoring, evaluate
 from export.scoring.folds import split
 from export.scoring.stretches import stretches_of
 from export.training.building import trained_file
+from export.training.held_out import one_thread
 from export.training.job import Job, prepare
-from export.training.trainer import Training, one_thread, train_job
+from export.training.trainer import Training, train_job
 from firmware_bridge.errors import UsageError
 
 MOST_LOST = 0.1  # of any one measure, however much the others gain
@@ -43,9 +47,9 @@ class Comparison(Struct):
     worse: list[str]  # each way in which the new model is worse
 
 
-def inherited(old: Model) -> Settings:
+def inherited(old: ModelFile) -> Settings:
     """The settings that a model was trained with."""
-    manifest, window = old.file.manifest, old.manifest.contract.window
+    manifest, window = old.manifest, old.manifest.contract.window
     facts = manifest.training
     settings = Settings(
         method=manifest.method if manifest.method in METHOD_NAMES else "auto",
@@ -55,18 +59,37 @@ def inherited(old: Model) -> Settings:
         channels=tuple(facts.get("channels", ())),
         seed=facts.get("seed", 0),
         background=manifest.events.background if manifest.events else (),
+        backups=(old,),
     )
     if manifest.classes or window.kind != "fixed":
         return settings
     return replace(settings, window=window.seconds)  # its lessons were cut to suit it
 
 
+def with_device_lessons(
+    dataset: Dataset, own: Sequence[Recording], old: ModelFile, data: Sequence[Path]
+) -> Dataset:
+    """Add a device's lessons to some data, whose copies of them may be from an earlier pull.
+
+    Such a copy counts only if its label was corrected by hand since that pull.
+    """
+    pulled_as = {k: x for f in backups_in(data) for k, x in f.records.labels(f.lessons).items()}
+    lessons = {one.lesson_id: one for one in own}
+    known = old.records.undone.union(lesson.id for lesson in old.lessons)
+    for one in dataset.lessons:
+        is_corrected = one.label != pulled_as.get(str(one.lesson_id), one.label)
+        if one.lesson_id not in known or (is_corrected and one.lesson_id in lessons):
+            lessons[one.lesson_id] = one
+    return replace(dataset, lessons=list(lessons.values()))
+
+
 @one_thread()
 def retrain(
-    old: Model, dataset: Dataset, settings: Settings, progress: Progress
+    file: ModelFile, dataset: Dataset, settings: Settings, progress: Progress
 ) -> tuple[Training, Comparison]:
     """Train on the data and the old model's lessons, and compare the result with the old model."""
-    if old.file.manifest.classes and not dataset.recordings:
+    old = Model(file)
+    if file.manifest.classes and not dataset.recordings:
         raise UsageError(
             f"Model {old.id} was trained on recordings, and the device has only its lessons. "
             "Give those recordings as DATA, or the new model would forget them."

@@ -1,11 +1,8 @@
 """Trains a model on a whole data set, and says how well it should do on new data."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
-
-from threadpoolctl import threadpool_limits
 
 from edge.api.model import Model
 from edge.model.file import ModelFile
@@ -16,7 +13,7 @@ from export.fitting.settings import Settings
 from export.scoring.alarms import ENOUGH_NORMAL_S
 from export.scoring.evaluation import Evaluation, TooLittleDataError
 from export.training.building import trained_file
-from export.training.held_out import held_out
+from export.training.held_out import held_out, one_thread
 from export.training.job import Job, prepare
 
 
@@ -32,13 +29,6 @@ class Training:
     def file(self) -> ModelFile:
         """The model as it is stored."""
         return self.model.file
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Keep to one thread: the products are small, and idle threads spin against other programs."""
-    with threadpool_limits(1):
-        yield
 
 
 @one_thread()

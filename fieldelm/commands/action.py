@@ -5,8 +5,8 @@ import click
 
 from edge.protocol.base import Router, Target
 from edge.protocol.delivery import ActionStatus, TryAction
-from fieldelm.device_options import device_options
-from fieldelm.output import json_option, print_json, print_table, say
+from fieldelm.options import FILE, device_options, names_a_device
+from fieldelm.output import print_json, print_table, say
 from firmware_bridge.errors import UsageError
 
 
@@ -22,13 +22,12 @@ from firmware_bridge.errors import UsageError
 )
 @click.option(
     "--config",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     help="Fire an action of this file, on this computer, with no service.",
 )
-@json_option
 @device_options
 def command(
-    target: Target, name: str, label: str | None, seconds: float, config: Path | None, as_json: bool
+    target: Target, name: str, label: str | None, seconds: float, config: Path | None
 ) -> None:
     """Fire the running service's action NAME as a trial. 'status' lists the actions."""
     from edge.model.lesson import checked_label
@@ -36,7 +35,7 @@ def command(
     request = TryAction(name, None if label is None else checked_label(label), seconds)
     if config is None:
         status = target.call(request)
-    elif any(click.get_current_context().params[option] for option in ("state", "device")):
+    elif names_a_device():
         raise UsageError("Give either --config, or --device and --state.")
     else:
         from edge.actions.dispatcher import Actions
@@ -51,10 +50,8 @@ def command(
             router = Router()
             router.add(TryAction, actions.trial)
             status = router.call(request)
-    if as_json:
-        print_json(status)
-    else:
-        say(f"The action {name} worked: {status.does}.")
+    print_json(status)
+    say(f"The action {name} worked: {status.does}.")
 
 
 def describe_actions(actions: list[ActionStatus]) -> None:

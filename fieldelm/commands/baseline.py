@@ -7,8 +7,8 @@ import click
 from edge.protocol.base import Target
 from edge.protocol.baseline import BaselineStatus, EndBaseline, StartBaseline
 from edge.protocol.live import Status
-from fieldelm.device_options import device_options
-from fieldelm.output import counted, json_option, print_json, say, warn
+from fieldelm.options import device_options
+from fieldelm.output import counted, print_json, say, warn
 from firmware_bridge.errors import DeviceUnreachableError, UsageError
 
 UNITS_S = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
@@ -17,9 +17,8 @@ UNITS_S = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 @click.command("baseline")
 @click.option("--for", "duration", metavar="DURATION", help="Start one of 2m, 24h or 7d, say.")
 @click.option("--end", is_flag=True, help="End it now, and watch with what it has learned.")
-@json_option
 @device_options
-def command(duration: str | None, end: bool, as_json: bool, target: Target) -> None:
+def command(duration: str | None, end: bool, target: Target) -> None:
     """Learn what is normal for a machine, and then watch it. Alone, this shows the progress."""
     if duration is not None and end:
         raise UsageError("Give only one of --for and --end.")
@@ -31,14 +30,12 @@ def command(duration: str | None, end: bool, as_json: bool, target: Target) -> N
         baseline = status.baseline
     else:
         raise DeviceUnreachableError("The service is not running. Start it with 'fieldelm run'.")
-    if as_json:
-        print_json(baseline)
-    elif baseline is None:
+    print_json(baseline)
+    if baseline is None:
         say("There is no baseline. Start one with: fieldelm baseline --for 24h")
     else:
         say(describe_baseline(baseline))
-        for problem in baseline.problems:
-            warn(problem)
+        warn(*baseline.problems)
         if duration is not None:
             say("To see how far it has come: fieldelm baseline")
         elif baseline.lessons:

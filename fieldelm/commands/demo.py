@@ -17,9 +17,9 @@ from edge.protocol.live import PageLinks
 from export.demo import watching
 from export.demo.data import HEALTHY
 from export.demo.rig import Line, Rig, Scene, wired_up
-from fieldelm.device_options import SECONDS
 from fieldelm.device_output import describe_line, print_links
-from fieldelm.output import json_option, notice, print_json, print_table, say, show_progress
+from fieldelm.options import SECONDS
+from fieldelm.output import notice, print_json, print_table, say, show_progress, wants_json
 
 STORY_S, FASTEST = 12.0, 10.0
 SHOWN_EVERY = 16  # windows
@@ -29,21 +29,19 @@ SHOWN_EVERY = 16  # windows
 @click.option("--seconds", type=SECONDS, help="Of each story. Default: 12; a page, for ever.")
 @click.option("--listen", metavar="HOST:PORT", help="Show the live page, and teach it yourself.")
 @click.option("--watch", is_flag=True, help="Only watch the motor, with no training.")
-@json_option
-def command(seconds: float | None, listen: str | None, watch: bool, as_json: bool) -> None:
+def command(seconds: float | None, listen: str | None, watch: bool) -> None:
     """Watch, train on and teach a simulated motor. It needs no hardware and no download."""
     if not watch:
         import export.demo.story  # noqa: F401  # a missing host library is told of at once
     with tempfile.TemporaryDirectory(prefix="fieldelm-demo-") as folder:
-        demo, result = _Demo(Path(folder), seconds, listen, as_json), dict[str, object]()
+        demo, result = _Demo(Path(folder), seconds, listen), dict[str, object]()
         demo.say("All data here is simulated: a motor, with an accelerometer and a thermal camera.")
         if watch or listen is None:
             result |= demo.watch()
         if not watch:
             result |= demo.classify()
     if listen is None:
-        if as_json:
-            print_json({"simulated": True} | result)
+        print_json({"simulated": True} | result)
         option = " --watch" if watch else ""
         demo.say(f"\nTo do it yourself in a browser: fieldelm demo{option} --listen 127.0.0.1:8080")
 
@@ -55,7 +53,6 @@ class _Demo:
     folder: Path
     seconds: float | None
     listen: str | None
-    as_json: bool
     steps: int = 0
     windows: int = 0
 
@@ -69,8 +66,7 @@ class _Demo:
             answers = watching.learn_and_watch(rig)
         self.tell("The anomaly score, whose limit is 1, before and after each lesson:\n")
         rows = [(x.motor, x.taught, f"{x.before:.2f}", f"{x.after:.2f}") for x in answers]
-        if not self.as_json:
-            print_table(("motor", "taught as", "before", "after"), rows, left=2)
+        print_table(("motor", "taught as", "before", "after"), rows, left=2)
         return {"anomaly": answers}
 
     def classify(self) -> dict[str, object]:
@@ -92,13 +88,12 @@ class _Demo:
         shares = [(name, share, after.recall[name]) for name, share in before.recall.items()]
         shares.append(("all", before.accuracy, after.accuracy))
         self.tell("Live windows labelled right, before and after the lesson:\n")
-        if not self.as_json:
-            rows = [(name, f"{old:.0%}", f"{new:.0%}") for name, old, new in shares]
-            print_table(("motor", "before", "after"), rows)
+        rows = [(name, f"{old:.0%}", f"{new:.0%}") for name, old, new in shares]
+        print_table(("motor", "before", "after"), rows)
         return asdict(trained) | asdict(learned)
 
     def say(self, text: str) -> None:
-        notice(text) if self.as_json else say(text)
+        notice(text) if wants_json() else say(text)
 
     def tell(self, line: Line) -> None:
         if isinstance(line, str):
@@ -124,8 +119,7 @@ class _Demo:
     def _tour(self, rig: Rig, tour: Callable[[Rig, float], None]) -> dict[str, object]:
         links = rig.service.router.call(PageLinks()).links
         print_links(links)
-        if self.as_json:
-            print_json({"simulated": True, "url": links[0]})
+        print_json({"simulated": True, "url": links[0]})
         with suppress(KeyboardInterrupt):
             tour(rig, time.monotonic() + (self.seconds or math.inf))
         return {}

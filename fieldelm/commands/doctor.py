@@ -6,10 +6,15 @@ from pathlib import Path
 
 import click
 
+from edge.files import write_atomically
 from edge.protocol.base import Target
 from edge.protocol.delivery import Doctor, Finding
-from fieldelm.device_options import device_options, sensor_option
-from fieldelm.output import counted, json_option, notice, print_json, say, warn
+from fieldelm.options import (
+    FILE,
+    device_options,
+    sensor_option,
+)
+from fieldelm.output import counted, notice, print_json, say, warn
 from firmware_bridge.errors import FieldelmError
 
 CAPTURE_S = 10
@@ -19,7 +24,7 @@ CAPTURE_S = 10
 @sensor_option
 @click.option(
     "--capture",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     help="Save the ports' raw bytes in this new file, for a bug report. 'simulate' replays it.",
 )
 @click.option(
@@ -28,16 +33,14 @@ CAPTURE_S = 10
     metavar="N",
     help=f"Listen for at least this long. With --capture, the default is {CAPTURE_S}.",
 )
-@json_option
 @device_options
 def command(
-    target: Target, sensors: Sequence[str], capture: Path | None, seconds: int | None, as_json: bool
-) -> None:
+    target: Target, sensors: Sequence[str], capture: Path | None, seconds: int | None
+) -> int:
     """Check the system, the ports and each sensor, and name the fixes.
 
     It exits with 1 if a check fails.
     """
-
     if capture and (capture.exists() or not capture.parent.is_dir()):
         raise FieldelmError(
             f"Cannot capture to {capture}. Name a new file in a folder that exists."
@@ -46,13 +49,14 @@ def command(
     at_least_s = seconds or (CAPTURE_S if capture else 0)
     reply = target.call(Doctor(tuple(sensors), capture is not None, at_least_s))
     failures = sum(finding.status == "failed" for finding in reply.findings)
-    if as_json:
-        print_json({"ok": not failures, "findings": reply.findings})
-    else:
-        _describe(reply.findings, failures)
-    if capture:
-        _save(capture, reply.capture)
-    click.get_current_context().exit(1 if failures else 0)
+    print_json({"ok": not failures, "findings": reply.findings})
+    _describe(reply.findings, failures)
+    if capture and reply.capture is not None:
+        write_atomically(capture, reply.capture)
+        notice(f"Saved the raw bytes in {capture}.")
+    elif capture:
+        warn("There was no port to capture from.")
+    return 1 if failures else 0
 
 
 def _describe(findings: list[Finding], failures: int) -> None:
@@ -69,13 +73,3 @@ def _describe(findings: list[Finding], failures: int) -> None:
         for line in finding.commands:  # never wrapped, so that it can be pasted
             say(f"{indent}  {line}")
     say(f"\n{counted(failures, 'check')} failed." if failures else "\nNo check failed.")
-
-
-def _save(path: Path, captured: bytes | None) -> None:
-    from edge.files import write_atomically
-
-    if captured is None:
-        warn("There was no port to capture from.")
-        return
-    write_atomically(path, captured)
-    notice(f"Saved the raw bytes in {path}.")

@@ -2,17 +2,15 @@ from pathlib import Path
 
 import click
 
-from fieldelm.output import json_option, print_json, say
+from fieldelm.options import FILE
+from fieldelm.output import print_json, say
 from fieldelm.training_options import check_outputs
-
-_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command()
-@click.argument("path", metavar="M.felm", type=_FILE)
-@click.option("--out", required=True, type=_FILE, metavar="M.onnx", help="The file to write.")
-@json_option
-def command(path: Path, out: Path, as_json: bool) -> None:
+@click.argument("path", metavar="M.felm", type=FILE)
+@click.option("--out", required=True, type=FILE, metavar="M.onnx", help="The file to write.")
+def command(path: Path, out: Path) -> None:
     """Write a model as a plain ONNX file, with what its lessons taught it.
 
     The graph goes from raw windows, one input for each sensor, to 'scores' and 'hidden'.
@@ -25,11 +23,9 @@ def command(path: Path, out: Path, as_json: bool) -> None:
     model = load(path)
     write_atomically(out, to_onnx(model).SerializeToString())
     sensors = model.manifest.contract.sensors
-    if as_json:
-        inputs = {spec.name: spec.input_shape for spec in sensors}
-        result = {"model": model.id, "classes": model.classes, "lessons": len(model.lessons)}
-        print_json(result | {"inputs": inputs, "file_bytes": out.stat().st_size})
-        return
+    inputs = {spec.name: spec.input_shape for spec in sensors}
+    result = {"model": model.id, "classes": model.classes, "lessons": len(model.lessons)}
+    print_json(result | {"inputs": inputs, "file_bytes": out.stat().st_size})
     say(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB)")
     for spec in sensors:
         holds = "the flame features" if spec.flame_contrast else spec.layout.describe()

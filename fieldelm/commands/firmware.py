@@ -1,15 +1,15 @@
-from dataclasses import asdict
 from pathlib import Path
 
 import click
 
-from fieldelm.output import json_option, notice, print_json, say, show_progress, warn
+from fieldelm.options import FOLDER
+from fieldelm.output import notice, print_json, say, show_progress, warn
 
 
 @click.command()
 @click.option(
     "--out",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     default=".",
     metavar="DIR",
     help="Write the firmware's folder in here, and not in the current folder.",
@@ -23,8 +23,7 @@ from fieldelm.output import json_option, notice, print_json, say, show_progress,
 )
 @click.option("--upload", "port", metavar="PORT", help="Upload to the board on this serial port.")
 @click.option("--vibration", is_flag=True, help="Read the accelerometer at up to 1,000 Hz.")
-@json_option
-def command(out: Path, board: str, port: str | None, vibration: bool, as_json: bool) -> None:
+def command(out: Path, board: str, port: str | None, vibration: bool) -> None:
     """Put fieldelm's sensor program on a board.
 
     The board then finds its accelerometer, thermal camera and thermometer, and streams them over
@@ -45,9 +44,7 @@ def command(out: Path, board: str, port: str | None, vibration: bool, as_json: b
             done = install_sketch(out, arduino, port, vibration)
         else:
             done = install_program(out, board.lower(), port, vibration)
-    if as_json:
-        print_json(asdict(done))
-        return
+    print_json(done)
     say(f"Wrote the {'sketch' if arduino else 'program'} to {done.sketch}")
     if done.built_with:
         say(f"Built it for {done.board}" + (f": {done.image}" if done.image else ""))

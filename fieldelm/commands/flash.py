@@ -4,23 +4,28 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fieldelm.device_options import sensor_option
-from fieldelm.output import json_option, print_json, say, show_progress, warn
+from fieldelm.options import PATH, sensor_option
+from fieldelm.output import print_json, say, show_progress, wants_json, warn
 from fieldelm.tuning_options import tuning_options
 from firmware_bridge.errors import UsageError
 
 if TYPE_CHECKING:
     from export.flash.payload import Flashed
 
+_FLAGS = {
+    "actions.notify": "--notify URL",
+    "actions.heartbeat": "--heartbeat URL",
+    "mqtt": "--mqtt URL",
+}
+
 
 @click.command("flash")
 @click.argument("target")
-@click.option(
-    "--model", type=click.Path(path_type=Path), help="Without it, teach the Pi from nothing."
-)
+@click.option("--model", type=PATH, help="Without it, teach the Pi from nothing.")
 @sensor_option
+@click.option("--restore", type=PATH, metavar="DIR", help="A backup to put on.")
 @click.option(
-    "--restore", type=click.Path(path_type=Path), metavar="DIR", help="A backup to put on."
+    "--without-secrets", is_flag=True, help="Restore a backup that lacks its notifications."
 )
 @click.option("--uart", is_flag=True, help="Set up GPIO 14 and 15 as /dev/ttyAMA0.")
 @click.option("--i2c", is_flag=True, help="Read the chips that are wired to the Pi's own pins.")
@@ -47,12 +52,12 @@ if TYPE_CHECKING:
 @click.option("--unbooted", is_flag=True, help="The card has never booted, though it looks so.")
 @click.option("--uninstall", is_flag=True, help="Remove the runtime, and keep the state.")
 @click.option("--dry-run", is_flag=True, help="Check everything, and change nothing.")
-@json_option
 def command(
     target: str,
     model: Path | None,
     sensors: tuple[str, ...],
     restore: Path | None,
+    without_secrets: bool,
     uart: bool,
     i2c: bool,
     notify: str | None,
@@ -63,7 +68,6 @@ def command(
     unbooted: bool,
     uninstall: bool,
     dry_run: bool,
-    as_json: bool,
     **network: str | None,
 ) -> None:
     """Put the runtime on a Raspberry Pi, or upgrade it.
@@ -82,8 +86,12 @@ def command(
         options["sensors"] = [sensor for sensor in sensors if sensor]
     actions = {} if uninstall else action_tables(notify, heartbeat, daily)
     contents = checked_contents(model, restore, config, options, actions, tuned, Buses(uart, i2c))
-    for warning in contents.warnings:
-        warn(warning)
+    if contents.lacking:
+        lack = f"The backup lacks {', '.join(contents.lacking)}, so alarms may reach nobody."
+        if not without_secrets:
+            raise UsageError(f"{lack} Nothing was changed. {_ways_back(contents.lacking)}")
+        warn(lack)
+    warn(*contents.warnings)
     dialogue = Dialogue(show_progress, lambda: _ask_password(target))
     if uninstall and (not is_login(target) or contents != Contents()):
         raise UsageError("--uninstall takes a running Pi as USER@HOST, and nothing to put on it.")
@@ -95,15 +103,19 @@ def command(
         volume = open_volume(target)
         with show_progress() as progress:
             flashed = flash_card(volume, contents, progress, dry_run=dry_run, unbooted=unbooted)
-    if as_json:
-        print_json(
-            {"target": target, "dry_run": dry_run, "model": contents.model_id} | asdict(flashed)
-        )
-    else:
-        _describe(target, flashed, contents.model_id, dry_run)
-        if actions.get("notify") and not dry_run:
-            device = target if is_login(target) else "USER@HOST"
-            say(f"To try the message: fieldelm action notify --device {device}")
+    print_json({"target": target, "dry_run": dry_run, "model": contents.model_id} | asdict(flashed))
+    _describe(target, flashed, contents.model_id, dry_run)
+    if actions.get("notify") and not dry_run:
+        device = target if is_login(target) else "USER@HOST"
+        say(f"To try the message: fieldelm action notify --device {device}")
+
+
+def _ways_back(lacking: list[str]) -> str:
+    flags = dict.fromkeys(_FLAGS.get(name, "--config FILE") for name in lacking)
+    return (
+        f"Give {' and '.join(flags)}, or pull the old device again with --secrets. To go on "
+        "without, add --without-secrets."
+    )
 
 
 def _ask_password(target: str) -> str:
@@ -125,4 +137,7 @@ def _describe(target: str, flashed: "Flashed", model_id: str | None, dry_run: bo
         from fieldelm.device_output import print_qr_code
 
         say(f"Its page, for anyone who has the link: {' or '.join(flashed.links)}")
-        print_qr_code(flashed.links[0])
+        if flashed.kind == "image":
+            say("It opens every card of this image, until 'fieldelm open --new-link' on that Pi.")
+        if not wants_json():
+            print_qr_code(flashed.links[0])

@@ -14,8 +14,8 @@ from edge.protocol.history import (
     OutageEntry,
     UnknownEntry,
 )
-from fieldelm.device_options import device_options
-from fieldelm.output import counted, json_option, notice, print_json, print_table, say, warn
+from fieldelm.options import COUNT, device_options
+from fieldelm.output import counted, notice, print_json, print_table, say, wants_json, warn
 from firmware_bridge.errors import UsageError
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ SHOWN = 50
 @click.option("--label", help="Only the entries of this class.")
 @click.option(
     "--limit",
-    type=click.IntRange(1, 10**9),
+    type=COUNT,
     help=f"Only the newest so many. Default: {SHOWN} in the table, and otherwise all.",
 )
 @click.option("--count", is_flag=True, help="Count the entries by day and class.")
@@ -48,7 +48,6 @@ SHOWN = 50
     help="Write a CSV file; - is standard output.",
 )
 @click.option("--erase", is_flag=True, help="Delete the whole history and every clip.")
-@json_option
 @device_options
 def command(
     since: str | None,
@@ -59,7 +58,6 @@ def command(
     count: bool,
     csv_path: str | None,
     erase: bool,
-    as_json: bool,
     target: Target,
 ) -> None:
     """List what the device saw, oldest first: events, alarms, knocks, outages and the unknown."""
@@ -69,16 +67,16 @@ def command(
     if erase:
         if since or until or types or label or limit or count or csv_path:
             raise UsageError("--erase deletes everything, so give it without filters or --csv.")
-        erased = target.call(Erase(log=True))
-        print_json(erased) if as_json else say("Erased the history and every clip. Lessons stay.")
+        print_json(target.call(Erase(log=True)))
+        say("Erased the history and every clip. Lessons stay.")
         return
-    if as_json and csv_path == "-":
+    if wants_json() and csv_path == "-":
         raise UsageError("Give --csv a file, or leave out --json.")
     start = parse_time(since) if since else None
     end = parse_time(until, is_end=True) if until else None
     if start is not None and end is not None and start >= end:
         raise UsageError("--since must come before --until.")
-    limit = limit or (None if as_json or count or csv_path else SHOWN)
+    limit = limit or (None if wants_json() or count or csv_path else SHOWN)
     reply = gathered(
         target.replies(History(start, end, types, label and checked_label(label), limit))
     )
@@ -88,9 +86,8 @@ def command(
         warn(reply.loss)
     if csv_path:
         _save(reply, count, csv_path)
-    if as_json:
-        print_json({"counts": reply.counts} if count else reply)
-    elif not csv_path:
+    print_json({"counts": reply.counts} if count else reply)
+    if not (csv_path or wants_json()):
         _show(reply, count)
 
 

@@ -2,19 +2,16 @@ import click
 
 from edge.protocol.base import Target
 from edge.protocol.lessons import Lessons, ListedLesson, RenameClass, Undo
-from fieldelm.device_options import device_options
-from fieldelm.output import counted, json_option, print_json, print_table, say
+from fieldelm.options import device_options
+from fieldelm.output import counted, print_json, print_table, say
 
 
 @click.command("lessons")
-@json_option
 @device_options
-def command(target: Target, as_json: bool) -> None:
+def command(target: Target) -> None:
     """List what the device was taught, oldest first, and the changes that can be undone."""
     reply = target.call(Lessons())
-    if as_json:
-        print_json(reply)
-        return
+    print_json(reply)
     if reply.lessons:
         rows = [(x.id[:8], _title(x), x.created, f"{x.seconds:.1f}") for x in reply.lessons]
         print_table(("id", "label", "taught (device's clock)", "seconds"), rows, left=3)
@@ -34,14 +31,11 @@ def command(target: Target, as_json: bool) -> None:
 
 @click.command("undo")
 @click.argument("lesson_id", metavar="ID")
-@json_option
 @device_options
-def undo(lesson_id: str, target: Target, as_json: bool) -> None:
+def undo(lesson_id: str, target: Target) -> None:
     """Take back a lesson, a baseline, a rename or a relabel. The start of its ID is enough."""
     reply = target.call(Undo(lesson_id))
-    if as_json:
-        print_json(reply)
-        return
+    print_json(reply)
     left = counted(len(reply.lessons), "lesson")
     say(f"Undid {reply.kind} {reply.id[:8]} ({reply.label}); {left} left.")
     for lesson in reply.restored:
@@ -53,14 +47,11 @@ def undo(lesson_id: str, target: Target, as_json: bool) -> None:
 @click.command("rename")
 @click.argument("old")
 @click.argument("new")
-@json_option
 @device_options
-def rename(old: str, new: str, target: Target, as_json: bool) -> None:
+def rename(old: str, new: str, target: Target) -> None:
     """Call the class OLD by the name NEW. If NEW is a class already, the two become one."""
     reply = target.call(RenameClass(old, new))
-    if as_json:
-        print_json(reply)
-        return
+    print_json(reply)
     done = f"Merged {reply.old} into" if reply.merged else f"Renamed {reply.old} to"
     say(f"{done} {reply.new}. The classes are {', '.join(reply.classes)}.")
     if reply.made_normal:

@@ -11,19 +11,19 @@ from edge.signals.conform import require_numbers
 from edge.signals.windows import Cutter
 from edge.tuning import AS_TRAINED
 from fieldelm.device_output import print_result
-from fieldelm.output import json_option, warn
+from fieldelm.options import FILE, PATH
+from fieldelm.output import warn
 from fieldelm.reading_options import reading_options
 from fieldelm.tuning_options import tuning_options
 
 
 @click.command("predict")
-@click.argument("model_path", metavar="MODEL", type=click.Path(dir_okay=False, path_type=Path))
-@click.argument("path", metavar="RECORDING", type=click.Path(path_type=Path))
+@click.argument("model_path", metavar="MODEL", type=FILE)
+@click.argument("path", metavar="RECORDING", type=PATH)
 @click.option("--stream", is_flag=True, help="Give the windows that a live stream would get.")
 @click.option("--events", is_flag=True, help="Also print events.")
 @click.option("--alarms", is_flag=True, help="Also print alarms and outages.")
 @tuning_options
-@json_option
 @reading_options
 def command(
     model_path: Path,
@@ -32,7 +32,6 @@ def command(
     events: bool,
     alarms: bool,
     tuned: dict[str, Any],
-    as_json: bool,
     reading: ReadOptions,
 ) -> None:
     """Label each window of a RECORDING, or of each take in an export."""
@@ -45,12 +44,11 @@ def command(
     recordings = find_recordings(path, reading.for_model(contract), whole=True).recordings
     chosen = {"window": True, "notice": True, "event": events, "alarm": alarms, "outage": alarms}
     for recording in _usable(recordings, contract, stream):
-        for note in recording.notes:
-            warn(note)
+        warn(*recording.notes)
         source = {"recording": recording.name} if len(recordings) > 1 else {}
         for result in classify_recording(model, recording.signals, stream, tuning):
             if chosen[result.type]:
-                print_result(result, as_json, **source)
+                print_result(result, **source)
 
 
 def _usable(recordings: Sequence[Recording], contract: Contract, stream: bool) -> list[Recording]:

@@ -3,29 +3,23 @@ from pathlib import Path
 import click
 
 from edge.protocol.base import Target
-from fieldelm.commands.push import describe_swap
-from fieldelm.device_options import device_options
-from fieldelm.output import counted, json_option, print_json, say, warn
-
-_FOLDER = click.Path(file_okay=False, path_type=Path)
+from fieldelm.commands.push import describe_swap, settling
+from fieldelm.options import FOLDER, device_options
+from fieldelm.output import counted, print_json, say, warn
 
 
 @click.command("pull")
-@click.option("--out", required=True, type=_FOLDER, metavar="DIR")
+@click.option("--out", required=True, type=FOLDER, metavar="DIR")
 @click.option("--clips", is_flag=True, help="Also fetch the clips that wait for review.")
 @click.option("--secrets", is_flag=True, help="Also fetch the settings that may hold passwords.")
-@json_option
 @device_options
-def command(out: Path, clips: bool, secrets: bool, target: Target, as_json: bool) -> None:
+def command(out: Path, clips: bool, secrets: bool, target: Target) -> None:
     """Back a device up in DIR: its model, lessons, history and settings."""
     from export.remote.backup import pull
 
     saved = pull(target, out, clips, secrets)
-    for warning in saved.warnings:
-        warn(warning)
-    if as_json:
-        print_json(saved)
-        return
+    warn(*saved.warnings)
+    print_json(saved)
     model = f"model {saved.model} and {counted(saved.lessons, 'lesson')}"
     parts = {"the history": saved.history, "the settings": saved.settings}
     beside = " and ".join(name for name, is_saved in parts.items() if is_saved) or "nothing else"
@@ -37,18 +31,22 @@ def command(out: Path, clips: bool, secrets: bool, target: Target, as_json: bool
 
 
 @click.command("restore")
-@click.argument("folder", type=_FOLDER, metavar="DIR")
+@click.argument("folder", type=FOLDER, metavar="DIR")
 @click.option("--force", is_flag=True, help="Even if the model does not fit, as in a push.")
-@json_option
 @device_options
-def restore(folder: Path, force: bool, target: Target, as_json: bool) -> None:
+def restore(folder: Path, force: bool, target: Target) -> None:
     """Give a device the model, lessons and history that were pulled into DIR."""
+    from edge.model.carrying import PULLED_MODEL
     from export.remote import backup
 
-    reply = backup.restore(target, folder, force)
-    if as_json:
-        print_json(reply)
-        return
+    with settling(target, folder / PULLED_MODEL):
+        print_json(reply := backup.restore(target, folder, force))
     describe_swap(reply)
-    if (config := folder / backup.CONFIG).exists():
+    if lacking := backup.outlets_lacking(target, folder):
+        warn(
+            f"This device is not running the backed-up one's {', '.join(lacking)}, so its alarms "
+            "may reach nobody. A restore changes no settings. To give a Pi those too, run: "
+            f"fieldelm flash USER@HOST --restore {folder}"
+        )
+    elif (config := folder / backup.CONFIG).exists():
         say(f"Its settings are not changed. The backup's are in {config}, for --config.")

@@ -1,4 +1,6 @@
 import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -6,16 +8,17 @@ from msgspec.structs import asdict
 
 from edge.protocol.base import Target
 from edge.protocol.lessons import Push, Rollback, Settle, Swapped
-from fieldelm.device_options import SECONDS, device_options, find_target, state_option
+from export.remote.connection import find_target
 from fieldelm.fleet_output import check_fleet_options, fleet_option, push_to_fleet
-from fieldelm.output import counted, json_option, notice, print_json, say
+from fieldelm.options import FILE, SECONDS, device_options, state_option
+from fieldelm.output import counted, notice, print_json, say
 from firmware_bridge.errors import FieldelmError
 
 IN_FLIGHT_S = 1.0  # for a file that has been sent to reach the device's queue
 
 
 @click.command("push")
-@click.argument("model", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("model", type=FILE)
 @state_option
 @click.option(
     "--device",
@@ -30,7 +33,6 @@ IN_FLIGHT_S = 1.0  # for a file that has been sent to reach the device's queue
     "--timeout", type=SECONDS, default=300, show_default=True, help="For the fleet's reports."
 )
 @click.option("--force", is_flag=True, help="Push even if it does not fit, or failed there before.")
-@json_option
 def command(
     model: Path,
     state: str | None,
@@ -39,40 +41,54 @@ def command(
     group: str | None,
     timeout: float,
     force: bool,
-    as_json: bool,
-) -> None:
+) -> int:
     """Give a device a new MODEL. It keeps its lessons, and serves on while it checks."""
     from edge.model.archive import check_size, name_and_date
 
-    check_fleet_options(fleet, group, state or devices)
-    file, facts = click.get_current_context().with_resource(model.open("rb")), model.stat()
-    check_size(facts.st_size)
-    request = Push(file, force, *name_and_date(model))
+    check_fleet_options(fleet, group)
+    file, size = click.get_current_context().with_resource(model.open("rb")), model.stat().st_size
+    check_size(size)
     if fleet is not None:
-        click.get_current_context().exit(
-            push_to_fleet(fleet, group, file.read(), force, timeout, as_json)
-        )
+        return push_to_fleet(fleet, group, file.read(), force, timeout)
+    results: dict[str, Swapped | FieldelmError] = {}
+    for device in dict.fromkeys(devices or [""]):  # one at a time, as ssh may ask for a password
+        if device:
+            notice(f"Sending {size / 1e6:.1f} MB to {device}...")
+        try:
+            with settling(target := find_target(state, device if devices else None), model):
+                results[device] = reply = target.call(Push(file, force, *name_and_date(model)))
+            describe_swap(reply, f"{device}: " if len(devices) > 1 else "")
+        except FieldelmError as error:
+            if len(devices) < 2:
+                raise
+            results[device] = error
     if len(devices) > 1:
-        _push_to_each(request, state, devices, as_json)
-        return
-    if devices:
-        notice(f"Sending {facts.st_size / 1e6:.1f} MB to {devices[0]}...")
-    reply = _push(find_target(state, devices[0] if devices else None), request)
-    print_json(reply) if as_json else describe_swap(reply)
+        return print_outcomes(results)
+    print_json(reply)
+    return 0
 
 
-def _push(target: Target, request: Push) -> Swapped:
-    """A device that has the whole file goes on by itself, so after Ctrl-C it is asked."""
+@click.command("rollback")
+@device_options
+def rollback(target: Target) -> None:
+    """Return to the previous model, with today's lessons."""
+    print_json(reply := target.call(Rollback()))
+    describe_swap(reply)
+
+
+@contextmanager
+def settling(target: Target, model: Path) -> Iterator[None]:
+    """Say what Ctrl-C did to a push. A device that has the whole file goes on by itself."""
     try:
-        return target.call(request)
+        yield
     except KeyboardInterrupt:
-        from edge.model.archive import open_model
+        from edge.model.archive import read_model_file
 
         notice("Interrupted. The device may go on with the push, so it is being asked...")
         time.sleep(IN_FLIGHT_S)
         try:
             active = target.call(Settle()).model
-            if active == open_model(request.model)[0].id:
+            if model.exists() and active == read_model_file(model).id:
                 notice(f"The pushed model {active} is active. 'fieldelm rollback' goes back.")
             else:
                 notice(f"The push was stopped in time: {active or 'no model'} is still active.")
@@ -81,33 +97,18 @@ def _push(target: Target, request: Push) -> Swapped:
         raise
 
 
-def _push_to_each(
-    request: Push, state: str | None, devices: tuple[str, ...], as_json: bool
-) -> None:
-    """One at a time, as ssh may ask for a password; a failure does not stop the rest."""
-    results, exit_code = [], 0
-    for device in dict.fromkeys(devices):
-        try:
-            reply = _push(find_target(state, device), request)
-            results.append({"device": device, "error": None} | asdict(reply))
-            if not as_json:
-                describe_swap(reply, f"{device}: ")
-        except FieldelmError as error:
-            results.append({"device": device, "error": str(error)})
-            notice(f"Error: {device}: {error}")
-            exit_code = max(exit_code, error.exit_code)
-    if as_json:
-        print_json({"devices": results})
-    click.get_current_context().exit(exit_code)
-
-
-@click.command("rollback")
-@json_option
-@device_options
-def rollback(target: Target, as_json: bool) -> None:
-    """Return to the previous model, with today's lessons."""
-    reply = target.call(Rollback())
-    print_json(reply) if as_json else describe_swap(reply)
+def print_outcomes(results: Mapping[str, Swapped | FieldelmError]) -> int:
+    """Print the failures among several devices, and all as JSON. Gives the exit code."""
+    devices, exit_code = list[object](), 0
+    for name, result in results.items():
+        if isinstance(result, FieldelmError):
+            devices.append({"device": name, "error": str(result)})
+            notice(f"Error: {name}: {result}")
+            exit_code = max(exit_code, result.exit_code)
+        else:
+            devices.append({"device": name, "error": None} | asdict(result))
+    print_json({"devices": devices})
+    return exit_code
 
 
 def describe_swap(reply: Swapped, where: str = "") -> None:

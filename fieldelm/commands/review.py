@@ -14,8 +14,8 @@ from edge.protocol.history import (
     Question,
     Review,
 )
-from fieldelm.device_options import device_options
-from fieldelm.output import counted, json_option, print_json, print_table, say, warn
+from fieldelm.options import COUNT, FOLDER, device_options
+from fieldelm.output import counted, print_json, print_table, say, wants_json, warn
 from firmware_bridge.errors import UsageError
 
 SHOWN = 10
@@ -25,16 +25,15 @@ _OFF = "The device keeps no new clips. 'fieldelm review --on' starts it again."
 @click.command("review")
 @click.option(
     "--limit",
-    type=click.IntRange(1, 10**9),
+    type=COUNT,
     help=f"Only the most useful so many. Default: {SHOWN} in the table, and all with --json.",
 )
 @click.option("--dismiss", metavar="ID", help="Delete a clip, and skip its like for a day.")
 @click.option("--pull", metavar="ID", help="Save a clip as a recording in --out.")
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), metavar="DIR")
+@click.option("--out", type=FOLDER, metavar="DIR")
 @click.option("--label", help="With --pull: save it under this label, ready to train on.")
 @click.option("--on/--off", "keep", default=None, help="Keep clips, or stop keeping them.")
 @click.option("--erase", is_flag=True, help="Delete every clip.")
-@json_option
 @device_options
 def command(
     limit: int | None,
@@ -44,35 +43,29 @@ def command(
     label: str | None,
     keep: bool | None,
     erase: bool,
-    as_json: bool,
     target: Target,
 ) -> None:
     """List the clips that the device would like to have labelled, most useful first.
 
     Answer one with 'fieldelm teach LABEL --clip ID'.
     """
-
     is_about_all = keep is not None or erase
     if sum([limit is not None, dismiss is not None, pull is not None, is_about_all]) > 1:
         raise UsageError("Give only one of --limit, --dismiss, --pull, and --on, --off or --erase.")
     if pull is None and (out or label):
         raise UsageError("--out and --label go with --pull.")
-    reply: object
     if pull is not None:
-        reply, text = _pull(target, pull, out or Path("clips"), label)
+        _pull(target, pull, out or Path("clips"), label)
     elif dismiss is not None:
-        dismissed = target.call(Dismiss(dismiss))
-        reply, text = dismissed, f"Dismissed clip {dismissed.dismissed[:8]}."
+        print_json(reply := target.call(Dismiss(dismiss)))
+        say(f"Dismissed clip {reply.dismissed[:8]}.")
     elif is_about_all:
-        reply, text = _set_privacy(target, keep, erase)
+        _set_privacy(target, keep, erase)
     else:
-        questions = target.call(Review(limit or (None if as_json else SHOWN)))
-        print_json(questions) if as_json else _show(questions)
-        return
-    print_json(reply) if as_json else say(text)
+        _show(target.call(Review(limit or (None if wants_json() else SHOWN))))
 
 
-def _pull(target: Target, clip: str, out: Path, label: str | None) -> tuple[dict[str, Any], str]:
+def _pull(target: Target, clip: str, out: Path, label: str | None) -> None:
     from edge.model.lesson import checked_label, unpack_signals
     from edge.recordings import Recording, write_recording
 
@@ -80,26 +73,25 @@ def _pull(target: Target, clip: str, out: Path, label: str | None) -> tuple[dict
     reply = target.call(GetClip(clip))
     name = f"clip-{reply.facts.id[:8]}"
     files = write_recording(out, Recording(unpack_signals(reply.samples), name, label), name)
-    text = f"Saved {reply.facts.seconds:.1f} s as {', '.join(map(str, files[:-1]))}"
-    return asdict(reply.facts) | {"files": list(map(str, files))}, text
+    print_json(asdict(reply.facts) | {"files": list(map(str, files))})
+    say(f"Saved {reply.facts.seconds:.1f} s as {', '.join(map(str, files[:-1]))}")
 
 
-def _set_privacy(target: Target, keep: bool | None, erase: bool) -> tuple[dict[str, Any], str]:
-
+def _set_privacy(target: Target, keep: bool | None, erase: bool) -> None:
     reply: dict[str, Any] = {}
-    lines = []
     if keep is not None:
         reply |= asdict(target.call(KeepClips(keep)))
-        lines.append("The device keeps clips." if keep else _OFF)
+        say("The device keeps clips." if keep else _OFF)
     if erase:
         reply |= asdict(target.call(Erase()))
-        lines.append("Erased every clip. Lessons that were taught from clips stay.")
+        say("Erased every clip. Lessons that were taught from clips stay.")
     elif not keep:
-        lines.append("The clips that it has stay, until 'fieldelm review --erase'.")
-    return reply, "\n".join(lines)
+        say("The clips that it has stay, until 'fieldelm review --erase'.")
+    print_json(reply)
 
 
 def _show(reply: OpenQuestions) -> None:
+    print_json(reply)
     if reply.problem:
         warn(f"History is not being kept. {reply.problem}")
     if clips := reply.clips:

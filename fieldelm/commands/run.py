@@ -9,17 +9,22 @@ from typing import Any
 
 import click
 
+from edge.client import LocalDevice
+from edge.client import relay as answer_requests
 from edge.protocol.live import PageLinks
-from fieldelm.device_options import SECONDS, sensor_option, state_folder, state_option
 from fieldelm.device_output import print_links, print_result
-from fieldelm.output import counted, json_option, notice
+from fieldelm.options import (
+    FILE,
+    SECONDS,
+    sensor_option,
+    state_option,
+)
+from fieldelm.output import counted, notice
 from fieldelm.tuning_options import tuning_options
-
-_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command("run")
-@click.option("--model", type=_FILE, help="Seeds an empty state; after that, use push.")
+@click.option("--model", type=FILE, help="Seeds an empty state; after that, use push.")
 @sensor_option
 @state_option
 @click.option("--listen", metavar="HOST:PORT", help="Serve the live page, as on 0.0.0.0:8080.")
@@ -27,7 +32,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--name", help="The device's name in its messages. Default: its host name.")
 @click.option("--group", help="The fleet group whose models it takes. Default: default.")
 @click.option("--fleet-key", metavar="KEY", help="Take models signed with this public key.")
-@click.option("--config", "config_path", type=_FILE, help="A TOML file; options override it.")
+@click.option("--config", "config_path", type=FILE, help="A TOML file; options override it.")
 @click.option(
     "--history-mb",
     type=click.IntRange(0),
@@ -36,10 +41,9 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @tuning_options
 @click.option("--wait", is_flag=True, help="Wait for a missing or wrong sensor instead of exiting.")
-@click.option("--capture", type=_FILE, help="Also save the ports' raw bytes, for 'simulate'.")
+@click.option("--capture", type=FILE, help="Also save the ports' raw bytes, for 'simulate'.")
 @click.option("--seconds", type=SECONDS, help="Stop after this long.")
 @click.option("--quiet", is_flag=True, help="Print only warnings.")
-@json_option
 def command(
     model: Path | None,
     sensors: tuple[str, ...],
@@ -49,7 +53,6 @@ def command(
     capture: Path | None,
     seconds: float | None,
     quiet: bool,
-    as_json: bool,
     tuned: dict[str, Any],
     **given: object,
 ) -> None:
@@ -61,7 +64,7 @@ def command(
     config = overridden(read_config(config_path) if config_path else Config(), given)
     config = overridden(config, {"tuning": config.tuning.updated(tuned)})
     logging.basicConfig(format="%(levelname)s: %(message)s")
-    settings, folder = parse_sensors(sensors or config.sensors), state_folder(state)
+    settings, folder = parse_sensors(sensors or config.sensors), LocalDevice.at(state).folder
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     with running(folder, settings, model, wait, capture, config) as (service, subscription):
@@ -79,12 +82,10 @@ def command(
             service, subscription, wait, lambda: stop.is_set() or time.monotonic() > end
         ):
             if not quiet or line.type == "notice":
-                print_result(line, as_json)
+                print_result(line)
 
 
 @click.command("relay", hidden=True)
 def relay() -> None:
     """Answer requests from a host. --device runs this through SSH."""
-    from edge.client import relay
-
-    relay(sys.stdin.buffer, sys.stdout.buffer)
+    answer_requests(sys.stdin.buffer, sys.stdout.buffer)

@@ -1,10 +1,10 @@
 import click
-from msgspec.structs import asdict
 
 from edge.protocol.base import Target
-from fieldelm.device_options import find_target
+from export.remote.connection import find_target
+from fieldelm.commands.push import print_outcomes
 from fieldelm.fleet_output import check_fleet_options, fleet_option, names_in_group
-from fieldelm.output import json_option, notice, print_json, print_table, show_progress, warn
+from fieldelm.output import print_table, show_progress, warn
 from firmware_bridge.errors import FieldelmError, UsageError
 
 NAME = "{name}"
@@ -21,18 +21,13 @@ NAME = "{name}"
 @click.option("--state", "states", multiple=True, metavar="DIR", help="A state folder, likewise.")
 @fleet_option
 @click.option("--group", help=f"With --fleet, whose devices stand for {NAME}. Default: default.")
-@json_option
 def command(
-    hosts: tuple[str, ...],
-    states: tuple[str, ...],
-    fleet: str | None,
-    group: str | None,
-    as_json: bool,
-) -> None:
+    hosts: tuple[str, ...], states: tuple[str, ...], fleet: str | None, group: str | None
+) -> int:
     """Give several devices each other's lessons, undos and renames. Each keeps its model."""
     from export.remote.sharing import share
 
-    check_fleet_options(fleet, group, None)
+    check_fleet_options(fleet, group)
     if fleet is None:
         targets = _targets(hosts, states, [NAME])
     elif NAME in "".join(hosts + states) or not (hosts or states):
@@ -43,35 +38,23 @@ def command(
             f"With --fleet, put {NAME} in the address, as in --device pi@{NAME}.local."
         )
     if len(targets) < 2:
-        raise UsageError("Sharing takes two devices or more. Repeat --device, or give --fleet.")
+        why = " Beside --device, --state is a folder on that device." if hosts and states else ""
+        raise UsageError(
+            f"Sharing takes two devices or more.{why} Repeat --device or --state, or give --fleet."
+        )
     with show_progress() as progress:
         results = share(targets, progress)
-    errors = {name: x for name, x in results.items() if isinstance(x, FieldelmError)}
     replies = {name: x for name, x in results.items() if not isinstance(x, FieldelmError)}
-    if as_json:
-        devices = [{"device": name, "error": None} | asdict(x) for name, x in replies.items()]
-        print_json(
-            {"devices": devices + [{"device": n, "error": str(x)} for n, x in errors.items()]}
-        )
-    elif replies:
-        rows = [
-            (
-                name,
-                x.model or "-",
-                x.knowledge,
-                x.lessons_carried,
-                x.lessons_gained,
-                x.lessons_removed,
-            )
-            for name, x in replies.items()
-        ]
+    rows = [
+        (name, x.model, x.knowledge, x.lessons_carried, x.lessons_gained, x.lessons_removed)
+        for name, x in replies.items()
+    ]
+    if rows:
         print_table(("device", "model", "knows", "lessons", "gained", "removed"), rows, left=3)
     for name, reply in replies.items():
         if reply.lessons_unusable:
             warn(f"{name} keeps lessons that its model cannot use; see 'fieldelm lessons' there.")
-    for name, error in errors.items():
-        notice(f"Error: {name}: {error}")
-    click.get_current_context().exit(max((x.exit_code for x in errors.values()), default=0))
+    return print_outcomes(replies | results)
 
 
 def _targets(

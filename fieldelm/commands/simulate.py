@@ -7,18 +7,19 @@ from pathlib import Path
 import click
 
 from edge.recordings import ReadOptions, read_recording
-from fieldelm.output import counted, json_option, notice, print_json, say, warn
+from fieldelm.options import PATH
+from fieldelm.output import counted, notice, print_json, say, warn
 from fieldelm.reading_options import reading_options
 from firmware_bridge.errors import UsageError
 from firmware_bridge.simulator import Player, Track, VirtualPort
-from firmware_bridge.simulator.player import Replayer, captured_sources
+from firmware_bridge.simulator.player import captured_sources, replay
 from firmware_bridge.simulator.virtual_port import linked_ports, plan_links
 from firmware_bridge.sources.capture import is_capture
 from firmware_bridge.wire.formats import FORMATS, find_format
 
 
 @click.command()
-@click.argument("recording", type=click.Path(path_type=Path))
+@click.argument("recording", type=PATH)
 @click.option(
     "--link",
     "links",
@@ -41,7 +42,6 @@ from firmware_bridge.wire.formats import FORMATS, find_format
     help="Times real speed. Give the reader rate= if this is not 1.",
 )
 @click.option("--loop", is_flag=True, help="Start again at the end, until interrupted.")
-@json_option
 @reading_options
 def command(
     recording: Path,
@@ -49,7 +49,6 @@ def command(
     wire: str | None,
     speed: float,
     loop: bool,
-    as_json: bool,
     reading: ReadOptions,
 ) -> None:
     """Play a recording, or captured bytes, into a virtual serial port.
@@ -60,23 +59,23 @@ def command(
         raise UsageError("--speed must be a number, as in --speed 10.")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the links are removed
     if not is_capture(recording):
-        _report("sample", *_play(recording, links, wire or "text", speed, loop, reading), as_json)
+        _play(recording, links, wire or "text", speed, loop, reading)
     elif wire:
         raise UsageError(f"{recording} is a capture, which is played as it is. Leave out --format.")
     else:
-        _report("byte", *_replay(recording, links, speed, loop), as_json)
-
-
-Played = tuple[Mapping[str, VirtualPort], Mapping[str, int]]
+        with linked_ports(
+            plan_links(links, captured_sources(recording), recording, False)
+        ) as ports:
+            _announce(ports, {})
+            _report("byte", ports, replay(ports, recording, speed, loop))
 
 
 def _play(
     path: Path, links: Sequence[str], wire: str, speed: float, loop: bool, reading: ReadOptions
-) -> Played:
+) -> None:
     shares_port = find_format(wire).shares_port
     recording = read_recording(path, reading)
-    for note in recording.notes:
-        warn(note)
+    warn(*recording.notes)
     plan = plan_links(links, list(recording.signals), path, shares_port)
     tracks = [
         Track(name, one.layout, one.times, one.values, one.rate_hz)
@@ -87,15 +86,7 @@ def _play(
         player = Player(ports, tracks, wire, speed, loop)
         _announce(ports, {track.name: f",rate={1 / track.period_s:.6g}" for track in tracks})
         player.run()
-    return ports, player.samples
-
-
-def _replay(path: Path, links: Sequence[str], speed: float, loop: bool) -> Played:
-    with linked_ports(plan_links(links, captured_sources(path), path, False)) as ports:
-        replayer = Replayer(ports, path, speed, loop)
-        _announce(ports, {})
-        replayer.run()
-    return ports, replayer.bytes
+    _report("sample", ports, player.samples)
 
 
 def _announce(ports: Mapping[str, VirtualPort], options: Mapping[str, str]) -> None:
@@ -103,12 +94,8 @@ def _announce(ports: Mapping[str, VirtualPort], options: Mapping[str, str]) -> N
     notice(f"Waiting for a reader: {' '.join(sensors)}")
 
 
-def _report(
-    noun: str, ports: Mapping[str, VirtualPort], counts: Mapping[str, int], as_json: bool
-) -> None:
-    if as_json:
-        rows = [{"name": n, "port": ports[n].address, f"{noun}s": counts[n]} for n in counts]
-        print_json({"sensors": rows})
-        return
+def _report(noun: str, ports: Mapping[str, VirtualPort], counts: Mapping[str, int]) -> None:
+    rows = [{"name": n, "port": ports[n].address, f"{noun}s": counts[n]} for n in counts]
+    print_json({"sensors": rows})
     for name, count in counts.items():
         say(f"Played {counted(count, noun)} of {name} into {ports[name].address}.")

@@ -3,33 +3,27 @@ import click
 from edge.engine.results import Condition
 from edge.inputs.health import Health
 from edge.protocol.base import Target
-from edge.protocol.live import Status, StatusReport
+from edge.protocol.live import Status
 from fieldelm.commands.action import describe_actions
 from fieldelm.commands.baseline import describe_baseline
-from fieldelm.device_options import SECONDS, device_options
 from fieldelm.device_output import describe_change, describe_window, print_result
 from fieldelm.fleet_output import check_fleet_options, describe_membership, fleet_option, show_fleet
-from fieldelm.output import counted, json_option, print_json, print_table, say
+from fieldelm.options import SECONDS, device_options
+from fieldelm.output import counted, print_json, print_table, say
 
 
 @click.command("status")
 @fleet_option
 @click.option("--group", help="Only this group, with --fleet.")
-@json_option
 @device_options
-def command(target: Target, fleet: str | None, group: str | None, as_json: bool) -> None:
+def command(target: Target, fleet: str | None, group: str | None) -> None:
     """Show the model, the lessons and the health of each sensor, or a whole fleet."""
-
-    given = click.get_current_context().params
-    check_fleet_options(fleet, group, given["state"] or given["device"])
+    check_fleet_options(fleet, group)
     if fleet is not None:
-        show_fleet(fleet, group, as_json)
+        show_fleet(fleet, group)
         return
     status = target.call(Status())
-    print_json(status) if as_json else _describe(status)
-
-
-def _describe(status: StatusReport) -> None:
+    print_json(status)
     say(f"Service:  {'running' if status.running else 'not running'}")
     if status.condition and status.model:
         _describe_condition(status.condition)
@@ -50,8 +44,8 @@ def _describe(status: StatusReport) -> None:
         say(f"Now:      {describe_window(status.latest)}")
     for start in status.under_way:
         say(f"          {describe_change(start)}")
-    if fleet := status.fleet:
-        describe_membership(fleet)
+    if status.fleet:
+        describe_membership(status.fleet)
     for text in filter(None, (status.rolled_back, status.outbox_problem, status.card.warning)):
         say(text)
     if problem := status.history and status.history.problem:
@@ -105,13 +99,12 @@ def _row(sensor: Health) -> list[str]:
 @click.option("--events", is_flag=True, help="Print events, and not every window.")
 @click.option("--alarms", is_flag=True, help="Print alarms and outages, and not every window.")
 @click.option("--seconds", type=SECONDS, help="Stop after this long.")
-@json_option
 @device_options
-def watch(target: Target, events: bool, alarms: bool, seconds: float | None, as_json: bool) -> None:
+def watch(target: Target, events: bool, alarms: bool, seconds: float | None) -> None:
     """Follow the labels, events and alarms of a running service."""
     from export.remote.connection import Connection
 
     chosen = {"notice": True, "event": events, "alarm": alarms, "outage": alarms}
     for result in Connection(target).watch(seconds):
         if chosen.get(result.type) or not (events or alarms):
-            print_result(result, as_json)
+            print_result(result)

@@ -9,8 +9,8 @@ from edge.progress import silent
 from edge.protocol.base import Target
 from edge.protocol.lessons import Given, Source, Taught, Teach, source_of
 from edge.recordings import ReadOptions, read_recording
-from fieldelm.device_options import SECONDS, device_options
-from fieldelm.output import json_option, print_json, say, show_progress, warn
+from fieldelm.options import PATH, SECONDS, device_options
+from fieldelm.output import print_json, say, show_progress, warn
 from fieldelm.reading_options import reading_options
 from firmware_bridge.errors import UsageError
 
@@ -21,13 +21,12 @@ _OFFSET = click.FloatRange(0, 1e9)
 @click.argument("label")
 @click.option("--last", type=SECONDS, help="Label the last seconds. This is the default, with 5.")
 @click.option("--next", "next_s", type=SECONDS, help="Label the next seconds.")
-@click.option("--recording", type=click.Path(path_type=Path), help="Label a recording.")
+@click.option("--recording", type=PATH, help="Label a recording.")
 @click.option("--clip", metavar="ID", help="Label a clip that 'fieldelm review' lists.")
 @click.option("--lesson", metavar="ID", help="Correct the label of an earlier lesson.")
 @click.option("--from", "from_s", type=_OFFSET, help="Start so far into the recording or clip.")
 @click.option("--to", "to_s", type=_OFFSET, help="End so far into the recording or clip.")
 @click.option("--new", is_flag=True, help="Allow LABEL to be a new class.")
-@json_option
 @device_options
 @reading_options
 def command(
@@ -40,7 +39,6 @@ def command(
     from_s: float | None,
     to_s: float | None,
     new: bool,
-    as_json: bool,
     target: Target,
     reading: ReadOptions,
 ) -> None:
@@ -61,7 +59,8 @@ def command(
         for reply in target.ask(Teach(label, source, new)):
             progress(f"Show it {label} now", int(10 * reply.seconds), int(10 * (next_s or 0)))
     assert isinstance(reply, Taught)
-    print_json(reply) if as_json else _describe(reply)
+    print_json(reply)
+    _describe(reply)
 
 
 def _from_recording(path: Path, span: tuple[float, float] | None, reading: ReadOptions) -> Given:
@@ -69,8 +68,7 @@ def _from_recording(path: Path, span: tuple[float, float] | None, reading: ReadO
     from edge.model.lesson import MAX_TAUGHT_BYTES, pack_signals
 
     recording = read_recording(path, replace(reading, keep_all=True))  # for any later model
-    for note in recording.notes:
-        warn(note)
+    warn(*recording.notes)
     lesson_id = None if span else recording.lesson_id
     signals = part_of(recording.signals, *span) if span else recording.signals
     samples = pack_signals(signals, MAX_TAUGHT_BYTES)

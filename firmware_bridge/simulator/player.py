@@ -134,28 +134,23 @@ def captured_sources(path: Path) -> list[str]:
     return sources
 
 
-class Replayer:
-    """Plays captured bytes again, at the pace at which they came."""
+def replay(
+    ports: Mapping[str, VirtualPort], path: Path, speed: float, loop: bool
+) -> dict[str, int]:
+    """Play captured bytes at the pace at which they came. Gives how many each source had."""
+    played = dict.fromkeys(ports, 0)
 
-    def __init__(
-        self, ports: Mapping[str, VirtualPort], path: Path, speed: float = 1.0, loop: bool = False
-    ) -> None:
-        self._ports, self._path, self._loop = ports, path, loop
-        self._pacer = Pacer(dict.fromkeys(ports.values(), b""), speed, Event())
-        self.bytes = dict.fromkeys(ports, 0)  # played so far
-
-    def run(self) -> None:
-        """Wait for readers, play, and return once they have read it all."""
-        self._pacer.play(self._schedule())
-
-    def _schedule(self) -> Iterator[TimedBytes]:
+    def schedule() -> Iterator[TimedBytes]:
         start_s = time_s = 0.0
         while True:
-            for chunk in read_capture(self._path):
-                if chunk.source in self._ports:
+            for chunk in read_capture(path):
+                if chunk.source in ports:
                     time_s = start_s + chunk.time
-                    yield TimedBytes(time_s, self._ports[chunk.source], chunk.data)
-                    self.bytes[chunk.source] += len(chunk.data)
-            if not self._loop:
+                    yield TimedBytes(time_s, ports[chunk.source], chunk.data)
+                    played[chunk.source] += len(chunk.data)
+            if not loop:
                 return
             start_s = time_s + _BETWEEN_LOOPS_S
+
+    Pacer(dict.fromkeys(ports.values(), b""), speed, Event()).play(schedule())
+    return played

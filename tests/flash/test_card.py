@@ -146,8 +146,14 @@ def test_a_backup_brings_its_model_history_and_settings(tmp_path, model_path):
     backup = cards.write_folder(tmp_path / "backup", files)
     cards.write_folder(backup / "history", {"log.sqlite": "the log"})
     shutil.copy(model_path, backup / "model.felm")
-    done = fieldelm("flash", card, "--restore", backup, "--group=new", "--notify=ntfys://ntfy.sh/a")
-    assert "name files: mqtt. Give them again" in " ".join(done.stderr.split())
+    before = cards.read_folder(card)
+    refusal = fieldelm("flash", card, "--restore", backup, exit_code=2).stderr
+    assert "lacks actions.notify, mqtt, so alarms may reach nobody" in refusal
+    assert "Give --notify URL and --mqtt URL" in refusal
+    assert cards.read_folder(card) == before
+
+    given = "--restore", backup, "--group=new", "--notify=ntfys://ntfy.sh/a"
+    assert "lacks mqtt," in fieldelm("flash", card, *given, "--without-secrets").stderr
     config = read_config(card / "fieldelm-setup/config.toml")
     assert (config.name, config.group, list(config.actions)) == ("pump", "new", ["siren", "notify"])
     carried = cards.read_folder(card / "fieldelm-setup/backup")

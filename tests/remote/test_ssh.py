@@ -47,6 +47,17 @@ def test_the_whole_loop_with_awkward_labels_and_paths(pi, tmp_path):
     assert fieldelm_json("lessons", *there)["lessons"] == []
 
 
+def test_a_restore_says_what_it_brought_and_that_nobody_is_told_of_alarms(pi, tmp_path):
+    old, backup = ["--state", tmp_path / "old"], tmp_path / "backup"
+    fieldelm("push", saved_model(tmp_path), *old)
+    fieldelm("teach", "idle", "--recording", saved_take(tmp_path, "idle"), *old)
+    fieldelm("pull", "--out", backup, *old)
+    (backup / "pulled-config.toml").write_text('[actions.siren]\non = "alarm"\npin = 17\n')
+    done = fieldelm("restore", backup, "--device", "pi")
+    assert "It carried 1 lesson" in done.stdout
+    assert "actions.siren, so its alarms may reach nobody" in done.stderr
+
+
 def test_errors_keep_their_exit_codes(pi, tmp_path):
     (tmp_path / "bad.felm").write_text("no model")
     assert (

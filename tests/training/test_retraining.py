@@ -104,6 +104,29 @@ def test_retrain_pushes_a_model_that_is_no_worse_and_keeps_the_lessons(
     assert len(run_json("lessons", *state)["lessons"]) == 4
 
 
+def test_an_earlier_pull_among_the_data_takes_back_no_correction(run, data, pulled, state):
+    stale, by_hand, *_ = lessons = [
+        Lesson.of("slow", tone("mid", "d")),
+        Lesson.of("slow", tone("fast", "d")),
+        *lessons_of(["mid"], "e"),
+    ]
+    folder, device = pulled(lessons), fieldelm.connect(state[1])
+    device.teach("mid", lesson=stale.id)
+    (folder / "fast").mkdir()
+    for path in list(folder.glob(f"slow/*{by_hand.id}*")):
+        path.rename(folder / "fast" / path.name)
+    run("retrain", data, folder, *state)
+    labels = {lesson["id"]: lesson["label"] for lesson in device.lessons()}
+    assert (labels[stale.id], labels[by_hand.id]) == ("mid", "fast")
+
+
+def test_a_fold_with_no_limit_misses_no_fault_and_blames_no_sensor(run, pulled, out):
+    folder = pulled([*lessons_of(["mid"], "d"), *lessons_of(["shrill"], "de")])
+    done = run("train", folder, "--out", out, "--option", "hidden=256", "--fault", "shrill")
+    assert "too little normal running for a limit" in done.stderr
+    assert "sensor fault" not in done.stdout
+
+
 @pytest.mark.parametrize(
     ("labels", "cause"),
     [
