@@ -14,15 +14,18 @@ from fieldelm.output import plain
 from firmware_bridge.errors import FieldelmError
 
 INTERRUPTED = 130
-# Each module of ``commands`` has the ``command`` of its name. These live in another's module.
-LODGERS = {
-    "rename": "lessons",
-    "restore": "pull",
-    "undo": "lessons",
-    "rollback": "push",
-    "relay": "run",
-    "watch": "status",
+# A command is in the module of its name in ``commands``, or else in the one that lists it here.
+TOPICS = {
+    "backup": ("pull", "restore", "share"),
+    "models": ("export", "predict"),
+    "push": ("push", "rollback"),
+    "service": ("open", "record", "relay", "run"),
+    "status": ("status", "watch"),
+    "teaching": ("lessons", "rename", "teach", "undo"),
+    "training": ("evaluate", "retrain", "train"),
 }
+_MODULES = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+_HOMES = {name: module for module in _MODULES for name in TOPICS.get(module, [module])}
 _JSON = click.Option(
     ["--json", "as_json"], is_flag=True, expose_value=False, help="Print the result as JSON."
 )
@@ -32,15 +35,13 @@ class LazyCommands(click.Group):
     """Imports only the command that is run, which keeps the service small."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(
-            [*LODGERS, *(module.name for module in pkgutil.iter_modules(commands.__path__))]
-        )
+        return sorted(_HOMES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
+        if cmd_name not in _HOMES:
             return None
-        module = importlib.import_module(f"{commands.__name__}.{LODGERS.get(cmd_name, cmd_name)}")
-        command: click.Command = getattr(module, cmd_name if cmd_name in LODGERS else "command")
+        members = vars(importlib.import_module(f"{commands.__name__}.{_HOMES[cmd_name]}")).values()
+        [command] = (x for x in members if isinstance(x, click.Command) and x.name == cmd_name)
         if not any(option.name == "as_json" for option in command.params):
             command.params.append(_JSON)
         return command

@@ -30,6 +30,11 @@ from firmware_bridge.sources.settings import SensorSetting, parse_sensors
 _LAPTOP_PORT = re.compile(r"(?i)COM\d+|/dev/(cu|tty)\..*")
 _IN_A_HOME = re.compile(r"(?:^|[\s:'\"])((?:/home|/root|/Users|~)/[^\s'\"]*)")
 _GPIO_PORTS = {UART_PORT, "/dev/serial0", "/dev/ttyS0"}
+_FLAGS = {  # that give a setting again
+    "actions.notify": "--notify URL",
+    "actions.heartbeat": "--heartbeat URL",
+    "mqtt": "--mqtt URL",
+}
 _OWN_ADDRESSES = {EVERYWHERE, "::", "127.0.0.1", "::1", "localhost"}
 
 
@@ -45,29 +50,34 @@ class Contents:
     buses: Buses = field(default_factory=Buses)
     model_id: str | None = None  # of the one that ends up active
     warnings: list[str] = field(default_factory=list)
-    lacking: list[str] = field(default_factory=list)  # a backup's ways to send an alarm
 
 
 def checked_contents(
     model: Path | None,
     restore: Path | None,
+    without_secrets: bool,
     config: Path | None,
-    options: Settings,
-    actions: dict[str, Settings],
+    sensors: Sequence[str],
     tuned: dict[str, ByLabel],
-    buses: Buses,
+    uart: bool,
+    i2c: bool,
+    **texts: str | None,
 ) -> Contents:
-    """Read and check what was given. The options override the file, and that the backup."""
+    """Read and check the options of ``flash``. They override the file, and that the backup."""
+    actions = _action_tables(texts.pop("notify"), texts.pop("heartbeat"), texts.pop("daily"))
+    given = _settings_in(config) if config else {}
+    given |= {key: text for key, text in texts.items() if text is not None}
+    if sensors:
+        given["sensors"] = [sensor for sensor in sensors if sensor]
     restored, lacking = _backup_settings(restore) if restore else ({}, [])
-    given = (_settings_in(config) if config else {}) | options
     settings = restored | given
     actions = settings.get("actions", {}) | actions
     adds_actions = bool(actions) and "actions" not in given
     if actions:
         settings["actions"] = {name: x for name, x in actions.items() if x or adds_actions}
-    buses = buses._replace(taken_pins=pins_of_actions(settings))
-    sensors = parse_sensors(settings.get("sensors", ()))
-    _check_ports(sensors)
+    buses = Buses(uart, i2c, pins_of_actions(settings))
+    ports = parse_sensors(settings.get("sensors", ()))
+    _check_ports(ports)
     _check_network(settings)
     config_files: dict[str, bytes] = {}
     if settings.get("mqtt"):
@@ -75,23 +85,28 @@ def checked_contents(
     if buses.i2c:
         config_files[PINS_MARKER.name] = b"While this file exists, the pins are searched too.\n"
     files = _files_to_put(model, restore)
-    warnings = [*_port_warnings(sensors, buses), *_reach_warnings(sensors, settings)]
+    warnings = [*_port_warnings(ports, buses), *_reach_warnings(ports, settings)]
     present = {*settings, *(f"actions.{name}" for name in actions)}
-    lacking = [name for name in backup.outlets_among(lacking) if name not in present]
+    if lacking := [name for name in backup.outlets_among(lacking) if name not in present]:
+        warnings.append(f"The backup lacks {', '.join(lacking)}, so alarms may reach nobody.")
+        if not without_secrets:
+            flags = dict.fromkeys(_FLAGS.get(name, "--config FILE") for name in lacking)
+            raise UsageError(
+                f"{warnings[-1]} Nothing was changed. Give {' and '.join(flags)}, or pull the old "
+                "device again with --secrets. To go on without, add --without-secrets."
+            )
     model_id = None
     if loaded := [Model(unpack_model(x)) for name, x in files.items() if name.endswith(".felm")]:
         model_id = loaded[-1].manifest.id
-        _check_names(sensors, loaded[-1].manifest)
+        _check_names(ports, loaded[-1].manifest)
         classes = dict.fromkeys(label for each in loaded for label in map(str, each.classes))
         tuning = AS_TRAINED.updated(settings.get("tuning", {})).updated(tuned)
         if mismatch := tuning.mismatch(classes):  # no error, as the Pi may have been taught it
             warnings.append(mismatch)
-    return Contents(
-        files, settings, tuned, config_files, adds_actions, buses, model_id, warnings, lacking
-    )
+    return Contents(files, settings, tuned, config_files, adds_actions, buses, model_id, warnings)
 
 
-def action_tables(
+def _action_tables(
     notify: str | None, heartbeat: str | None, daily: str | None
 ) -> dict[str, Settings]:
     """The actions that these options stand for. An empty URL gives an empty one, to remove it."""

@@ -51,7 +51,7 @@ def gather_payload(
         files |= found
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
     choices = contents.tuned, contents.adds_actions, contents.buses.uart, contents.buses.i2c
-    plan = Plan(wheels, list(contents.files), list(contents.config_files), hashes, *choices)
+    plan = Plan(wheels, list(contents.config_files), hashes, *choices)
     settings = contents.settings
     # Only with a broker: a plain upgrade from another computer must not change whom it trusts.
     if settings.get("mqtt") and "fleet_key" not in settings:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from export.flash.installer.layout import CURRENT
 from export.flash.payload import NEEDS_64_BITS
 from export.flash.wheels import BOOKWORM, Platform
-from export.remote.ssh import no_ssh_client, ssh_command, unreachable
+from export.remote.ssh import ssh_command, unreachable
 from firmware_bridge.errors import FieldelmError
 
 _QUESTIONS = f"""
@@ -38,7 +38,11 @@ class PiFacts:
 
 def examine(host: str) -> PiFacts:
     """Ask the Pi over SSH, and raise if it cannot take the runtime."""
-    answers = _ask(host)
+    command = script_command(host, _QUESTIONS)
+    done = subprocess.run(command, input="", capture_output=True, errors="replace", check=False)
+    if done.returncode:
+        raise unreachable(host, done.stderr)
+    answers = dict(re.findall(r"(?m)^(\w+)=(.*)$", done.stdout))
     if answers.get("bits") == "32" or answers.get("machine", "").startswith("armv"):
         raise FieldelmError(f"{host} runs a 32-bit system. {NEEDS_64_BITS}")
     python, glibc = _version(answers.get("python", "")), _version(answers.get("glibc", ""))
@@ -60,17 +64,6 @@ def examine(host: str) -> PiFacts:
 def script_command(host: str, script: str) -> list[str]:
     """The command that runs a script there through sh, whatever the user's login shell is."""
     return ssh_command(host, shlex.join(["sh", "-c", script]))
-
-
-def _ask(host: str) -> dict[str, str]:
-    command = script_command(host, _QUESTIONS)
-    try:
-        done = subprocess.run(command, input="", capture_output=True, errors="replace", check=False)
-    except FileNotFoundError as error:
-        raise no_ssh_client() from error
-    if done.returncode:
-        raise unreachable(host, done.stderr)
-    return dict(re.findall(r"(?m)^(\w+)=(.*)$", done.stdout))
 
 
 def _version(text: str) -> tuple[int, int]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from edge.progress import Progress, silent
+from edge.progress import Progress
 from export.flash.contents import Contents
 from export.flash.installer import layout
 from export.flash.installer.system import check_room
@@ -24,7 +24,6 @@ from firmware_bridge.errors import FieldelmError, ModelRefusedError
 _LOGIN = re.compile(r"[^@/\\\s]+@[^@/\\\s]+")
 _SUDO_REFUSED = 77
 _READY = "fieldelm is listening"
-_CHUNK_BYTES = 1 << 18
 _RUNTIME_PATHS = layout.RUNTIMES, layout.COMMAND, layout.UNITS / layout.UNIT
 
 # One connection does it all. Its input is a line with the password for sudo, then the payload.
@@ -54,33 +53,27 @@ def is_login(target: str) -> bool:
     return bool(_LOGIN.fullmatch(target)) and not Path(target).exists()
 
 
-def flash_remote(host: str, contents: Contents, dialogue: Dialogue, *, dry_run: bool) -> Flashed:
-    """Install or upgrade the runtime on a running Pi."""
+def flash_remote(
+    host: str, contents: Contents, dialogue: Dialogue, *, dry_run: bool, uninstall: bool
+) -> Flashed:
+    """Install, upgrade or remove the runtime on a running Pi. Removing it keeps the state."""
     found = examine(host)
-    size = payload_size(contents, [found.platform])
+    if uninstall and not found.installed:
+        return Flashed("ssh", [], 0, [], [f"fieldelm is not installed on {host}."])
+    platforms = [] if uninstall else [found.platform]
+    size = 0 if uninstall else payload_size(contents, platforms)
     check_room(host, size, found.free_bytes)
     outcome: dict[str, Any] = {"notes": [], "links": []}
     if not dry_run:
         password = dialogue.ask_password() if found.asks_password else ""
         with dialogue.show_progress() as progress:
-            payload = gather_payload(contents, [found.platform], progress)
-        outcome = _run_installer(host, "install", payload, password, dialogue)
+            payload = gather_payload(contents, platforms, progress)
+        action = "uninstall" if uninstall else "install"
+        outcome = _run_installer(host, action, payload, password, dialogue)
     links = outcome["links"] if contents.settings.get("listen") else []
-    changes = [path.as_posix() for path in (*_RUNTIME_PATHS, layout.CONFIG, layout.STATE)]
-    return Flashed("ssh", [found.platform.python_version], size, changes, outcome["notes"], links)
-
-
-def uninstall_remote(host: str, dialogue: Dialogue, *, dry_run: bool) -> Flashed:
-    """Remove the runtime from a running Pi, and keep its state."""
-    found = examine(host)
-    if not found.installed:
-        return Flashed("ssh", [], 0, [], [f"fieldelm is not installed on {host}."])
-    notes = []
-    if not dry_run:
-        password = dialogue.ask_password() if found.asks_password else ""
-        payload = gather_payload(Contents(), [], silent)
-        notes = _run_installer(host, "uninstall", payload, password, dialogue)["notes"]
-    return Flashed("ssh", [], 0, [path.as_posix() for path in _RUNTIME_PATHS], notes)
+    paths = _RUNTIME_PATHS if uninstall else (*_RUNTIME_PATHS, layout.CONFIG, layout.STATE)
+    pythons, changes = [x.python_version for x in platforms], [x.as_posix() for x in paths]
+    return Flashed("ssh", pythons, size, changes, outcome["notes"], links)
 
 
 def _run_installer(
@@ -109,17 +102,13 @@ def _run_installer(
 
 
 def _send(payload: dict[str, bytes], pipe: IO[bytes], progress: Progress) -> None:
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w") as archive:
+    sent, total = 0, sum(map(len, payload.values()))
+    with pipe, tarfile.open(fileobj=pipe, mode="w|") as archive:
         for name, data in payload.items():
+            progress("Copying to the Pi", sent, total)
             member = tarfile.TarInfo(name)
-            member.size = len(data)
+            member.size, sent = len(data), sent + len(data)
             archive.addfile(member, io.BytesIO(data))
-    whole = packed.getbuffer()
-    with pipe:
-        for start in range(0, len(whole), _CHUNK_BYTES):
-            progress("Copying to the Pi", start, len(whole))
-            pipe.write(whole[start : start + _CHUNK_BYTES])
 
 
 def _follow(lines: Iterable[str], progress: Progress) -> dict[str, Any]:

@@ -1,13 +1,12 @@
 """A boot partition's files, mounted as a folder or inside a disk image."""
 
-import os
 import re
 import shutil
 import struct
-import subprocess
 from pathlib import Path
 
 from edge.files import write_atomically
+from firmware_bridge.board.install import run_tool
 from firmware_bridge.errors import FieldelmError
 
 _WINDOWS_DEVICE = "\\\\.\\"
@@ -107,21 +106,9 @@ class Image:
         self._mtools("mdeltree", f"::{name}")
 
     def _mtools(self, program: str, *arguments: str, data: bytes = b"") -> bytes:
-        done = subprocess.run(
-            [program, "-i", f"{self.path.absolute()}@@{self._offset}", *arguments],
-            input=data,
-            capture_output=True,
-            env=os.environ | {"MTOOLS_SKIP_CHECK": "1"},
-            timeout=600,
-            check=False,
-        )
-        if done.returncode:
-            said = " ".join(done.stderr.decode(errors="replace").split())
-            raise FieldelmError(
-                f"{program} failed on {self.path}: {said}. Check that the image is whole and "
-                "that you may write to it."
-            )
-        return done.stdout
+        command = [program, "-i", f"{self.path.absolute()}@@{self._offset}", *arguments]
+        hint = "Check that the image is whole, and that you may write to it."
+        return run_tool(command, f"edit {self.path}", hint, data, MTOOLS_SKIP_CHECK="1")
 
 
 Volume = Folder | Image  # which do the same things

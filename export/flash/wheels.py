@@ -1,9 +1,7 @@
 """The wheels that a Pi needs: its libraries at the locked versions, and fieldelm itself."""
 
 import hashlib
-import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import tomllib
@@ -19,12 +17,13 @@ from packaging.tags import Tag, compatible_tags, cpython_tags
 from packaging.utils import parse_wheel_filename
 
 from edge.progress import Progress
+from firmware_bridge.board.install import run_tool
 from firmware_bridge.errors import FieldelmError
 
 PACKAGES = ("fieldelm", "export", "edge", "firmware_bridge")
 _ROOT = Path(__file__).parents[2]
 _OLDEST_GLIBC = 17  # the minor version that manylinux2014 stands for
-_TIMEOUT_S = 1800
+_TOOL = sys.executable, "-P", "-m"  # the packaging tools are installed beside fieldelm
 _PURE_WHEEL = "Wheel-Version: 1.0\nGenerator: fieldelm\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
@@ -95,12 +94,12 @@ def _lock() -> Pylock:
     """The device's part of uv.lock. A built wheel has that file here, and a checkout on top."""
     here = Path(__file__).parent
     project = here if (here / "uv.lock").exists() else _ROOT
-    exported = _run_tool(
-        "Could not read fieldelm's lock file. Install fieldelm again.",
-        *("uv", "export", "--frozen", "--offline", "--no-cache", f"--project={project}"),
+    export = [
+        *(*_TOOL, "uv", "export", "--frozen", "--offline", "--no-cache", f"--project={project}"),
         *("--format=pylock.toml", "--no-emit-project", "--no-default-groups", "--group=installer"),
-    )
-    return Pylock.from_dict(tomllib.loads(exported))
+    ]
+    exported = run_tool(export, "read fieldelm's lock file", "Install fieldelm again.")
+    return Pylock.from_dict(tomllib.loads(exported.decode()))
 
 
 def fetch_wheels(platform: Platform, progress: Progress) -> dict[str, bytes]:
@@ -122,14 +121,14 @@ def _download(wheels: list[PackageWheel], platform: Platform, folder: Path) -> N
     with tempfile.TemporaryDirectory(dir=folder) as arrivals:
         requirements = Path(arrivals, "requirements.txt")
         requirements.write_text("\n".join(map(_requirement, wheels)))
-        _run_tool(
-            "pip could not download the Pi's libraries, so nothing was changed. The first flash "
-            "needs this computer online; check its connection and 'pip config list'.",
-            *("pip", "download", "--no-deps", "--only-binary=:all:", "--implementation=cp"),
+        download = [
+            *(*_TOOL, "pip", "download", "--no-deps", "--only-binary=:all:", "--implementation=cp"),
             *("--disable-pip-version-check", f"--python-version={platform.python_version}"),
             *(f"--platform={name}" for name in platform.manylinux),
             *("--require-hashes", f"--requirement={requirements}", f"--dest={arrivals}"),
-        )
+        ]
+        hint = "The first flash needs this computer online; check that, and 'pip config list'."
+        run_tool(download, "download the Pi's libraries, so nothing was changed", hint)
         for wheel in wheels:
             Path(arrivals, wheel.filename).replace(folder / wheel.filename)
 
@@ -152,24 +151,7 @@ def own_wheel() -> tuple[str, bytes]:
         litter = shutil.ignore_patterns("__pycache__", ".*")
         for name in PACKAGES:
             shutil.copytree(_ROOT / name, tree / name, ignore=litter)
-        _run_tool("Could not pack fieldelm.", "wheel", "pack", str(tree), f"--dest-dir={scratch}")
+        pack = [*_TOOL, "wheel", "pack", str(tree), f"--dest-dir={scratch}"]
+        run_tool(pack, "pack fieldelm", "Install it again.", SOURCE_DATE_EPOCH="0")  # undated
         [wheel] = Path(scratch).glob("*.whl")
         return wheel.name, wheel.read_bytes()
-
-
-def _run_tool(failure: str, module: str, *arguments: str) -> str:
-    """The output of one of the packaging tools that are installed beside fieldelm."""
-    try:
-        return subprocess.run(
-            [sys.executable, "-P", "-m", module, *arguments],
-            env=os.environ | {"SOURCE_DATE_EPOCH": "0"},  # the same sources, the same wheel
-            capture_output=True,
-            errors="replace",
-            timeout=_TIMEOUT_S,
-            check=True,
-        ).stdout
-    except subprocess.TimeoutExpired as error:
-        raise FieldelmError(f"{failure} {module} did not end in {_TIMEOUT_S} s.") from error
-    except subprocess.CalledProcessError as error:
-        said = "\n".join(error.stderr.splitlines()[-4:])
-        raise FieldelmError(f"{failure} {module} said:\n{said}") from error

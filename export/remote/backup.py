@@ -7,8 +7,8 @@ import itertools
 import json
 import shutil
 import tomllib
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
@@ -88,45 +88,35 @@ def pull(target: Target, folder: Path, clips: bool = False, secrets: bool = Fals
     """Bring the backup in a folder up to date with a device."""
     start, lessons = fetch(target, secrets)
     warnings, path = [start.warning] if start.warning else [], folder / PULLED_MODEL
-    with ExitStack() as stack:
-        old: ModelFile | None = None
-        old_lessons: Callable[[], Iterable[Lesson]] = list
-        earlier: list[_Labelled] = []
-        if path.exists():
-            try:
-                old, old_lessons = open_model(stack.enter_context(path.open("rb")))
-                earlier = [_Labelled(lesson.id, lesson.label) for lesson in old_lessons()]
-            except ModelRefusedError as error:
-                raise FieldelmError(
-                    f"{path} cannot be read, and was left as it is. Pull into another folder."
-                ) from error
-        _check_same_device(folder, start, old, earlier)
-        (folder / "lessons").mkdir(parents=True, exist_ok=True)
-        old_records = old.records if old else NO_RECORDS
-        records, saved = start.records.merged(old_records), list[_Labelled]()
+    try:
+        earlier = [_Labelled(lesson.id, lesson.label) for lesson in _lessons_in(path)]
+        old = _model_in(path)
+    except ModelRefusedError as error:
+        raise FieldelmError(
+            f"{path} cannot be read, and was left as it is. Pull into another folder."
+        ) from error
+    _check_same_device(folder, start, old, earlier)
+    (recordings := folder / "lessons").mkdir(parents=True, exist_ok=True)
+    old_records = old.records if old else NO_RECORDS
+    records, saved = start.records.merged(old_records), dict[str, _Labelled]()
 
-        def all_lessons() -> Iterator[Lesson]:
-            seen = set(records.undone)
-            for lesson in itertools.chain(lessons, old_lessons()):
-                if lesson.id not in seen:
-                    seen.add(lesson.id)
-                    saved.append(_Labelled(lesson.id, lesson.label))
-                    yield lesson
-            stack.close()  # Windows cannot replace an open file
+    def all_lessons() -> Iterator[Lesson]:
+        for lesson in itertools.chain(lessons, _lessons_in(path)):
+            if lesson.id not in saved and lesson.id not in records.undone:
+                saved[lesson.id] = _Labelled(lesson.id, lesson.label)
+                yield lesson
 
-        file = open_model(start.model)[0] if start.model else old
-        unfiled = [] if file else list(all_lessons())
-        if file:
-            with replacing(path) as stream:
-                write_model(stream, replace(file, records=records), all_lessons())
-        labels = records.labels(saved)
-        corrected = _set_aside(folder, labels, old_records.labels(earlier), records, warnings)
-        for lesson in open_model(stack.enter_context(path.open("rb")))[1]() if file else unfiled:
-            if lesson.id in labels and lesson.id not in corrected:
-                write_recording(
-                    folder / "lessons", as_recording(lesson, labels[lesson.id]), lesson.id
-                )
-    if records != start.records or {x.id for x in saved} - set(start.held):
+    file = open_model(start.model)[0] if start.model else old
+    unfiled = [] if file else list(all_lessons())
+    if file:
+        with replacing(path) as stream:
+            write_model(stream, replace(file, records=records), all_lessons())
+    labels = records.labels(list(saved.values()))
+    corrected = _set_aside(folder, labels, old_records.labels(earlier), records, warnings)
+    for lesson in unfiled or _lessons_in(path):
+        if lesson.id in labels and lesson.id not in corrected:
+            write_recording(recordings, as_recording(lesson, labels[lesson.id]), lesson.id)
+    if records != start.records or saved.keys() - set(start.held):
         warnings.append(
             f"The device lacks lessons, or changes to them, that {folder} has. They stay in the "
             f"backup. To give them back: fieldelm restore {folder}"
@@ -136,17 +126,10 @@ def pull(target: Target, folder: Path, clips: bool = False, secrets: bool = Fals
     if unfiled:
         raise FieldelmError(
             f"The device has no model that loads. Its lessons ({len(labels)}) were saved in "
-            f"{folder / 'lessons'}: give that folder to 'fieldelm train' with your data."
+            f"{recordings}: give that folder to 'fieldelm train' with your data."
         )
-    return SavedPull(
-        file.id if file else None,
-        len(labels),
-        str(folder),
-        history,
-        bool(start.device.settings),
-        left_out,
-        warnings,
-    )
+    model, has_settings = file.id if file else None, bool(start.device.settings)
+    return SavedPull(model, len(labels), str(folder), history, has_settings, left_out, warnings)
 
 
 def restore(target: Target, folder: Path, force: bool = False) -> Swapped:
@@ -200,6 +183,19 @@ def settings_in(folder: Path) -> tuple[dict[str, Any], list[str]]:
     except ValueError as error:
         raise FieldelmError(f"{path} is invalid: {error}. Mend or delete it.") from error
     return settings, _read_facts(folder).left_out
+
+
+def _model_in(path: Path) -> ModelFile | None:
+    with suppress(FileNotFoundError), path.open("rb") as stream:
+        return open_model(stream)[0]
+    return None
+
+
+def _lessons_in(path: Path) -> Iterator[Lesson]:
+    """One at a time. The file is closed after the last, as Windows cannot replace an open one."""
+    if path.exists():
+        with path.open("rb") as stream:
+            yield from open_model(stream)[1]()
 
 
 def _read_facts(folder: Path) -> _Facts:

@@ -36,7 +36,8 @@ def share(
     if reached := [name for name in targets if name not in results]:
         if model is None:
             raise FieldelmError("None of these devices has a model, so there is nothing to share.")
-        kept = sorted((x for x in lessons.values() if x.id not in records.undone), key=_age)
+        kept = [x for x in lessons.values() if x.id not in records.undone]
+        kept.sort(key=lambda lesson: lesson.created)
         content = pack_model(open_model(model)[0].with_lessons(kept, records))
     for done, name in enumerate(reached):
         progress("Giving them out", done, len(reached))
@@ -45,7 +46,3 @@ def share(
         except FieldelmError as error:
             results[name] = error
     return {name: results[name] for name in targets}
-
-
-def _age(lesson: Lesson) -> str:
-    return lesson.created

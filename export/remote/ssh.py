@@ -3,9 +3,10 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO
@@ -20,12 +21,14 @@ _HOST = re.compile(r"(ssh://)?([^\s@-][^\s]*@)?[\w\[][\w.:%\[\]-]*")
 _DEADLINES = ("-o", "ConnectTimeout=15", "-o", "ServerAliveInterval=10")
 
 
-def ssh_command(host: str, remote: str | None, options: Sequence[str] = ()) -> list[str]:
+def ssh_command(host: str, remote: str) -> list[str]:
     """The arguments that run a shell command there. FIELDELM_SSH replaces the word ``ssh``."""
     if not _HOST.fullmatch(host):
         raise UsageError(f"{host!r} is no host. Write [USER@]HOST, as in pi@raspberrypi.local.")
     client = shlex.split(os.environ.get("FIELDELM_SSH") or "ssh")
-    return [*client, "-T", *_DEADLINES, *options, "--", host, *([remote] if remote else [])]
+    if not (client and shutil.which(client[0])):
+        raise DeviceUnreachableError("There is no 'ssh' program here. Install the OpenSSH client.")
+    return [*client, "-T", *_DEADLINES, "--", host, remote]
 
 
 def unreachable(host: str, said: str) -> DeviceUnreachableError:
@@ -34,11 +37,6 @@ def unreachable(host: str, said: str) -> DeviceUnreachableError:
     return DeviceUnreachableError(
         f"Cannot reach {host}: {cause}. Check that it is on, and that 'ssh {host}' works."
     )
-
-
-def no_ssh_client() -> DeviceUnreachableError:
-    """Make the error for a computer that has no ssh."""
-    return DeviceUnreachableError("There is no 'ssh' program here. Install the OpenSSH client.")
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,11 @@ class RemoteDevice(Target):
     @contextmanager
     def relay(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         """The streams to and from 'fieldelm relay' on the device."""
-        with tempfile.TemporaryFile() as said, self._start(said) as ssh:
+        command, pipe = ssh_command(self.host, "fieldelm relay"), subprocess.PIPE
+        with (
+            tempfile.TemporaryFile() as said,
+            subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=said) as ssh,
+        ):
             assert ssh.stdin and ssh.stdout
             try:
                 if RELAY_GREETING not in iter(ssh.stdout.readline, b""):
@@ -65,14 +67,6 @@ class RemoteDevice(Target):
                 yield ssh.stdin, ssh.stdout
             finally:
                 ssh.kill()
-
-    def _start(self, said: IO[bytes]) -> subprocess.Popen[bytes]:
-        command = ssh_command(self.host, "fieldelm relay")
-        pipe = subprocess.PIPE
-        try:
-            return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=said)
-        except FileNotFoundError as error:
-            raise no_ssh_client() from error
 
     def _failure(self, status: int, said: IO[bytes]) -> DeviceUnreachableError:
         if status == NOT_FOUND:

@@ -90,8 +90,8 @@ def _for_events(scores: StreamScores) -> Iterator[str]:
     false = {label: own.false_events for label, own in scores.by_class.items()}
     often = [x for x in false if false[x] > MISSED_SHARE * max(1, scores.by_class[x].found)]
     if often := sorted(often, key=lambda label: -false[label]):
-        what = "background" if scores.background_in_events is not None else "other classes"
-        yield f"Record more of the {what} like {quoted(often)}: too many events were false."
+        what = "background" if scores.background_in_events is not None else "of other classes"
+        yield f"Record more {what} that could pass for {quoted(often)}: too many events were false."
 
 
 def _named(answers: Answers, chosen: np.ndarray) -> str:

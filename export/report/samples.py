@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from edge.arrays import Floats32
 from edge.contract import SensorSpec
 from export.fitting.corpus import Corpus, evenly
-from firmware_bridge.layout import GYRO_CHANNELS, UNSPECIFIED
+from firmware_bridge.layout import GYRO_CHANNELS, MOTION_CHANNELS, UNSPECIFIED
 
 WINDOWS_PER_CLASS, FRAMES_PER_WINDOW = 3, 4
 MOST_WINDOWS = 72  # many classes get fewer each
@@ -62,8 +62,13 @@ def _pictures(windows: Floats32, index: int, spec: SensorSpec, seconds: float) -
     for is_gyro, unit in ((False, spec.unit), (True, spec.gyro_unit)):
         names = [name for name in spec.channels if (name in GYRO_CHANNELS) == is_gyro]
         if columns := [spec.channels.index(name) for name in names[: len(COLOURS)]]:
-            url = _traces(windows[:, :, columns], index, seconds)
-            yield Picture(url, _unit(unit), tuple(zip(names, COLOURS, strict=False)))
+            values, caption = windows[:, :, columns], _unit(unit)
+            if not set(names) <= {*MOTION_CHANNELS, *GYRO_CHANNELS} and len(names) > 1:
+                spread = values.std(axis=(0, 1))  # volts would flatten a pressure beside them
+                values = (values - values.mean(axis=(0, 1))) / np.where(spread, spread, 1)
+                caption = "(each in its own standard deviations)"
+            legend = tuple(zip(names, COLOURS, strict=False))
+            yield Picture(_traces(values, index, seconds), caption, legend)
 
 
 def _traces(windows: Floats32, index: int, seconds: float) -> str:

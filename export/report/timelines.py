@@ -21,6 +21,8 @@ SENSITIVITIES = (0.25, 0.5, 0.7, 1.0, 1.4, 2.0, 4.0)
 MOST_POINTS = 300
 ALARM_COLOUR = "#b3261e"
 
+Span = tuple[float, float]
+
 
 class Bar(NamedTuple):
     """A span on a timeline."""
@@ -76,7 +78,8 @@ def event_rows(plays: Sequence[Play], classes: Sequence[str]) -> list[Row]:
                 ]
                 for own in (truth, given)
             )
-            rows.append(Row(_name(play.stretch), *span, true_bars, given_bars))
+            if true_bars or given_bars:
+                rows.append(Row(_name(play.stretch), *span, true_bars, given_bars))
     rows.sort(key=lambda row: (-sum(x.is_wrong for x in row.truth + row.given), -len(row.truth)))
     return rows[:MOST_ROWS]
 
@@ -135,13 +138,6 @@ def _name(stretch: Stretch) -> str:
     return f"{some_of(groups)}: {'takes played end to end' if stretch.is_joined else stretch.name}"
 
 
-def _bar(
-    start: float,
-    end: float,
-    span: tuple[float, float],
-    colour: str,
-    title: str,
-    is_wrong: bool = False,
-) -> Bar:
+def _bar(start: float, end: float, span: Span, colour: str, title: str, is_wrong: bool) -> Bar:
     left, right = 100 * (np.clip([start, end], *span) - span[0]) / (span[1] - span[0])
     return Bar(round(left, 2), round(right - left, 2), colour, title, is_wrong)

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge.arrays import Bools
 from edge.contract import Contract
 from edge.recordings import Recording
 from edge.signals.grid import segments
@@ -165,10 +164,8 @@ def as_snapshots(
     """
     alike: dict[object, list[Stretch]] = defaultdict(list)
     for one in stretches:
-        label, is_glimpse = (
-            one.scenes[0].label,
-            one.seconds < SNAPSHOT_WINDOWS * contract.window.seconds,
-        )
+        label = one.scenes[0].label
+        is_glimpse = one.seconds < SNAPSHOT_WINDOWS * contract.window.seconds
         joins = len(one.scenes) == 1 and (label in normal or is_glimpse)
         alike[(one.group, label, _layouts(one)) if joins else one].append(one)
     gap_s = 2 * max(spec.gap_s for spec in contract.sensors)
@@ -201,28 +198,21 @@ def _unbroken(parts: list[Recording]) -> Iterator[Stretch]:
     longest = max(parts, key=lambda part: sum(map(len, part.signals.values())))
     rates_hz = [signal.rate_hz or 1.0 for signal in longest.signals.values()]
     period_s, gap_s = 1 / max(rates_hz), gap_at(min(rates_hz))
-    spans = np.array([_span(part) for part in parts])
-    pauses = spans[1:, 0] - spans[:-1, 1]
-    breaks = np.flatnonzero((pauses > gap_s) | ~_follow_on(parts)) + 1
-    for rows in np.split(np.arange(len(parts)), breaks):
-        edges = [*spans[rows, 0].tolist(), float(spans[rows[-1], 1]) + period_s]
-        own = [parts[row] for row in rows]
-        scenes = [Scene(str(one.label), edges[i], edges[i + 1], one) for i, one in enumerate(own)]
+    runs = [parts[:1]]
+    for old, new in pairwise(parts):
+        rises = all(x.times[0] > old.signals[name].times[-1] for name, x in new.signals.items())
+        if not rises or _span(new)[0] - _span(old)[1] > gap_s:
+            runs.append([])
+        runs[-1].append(new)
+    for own in runs:
+        edges = pairwise([*(_span(one)[0] for one in own), _span(own[-1])[1] + period_s])
+        scenes = [Scene(str(one.label), *span, one) for one, span in zip(own, edges, strict=True)]
         yield Stretch(_concatenated([one.signals for one in own]), scenes)
-
-
-def _follow_on(parts: Sequence[Recording]) -> Bools:
-    """For each part but the first, whether every sensor's times go on rising into it."""
-    rising = [
-        all(signal.times[0] > old.signals[name].times[-1] for name, signal in new.signals.items())
-        for old, new in pairwise(parts)
-    ]
-    return np.array(rising, dtype=bool)
 
 
 def _span(part: Recording) -> tuple[float, float]:
     signals = part.signals.values()
-    return min(s.times[0] for s in signals), max(s.times[-1] for s in signals)
+    return float(min(s.times[0] for s in signals)), float(max(s.times[-1] for s in signals))
 
 
 def _concatenated(parts: Sequence[Signals]) -> Signals:

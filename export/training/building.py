@@ -100,10 +100,8 @@ def _facts(job: Job) -> dict[str, Any]:
 
 
 def _probes(fit: Fit) -> tuple[Floats32, Ints]:
-    hidden, labels = (
-        fit.sample.hidden[fit.sample.counted],
-        fit.sample.examples.labels[fit.sample.counted],
-    )
+    counted = fit.sample.counted
+    hidden, labels = fit.sample.hidden[counted], fit.sample.examples.labels[counted]
     rows = spread(labels, min(PROBES_PER_CLASS, MOST_PROBES // fit.beta.shape[1]))
     return hidden[rows], labels[rows]
 

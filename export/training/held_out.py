@@ -54,13 +54,13 @@ def held_out(
     stream = _is_played(contract.window.kind, job.rules is not None, job.watches, replay)
     scoring = Scoring(stream, job.watches or bool(job.settings.faults), tuning)
     found = evaluate(_exams(job, split, scoring, progress), contract, classes, scoring)
-    return replace(
-        found,
-        split=split.rule,
-        optimistic=split.by_time,
-        skipped=job.corpus.too_short,
-        notes=[*found.notes, *_split_notes(split)],
-    )
+    notes, skipped = list(found.notes), job.corpus.too_short
+    if split.by_time:
+        notes.append(
+            f"The score is optimistic for {some_of(split.by_time, 6)}: with no second group to "
+            "hold out, a class is split by time. Record it on another day, or with another person."
+        )
+    return replace(found, split=split.rule, optimistic=split.by_time, skipped=skipped, notes=notes)
 
 
 @one_thread()
@@ -141,14 +141,6 @@ def _is_played(kind: str, has_rules: bool, watches: bool, replay: bool) -> bool:
     if kind == "still":
         return False
     return has_rules or (not watches and (replay or kind == "take"))
-
-
-def _split_notes(split: Split) -> Iterator[str]:
-    if split.by_time:
-        yield (
-            f"The score is optimistic for {some_of(split.by_time, 6)}: with no second group to "
-            "hold out, a class is split by time. Record it on another day, or with another person."
-        )
 
 
 def _watches(model: Snapshot) -> bool:

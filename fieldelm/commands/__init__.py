@@ -1,1 +1,1 @@
-"""One module per command; each exposes a click command named ``command``."""
+"""The commands, by topic. ``fieldelm.cli`` lists where each one is."""

@@ -26,7 +26,7 @@ from firmware_bridge.errors import UsageError
     help="Fire an action of this file, on this computer, with no service.",
 )
 @device_options
-def command(
+def action(
     target: Target, name: str, label: str | None, seconds: float, config: Path | None
 ) -> None:
     """Fire the running service's action NAME as a trial. 'status' lists the actions."""

@@ -18,7 +18,7 @@ UNITS_S = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 @click.option("--for", "duration", metavar="DURATION", help="Start one of 2m, 24h or 7d, say.")
 @click.option("--end", is_flag=True, help="End it now, and watch with what it has learned.")
 @device_options
-def command(duration: str | None, end: bool, target: Target) -> None:
+def baseline(duration: str | None, end: bool, target: Target) -> None:
     """Learn what is normal for a machine, and then watch it. Alone, this shows the progress."""
     if duration is not None and end:
         raise UsageError("Give only one of --for and --end.")

@@ -29,7 +29,7 @@ SHOWN_EVERY = 16  # windows
 @click.option("--seconds", type=SECONDS, help="Of each story. Default: 12; a page, for ever.")
 @click.option("--listen", metavar="HOST:PORT", help="Show the live page, and teach it yourself.")
 @click.option("--watch", is_flag=True, help="Only watch the motor, with no training.")
-def command(seconds: float | None, listen: str | None, watch: bool) -> None:
+def demo(seconds: float | None, listen: str | None, watch: bool) -> None:
     """Watch, train on and teach a simulated motor. It needs no hardware and no download."""
     if not watch:
         import export.demo.story  # noqa: F401  # a missing host library is told of at once

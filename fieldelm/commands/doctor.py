@@ -34,7 +34,7 @@ CAPTURE_S = 10
     help=f"Listen for at least this long. With --capture, the default is {CAPTURE_S}.",
 )
 @device_options
-def command(
+def doctor(
     target: Target, sensors: Sequence[str], capture: Path | None, seconds: int | None
 ) -> int:
     """Check the system, the ports and each sensor, and name the fixes.

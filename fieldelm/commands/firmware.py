@@ -6,7 +6,7 @@ from fieldelm.options import FOLDER
 from fieldelm.output import notice, print_json, say, show_progress, warn
 
 
-@click.command()
+@click.command("firmware")
 @click.option(
     "--out",
     type=FOLDER,
@@ -23,7 +23,7 @@ from fieldelm.output import notice, print_json, say, show_progress, warn
 )
 @click.option("--upload", "port", metavar="PORT", help="Upload to the board on this serial port.")
 @click.option("--vibration", is_flag=True, help="Read the accelerometer at up to 1,000 Hz.")
-def command(out: Path, board: str, port: str | None, vibration: bool) -> None:
+def firmware(out: Path, board: str, port: str | None, vibration: bool) -> None:
     """Put fieldelm's sensor program on a board.
 
     The board then finds its accelerometer, thermal camera and thermometer, and streams them over

@@ -1,22 +1,14 @@
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from fieldelm.device_output import print_qr_code
 from fieldelm.options import PATH, sensor_option
 from fieldelm.output import print_json, say, show_progress, wants_json, warn
 from fieldelm.tuning_options import tuning_options
 from firmware_bridge.errors import UsageError
-
-if TYPE_CHECKING:
-    from export.flash.payload import Flashed
-
-_FLAGS = {
-    "actions.notify": "--notify URL",
-    "actions.heartbeat": "--heartbeat URL",
-    "mqtt": "--mqtt URL",
-}
 
 
 @click.command("flash")
@@ -52,92 +44,46 @@ _FLAGS = {
 @click.option("--unbooted", is_flag=True, help="The card has never booted, though it looks so.")
 @click.option("--uninstall", is_flag=True, help="Remove the runtime, and keep the state.")
 @click.option("--dry-run", is_flag=True, help="Check everything, and change nothing.")
-def command(
-    target: str,
-    model: Path | None,
-    sensors: tuple[str, ...],
-    restore: Path | None,
-    without_secrets: bool,
-    uart: bool,
-    i2c: bool,
-    notify: str | None,
-    daily: str | None,
-    heartbeat: str | None,
-    tuned: dict[str, Any],
-    config: Path | None,
-    unbooted: bool,
-    uninstall: bool,
-    dry_run: bool,
-    **network: str | None,
-) -> None:
+def flash(target: str, unbooted: bool, uninstall: bool, dry_run: bool, **wanted: Any) -> None:
     """Put the runtime on a Raspberry Pi, or upgrade it.
 
     TARGET is the mounted boot partition of a card fresh from Raspberry Pi Imager, a Raspberry Pi
     OS .img file, or USER@HOST for a running Pi. The Pi needs no internet.
     """
-    from export.flash.boot_settings import Buses
     from export.flash.card import flash_card
-    from export.flash.contents import Contents, action_tables, checked_contents
-    from export.flash.remote import Dialogue, flash_remote, is_login, uninstall_remote
+    from export.flash.contents import Contents, checked_contents
+    from export.flash.remote import Dialogue, flash_remote, is_login
     from export.flash.volumes import open_volume
 
-    options: dict[str, Any] = {key: value for key, value in network.items() if value is not None}
-    if sensors:
-        options["sensors"] = [sensor for sensor in sensors if sensor]
-    actions = {} if uninstall else action_tables(notify, heartbeat, daily)
-    contents = checked_contents(model, restore, config, options, actions, tuned, Buses(uart, i2c))
-    if contents.lacking:
-        lack = f"The backup lacks {', '.join(contents.lacking)}, so alarms may reach nobody."
-        if not without_secrets:
-            raise UsageError(f"{lack} Nothing was changed. {_ways_back(contents.lacking)}")
-        warn(lack)
+    if uninstall:
+        wanted["notify"] = None  # it may come from the environment
+    contents = checked_contents(**wanted)
     warn(*contents.warnings)
-    dialogue = Dialogue(show_progress, lambda: _ask_password(target))
     if uninstall and (not is_login(target) or contents != Contents()):
         raise UsageError("--uninstall takes a running Pi as USER@HOST, and nothing to put on it.")
-    if uninstall:
-        flashed = uninstall_remote(target, dialogue, dry_run=dry_run)
-    elif is_login(target):
-        flashed = flash_remote(target, contents, dialogue, dry_run=dry_run)
+    if is_login(target):
+        question = f"Password for sudo on {target}"
+        ask = Dialogue(show_progress, lambda: click.prompt(question, hide_input=True, err=True))
+        done = flash_remote(target, contents, ask, dry_run=dry_run, uninstall=uninstall)
     else:
         volume = open_volume(target)
         with show_progress() as progress:
-            flashed = flash_card(volume, contents, progress, dry_run=dry_run, unbooted=unbooted)
-    print_json({"target": target, "dry_run": dry_run, "model": contents.model_id} | asdict(flashed))
-    _describe(target, flashed, contents.model_id, dry_run)
-    if actions.get("notify") and not dry_run:
+            done = flash_card(volume, contents, progress, dry_run=dry_run, unbooted=unbooted)
+    print_json({"target": target, "dry_run": dry_run, "model": contents.model_id} | asdict(done))
+    if done.python:
+        model = f" and model {contents.model_id}" if contents.model_id else ""
+        runtime = f"the runtime for Python {' and '.join(done.python)}"
+        verb = "Would put" if dry_run else "Put"
+        say(f"{verb} {runtime}{model} on {target} (about {done.size_bytes / 1e6:.0f} MB).")
+    if done.changes:
+        say(f"{'Would change' if dry_run else 'Changed'}: {', '.join(done.changes)}")
+    for note in done.notes:
+        say(note)
+    if done.links and not wants_json():
+        say(f"Its page, for anyone who has the link: {' or '.join(done.links)}")
+        if done.kind == "image":
+            say("It opens every card of this image, until 'fieldelm open --new-link' on that Pi.")
+        print_qr_code(done.links[0])
+    if wanted["notify"] and not dry_run:
         device = target if is_login(target) else "USER@HOST"
         say(f"To try the message: fieldelm action notify --device {device}")
-
-
-def _ways_back(lacking: list[str]) -> str:
-    flags = dict.fromkeys(_FLAGS.get(name, "--config FILE") for name in lacking)
-    return (
-        f"Give {' and '.join(flags)}, or pull the old device again with --secrets. To go on "
-        "without, add --without-secrets."
-    )
-
-
-def _ask_password(target: str) -> str:
-    password: str = click.prompt(f"Password for sudo on {target}", hide_input=True, err=True)
-    return password
-
-
-def _describe(target: str, flashed: "Flashed", model_id: str | None, dry_run: bool) -> None:
-    if flashed.python:
-        model = f" and model {model_id}" if model_id else ""
-        runtime = f"the runtime for Python {' and '.join(flashed.python)}"
-        verb = "Would put" if dry_run else "Put"
-        say(f"{verb} {runtime}{model} on {target} (about {flashed.size_bytes / 1e6:.0f} MB).")
-    if flashed.changes:
-        say(f"{'Would change' if dry_run else 'Changed'}: {', '.join(flashed.changes)}")
-    for note in flashed.notes:
-        say(note)
-    if flashed.links:
-        from fieldelm.device_output import print_qr_code
-
-        say(f"Its page, for anyone who has the link: {' or '.join(flashed.links)}")
-        if flashed.kind == "image":
-            say("It opens every card of this image, until 'fieldelm open --new-link' on that Pi.")
-        if not wants_json():
-            print_qr_code(flashed.links[0])

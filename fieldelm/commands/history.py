@@ -49,7 +49,7 @@ SHOWN = 50
 )
 @click.option("--erase", is_flag=True, help="Delete the whole history and every clip.")
 @device_options
-def command(
+def history(
     since: str | None,
     until: str | None,
     types: tuple[EntryType, ...],

@@ -33,7 +33,7 @@ IN_FLIGHT_S = 1.0  # for a file that has been sent to reach the device's queue
     "--timeout", type=SECONDS, default=300, show_default=True, help="For the fleet's reports."
 )
 @click.option("--force", is_flag=True, help="Push even if it does not fit, or failed there before.")
-def command(
+def push(
     model: Path,
     state: str | None,
     devices: tuple[str, ...],

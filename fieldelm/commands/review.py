@@ -35,7 +35,7 @@ _OFF = "The device keeps no new clips. 'fieldelm review --on' starts it again."
 @click.option("--on/--off", "keep", default=None, help="Keep clips, or stop keeping them.")
 @click.option("--erase", is_flag=True, help="Delete every clip.")
 @device_options
-def command(
+def review(
     limit: int | None,
     dismiss: str | None,
     pull: str | None,

@@ -18,7 +18,7 @@ from firmware_bridge.sources.capture import is_capture
 from firmware_bridge.wire.formats import FORMATS, find_format
 
 
-@click.command()
+@click.command("simulate")
 @click.argument("recording", type=PATH)
 @click.option(
     "--link",
@@ -43,7 +43,7 @@ from firmware_bridge.wire.formats import FORMATS, find_format
 )
 @click.option("--loop", is_flag=True, help="Start again at the end, until interrupted.")
 @reading_options
-def command(
+def simulate(
     recording: Path,
     links: Sequence[str],
     wire: str | None,

@@ -16,7 +16,7 @@ from fieldelm.output import counted, print_json, print_table, say
 @fleet_option
 @click.option("--group", help="Only this group, with --fleet.")
 @device_options
-def command(target: Target, fleet: str | None, group: str | None) -> None:
+def status(target: Target, fleet: str | None, group: str | None) -> None:
     """Show the model, the lessons and the health of each sensor, or a whole fleet."""
     check_fleet_options(fleet, group)
     if fleet is not None:

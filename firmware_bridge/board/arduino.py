@@ -3,7 +3,6 @@
 import re
 import shutil
 import tempfile
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -18,6 +17,7 @@ from firmware_bridge.board.install import (
 from firmware_bridge.errors import FieldelmError, UsageError
 
 SKETCH_NAME = "fieldelm_board"
+_CLI, _BUILDER, _IMAGE = "arduino-cli", "arduino-builder", f"{SKETCH_NAME}.ino.hex"
 INSTALL_HINT = (
     "Install arduino-cli and run 'arduino-cli core install arduino:avr'. For an Uno, Nano or Mega, "
     "Debian and Raspberry Pi OS also have the tools: "
@@ -66,83 +66,24 @@ def find_board(name: str) -> Board:
     raise UsageError(f"Unknown board {name!r}. Use one of: {names}.")
 
 
-class Tools(ABC):
-    """A set of programs that builds and uploads a sketch."""
-
-    program: str
-    build_hint: str
-
-    def __init__(self, board: Board) -> None:
-        self.board = board
-
-    @abstractmethod
-    def build_command(self, sketch: Path, build: Path) -> Command:
-        """The command that compiles the sketch into the folder ``build``."""
-
-    @abstractmethod
-    def upload_command(self, sketch: Path, build: Path, port: str) -> Command:
-        """The command that sends what was built to the board."""
-
-    def build(self, sketch: Path, port: str | None = None) -> Path | None:
-        """Build, and upload if a port is given. Returns the .hex file, where the board has one."""
-        sketch = sketch.absolute()
-        with tempfile.TemporaryDirectory() as folder:
-            build = Path(folder)
-            run_tool(self.build_command(sketch, build), "build the sketch", self.build_hint)
-            if port:
-                run_tool(
-                    self.upload_command(sketch, build, port), f"upload to {port}", _UPLOAD_HINT
-                )
-            image = _image(sketch, build)
-            return Path(shutil.copy(image, sketch)) if image.exists() else None
+def _arduino_cli(board: Board, sketch: Path, build: Path, port: str) -> tuple[Command, Command]:
+    """The commands that build and upload with Arduino's own tool, which knows every board."""
+    options = "--fqbn", board.fqbn, "--port", port, "--input-dir", build, "--verify"
+    compiling: Command = [_CLI, "compile", "--fqbn", board.fqbn, "--build-path", build, sketch]
+    return compiling, [_CLI, "upload", *options, sketch]
 
 
-class ArduinoCli(Tools):
-    """Arduino's own tool, which knows every board."""
-
-    program = "arduino-cli"
-    build_hint = "If the board's platform is missing, add it with 'arduino-cli core install'."
-
-    def build_command(self, sketch: Path, build: Path) -> Command:
-        return [self.program, "compile", "--fqbn", self.board.fqbn, "--build-path", build, sketch]
-
-    def upload_command(self, sketch: Path, build: Path, port: str) -> Command:
-        options = "--fqbn", self.board.fqbn, "--port", port, "--input-dir", build, "--verify"
-        return [self.program, "upload", *options, sketch]
-
-
-class DebianTools(Tools):
-    """Debian's arduino-builder and avrdude, which know the AVR boards."""
-
-    program = "arduino-builder"
-    build_hint = "Check that the package arduino-core-avr is installed."
-
-    def build_command(self, sketch: Path, build: Path) -> Command:
-        return [
-            *(self.program, "-compile", "-fqbn", self.board.fqbn, "-tools", "/usr/bin"),
-            *("-hardware", "/usr/share/arduino/hardware"),
-            *("-hardware", "/usr/share/arduino-builder"),
-            # Debian's core needs this macro, which its compiler's float.h lacks.
-            "-prefs=compiler.cpp.extra_flags=-DDECIMAL_DIG=__DECIMAL_DIG__",
-            *("-build-path", build, sketch / f"{sketch.name}.ino"),
-        ]
-
-    def upload_command(self, sketch: Path, build: Path, port: str) -> Command:
-        write = f"flash:w:{_image(sketch, build)}:i"
-        return ["avrdude", *self.board.avrdude_options, "-P", port, "-D", "-U", write]
-
-
-def find_tools(board: Board) -> Tools | None:
-    """The installed tools that can build for this board, if there are any."""
-    if shutil.which(ArduinoCli.program):
-        return ArduinoCli(board)
-    if board.avrdude_options and shutil.which(DebianTools.program):
-        return DebianTools(board)
-    return None
-
-
-def _image(sketch: Path, build: Path) -> Path:
-    return build / f"{sketch.name}.ino.hex"
+def debian_tools(board: Board, sketch: Path, build: Path, port: str) -> tuple[Command, Command]:
+    """The commands that build and upload with Debian's tools, which know the AVR boards."""
+    compiling: Command = [
+        *(_BUILDER, "-compile", "-fqbn", board.fqbn, "-tools", "/usr/bin"),
+        *("-hardware", "/usr/share/arduino/hardware", "-hardware", "/usr/share/arduino-builder"),
+        # Debian's core needs this macro, which its compiler's float.h lacks.
+        "-prefs=compiler.cpp.extra_flags=-DDECIMAL_DIG=__DECIMAL_DIG__",
+        *("-build-path", build, sketch / f"{SKETCH_NAME}.ino"),
+    ]
+    write = f"flash:w:{build / _IMAGE}:i"
+    return compiling, ["avrdude", *board.avrdude_options, "-P", port, "-D", "-U", write]
 
 
 def write_sketch(parent: Path, vibration: bool = False) -> Path:
@@ -156,13 +97,22 @@ def write_sketch(parent: Path, vibration: bool = False) -> Path:
 def install_sketch(parent: Path, board: Board, port: str | None, vibration: bool) -> Installed:
     """Take the sketch as far towards the board as the installed tools allow."""
     sketch = write_sketch(parent, vibration)
-    tools = find_tools(board)
-    if tools is None and port:
+    if shutil.which(_CLI):
+        tools, hint = _arduino_cli, f"If its platform is missing, run '{_CLI} core install'."
+    elif board.avrdude_options and shutil.which(_BUILDER):
+        tools, hint = debian_tools, "Check that the package arduino-core-avr is installed."
+    elif port:
         raise FieldelmError(
             f"No tools for {board.fqbn} are installed, so nothing was uploaded. Open {sketch} "
             f"in the Arduino IDE and upload it there, or get the tools. {INSTALL_HINT}"
         )
-    if tools is None:
+    else:
         return Installed(str(sketch), board.fqbn)
-    image = tools.build(sketch, port)
-    return Installed(str(sketch), board.fqbn, tools.program, str(image) if image else None, port)
+    with tempfile.TemporaryDirectory() as folder:
+        build, upload = tools(board, sketch.absolute(), Path(folder), port or "")
+        run_tool(build, "build the sketch", hint)
+        if port:
+            run_tool(upload, f"upload to {port}", _UPLOAD_HINT)
+        image = Path(folder, _IMAGE)  # some boards have none
+        copy = str(shutil.copy(image, sketch.absolute())) if image.exists() else None
+    return Installed(str(sketch), board.fqbn, str(build[0]), copy, port)

@@ -1,5 +1,6 @@
 """Writes firmware to a folder, and puts the sensor program on a board that has MicroPython."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ _VIBRATION_LINES = {  # in the sketch and in the program: as shipped, and with -
     b"#define VIBRATION 0": b"#define VIBRATION 1",
     b"VIBRATION = False": b"VIBRATION = True",
 }
-_TIMEOUT_S = 600
+_TIMEOUT_S = 1800
 _LINES_SHOWN = 12
 # Runs on the board, and keeps a program of the user's under another name.
 _PREPARE = """
@@ -86,23 +87,20 @@ def _for_vibration(content: bytes) -> bytes:
     return content
 
 
-def run_tool(command: Command, purpose: str, hint: str) -> None:
-    """Run a program. ``purpose`` completes the sentence "Could not ..."."""
-    failed = f"Could not {purpose}"
+def run_tool(
+    command: Command, purpose: str, hint: str, given: bytes = b"", **environment: str
+) -> bytes:
+    """Run a program, and give its output. ``purpose`` completes the sentence "Could not ..."."""
+    failed, variables = f"Could not {purpose}", os.environ | environment
     try:
-        subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            errors="replace",
-            timeout=_TIMEOUT_S,
-            check=True,
-        )
+        return subprocess.run(
+            command, input=given, capture_output=True, env=variables, timeout=_TIMEOUT_S, check=True
+        ).stdout
     except FileNotFoundError as error:
         raise FieldelmError(f"{failed}: {command[0]} is not installed.") from error
     except subprocess.TimeoutExpired as error:
         raise FieldelmError(f"{failed} within {_TIMEOUT_S} s. {hint}") from error
     except subprocess.CalledProcessError as error:
-        said = "\n".join(error.stdout.strip().splitlines()[-_LINES_SHOWN:])
+        lines = (error.stdout + error.stderr).decode(errors="replace").strip().splitlines()
+        said = "\n".join(lines[-_LINES_SHOWN:])
         raise FieldelmError(f"{failed}. {hint} It said:\n{said}") from error

@@ -7,7 +7,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from firmware_bridge.board.arduino import BOARDS, DebianTools, write_sketch
+from firmware_bridge.board.arduino import BOARDS, debian_tools, write_sketch
 from firmware_bridge.layout import MOTION_CHANNELS, Layout, pixel_names
 from firmware_bridge.wire.framed import FramedDecoder
 from tests.support.needs import need_program
@@ -22,7 +22,7 @@ def built(folder, board="uno", vibration=False):
     need_program("arduino-builder", "arduino-builder")
     sketch, out = write_sketch(folder, vibration), folder / "out"
     out.mkdir()
-    subprocess.run(DebianTools(BOARDS[board]).build_command(sketch, out), check=True, timeout=240)
+    subprocess.run(debian_tools(BOARDS[board], sketch, out, "")[0], check=True, timeout=240)
     return out / "fieldelm_board.ino"
 
 

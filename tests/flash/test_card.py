@@ -2,37 +2,39 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import tomllib
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
 from edge.config import read_config
 from edge.fleet.broker import parse_broker
-from edge.progress import silent
-from export.flash.card import Card, flash_card
-from export.flash.contents import Contents
 from export.flash.hooks import BOOT_COMMAND
 from export.flash.installer.layout import CONFIG, read_plan
 from export.flash.settings import updated_config
-from export.flash.volumes import Folder, open_volume
+from export.flash.volumes import Folder
 from export.fleet.keys import public_key
-from firmware_bridge.errors import FieldelmError
 from firmware_bridge.sources.listing import PINS_MARKER
 from tests.flash import cards
 from tests.support.cli import fieldelm, fieldelm_json
+from tests.support.in_process import run
 from tests.support.needs import need_program
 
 pytestmark = pytest.mark.usefixtures("cached_wheels")
 PYTHONS = {"bookworm": "3.11", "trixie": "3.13"}
 
 
-def flash(target, dry_run=False, unbooted=False):
-    volume = open_volume(str(target))
-    return flash_card(volume, Contents(), silent, dry_run=dry_run, unbooted=unbooted)
+def flash(target, *options):
+    return SimpleNamespace(**json.loads(run("flash", target, *options, "--json").stdout))
+
+
+def refusal(target):
+    return run("flash", target, exit_code=1).stderr
 
 
 def is_within(part, whole):
@@ -147,9 +149,9 @@ def test_a_backup_brings_its_model_history_and_settings(tmp_path, model_path):
     cards.write_folder(backup / "history", {"log.sqlite": "the log"})
     shutil.copy(model_path, backup / "model.felm")
     before = cards.read_folder(card)
-    refusal = fieldelm("flash", card, "--restore", backup, exit_code=2).stderr
-    assert "lacks actions.notify, mqtt, so alarms may reach nobody" in refusal
-    assert "Give --notify URL and --mqtt URL" in refusal
+    said = run("flash", card, "--restore", backup, exit_code=2).stderr
+    assert "lacks actions.notify, mqtt, so alarms may reach nobody" in said
+    assert "Give --notify URL and --mqtt URL" in said
     assert cards.read_folder(card) == before
 
     given = "--restore", backup, "--group=new", "--notify=ntfys://ntfy.sh/a"
@@ -194,7 +196,9 @@ def test_a_dry_run_changes_and_downloads_nothing(tmp_path):
     ids=["late Bookworm", "Trixie before cloud-init", "no sign", "conflicting signs"],
 )
 def test_the_release_is_told_by_its_signs(tmp_path, changes, pythons, hook):
-    report = flash(cards.write_folder(tmp_path, cards.stock_card("bookworm") | changes), True)
+    report = flash(
+        cards.write_folder(tmp_path, cards.stock_card("bookworm") | changes), "--dry-run"
+    )
     assert report.python == pythons
     assert hook in report.changes
 
@@ -216,17 +220,16 @@ def test_a_card_that_cannot_work_is_left_untouched(tmp_path, changes, cause):
     files = cards.imager_card("trixie") | changes
     cards.write_folder(tmp_path, {name: text for name, text in files.items() if text is not None})
     before = cards.read_folder(tmp_path)
-    with pytest.raises(FieldelmError, match=cause):
-        flash(tmp_path)
+    assert re.search(cause, refusal(tmp_path))
     assert cards.read_folder(tmp_path) == before
 
 
 def test_a_booted_card_is_taken_after_a_failed_setup_or_on_the_users_word(tmp_path):
     card = cards.stock_card("trixie")
     cards.write_folder(tmp_path, card | cards.after_initramfs(card))
-    assert flash(tmp_path, dry_run=True, unbooted=True).python == ["3.13"]
+    assert flash(tmp_path, "--dry-run", "--unbooted").python == ["3.13"]
     (tmp_path / "fieldelm-result.txt").write_text("FAILED: model.felm is missing or damaged.")
-    Card(Folder(tmp_path)).check_unbooted()
+    assert flash(tmp_path, "--dry-run").python == ["3.13"]
 
 
 @pytest.mark.parametrize(
@@ -258,8 +261,7 @@ def test_bad_options_are_refused_before_any_change(tmp_path, arguments, exit_cod
     [(os.devnull, "raw device"), (r"\\.\PhysicalDrive9", "raw device"), ("botfs", "no folder")],
 )
 def test_what_is_no_folder_or_image_is_refused(target, cause):
-    with pytest.raises(FieldelmError, match=cause):
-        open_volume(target)
+    assert cause in refusal(target)
 
 
 @pytest.mark.parametrize("release", PYTHONS)
@@ -291,8 +293,7 @@ def test_an_image_that_is_full_cut_short_or_compressed_is_left_untouched(tmp_pat
         (b"\xfd7zXZ\0", "unpack it"),
     ]:
         image.write_bytes(contents)
-        with pytest.raises(FieldelmError, match=cause):
-            flash(image)
+        assert re.search(cause, refusal(image))
         assert image.read_bytes() == contents
 
 

@@ -53,14 +53,15 @@ def test_a_system_without_wheels_is_named():
 @pytest.mark.usefixtures("cached_wheels")
 def test_the_cache_serves_offline_and_a_damaged_wheel_is_fetched_again(tmp_path, monkeypatch):
     wheels = downloads.fetch_wheels(BOOKWORM, silent)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    (cache := tmp_path / "fieldelm").mkdir()
     for name, data in wheels.items():
-        (tmp_path / name).write_bytes(data)
-    monkeypatch.setattr(downloads.platformdirs, "user_cache_path", lambda *_, **__: tmp_path)
+        (cache / name).write_bytes(data)
     with monkeypatch.context() as offline:
         offline.setenv("PIP_NO_INDEX", "1")
         assert downloads.fetch_wheels(BOOKWORM, silent) == wheels
-        next(tmp_path.glob("segno-*")).write_bytes(b"damaged")
-        with pytest.raises(FieldelmError, match=r"(?s)could not download.*segno"):
+        next(cache.glob("segno-*")).write_bytes(b"damaged")
+        with pytest.raises(FieldelmError, match=r"(?s)Could not download.*segno"):
             downloads.fetch_wheels(BOOKWORM, silent)
     assert downloads.fetch_wheels(BOOKWORM, silent) == wheels
 

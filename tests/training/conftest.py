@@ -1,27 +1,15 @@
 import json
 import re
-import subprocess
-import sys
 
 import pytest
 
-from fieldelm.cli import main
+from tests.support import in_process
 from tests.support.tones import saved, takes
 
 
 @pytest.fixture
-def run(monkeypatch, capsys):
-    """The command line in this process, as importing scikit-learn again takes seconds."""
-
-    def run(*arguments, exit_code=0):
-        monkeypatch.setattr(sys, "argv", ["fieldelm", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        done = subprocess.CompletedProcess(arguments, ended.value.code, *capsys.readouterr())
-        assert done.returncode == exit_code, done.stdout + done.stderr
-        return done
-
-    return run
+def run():
+    return in_process.run
 
 
 @pytest.fixture

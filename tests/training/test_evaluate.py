@@ -1,19 +1,17 @@
+from dataclasses import replace
+
 import pytest
 
-from export.datasets import Dataset
-from export.fitting.settings import Settings
-from export.training.held_out import evaluate_model
-from export.training.job import prepare
-from export.training.trainer import evaluate_settings, train_model
+import fieldelm
+from export.scoring import folds
+from export.scoring.stretches import stretches_of
 from tests.support.files import impulse_sample, write_files
 from tests.support.tones import SMALL, saved, take, takes, tone
 from tests.support.watch import watch_recordings
 
-SETTINGS = Settings(window=1.0, options={"hidden": "256"})
-
 
 def split_of(recordings):
-    return prepare(Dataset(recordings, [], []), SETTINGS).split()
+    return folds.split(stretches_of(recordings), background=(), step_s=1.0)
 
 
 def test_sorted_group_i_is_held_out_in_fold_i_mod_5():
@@ -34,18 +32,18 @@ def test_no_fold_trains_on_what_it_scores_or_lacks_a_class(rare, rule, by_time):
     recordings = [*takes(groups="abcdef", seconds=2), *takes(["shrill"], rare)]
     split, everything = split_of(recordings), sorted(samples_in(recordings))
     assert (split.rule, split.by_time) == (rule, by_time)
-    folds = list(map(split.fold, split.numbers))
-    assert sorted(samples_in(one for fold in folds for one in fold.held)) == everything
-    for _, kept, held in folds:
+    parts = list(map(split.fold, split.numbers))
+    assert sorted(samples_in(one for fold in parts for one in fold.held)) == everything
+    for _, kept, held in parts:
         assert len({one.scenes[0].label for one in kept}) == 4
         assert sorted(samples_in(kept + held)) == everything
 
 
-def test_labels_that_only_the_group_gives_away_score_no_better_than_chance():
+def test_labels_that_only_the_group_gives_away_score_no_better_than_chance(run_json, tmp_path):
     """Any window that leaked across folds would be recognised by its recording's pitch."""
     pitches = ["slow", "mid", "fast", "shrill"]
     recordings = [take(label, kind, kind) for label, kind in zip("abab", pitches, strict=True)]
-    assert evaluate_settings(Dataset(recordings, [], []), SETTINGS)[0].answers.accuracy <= 0.5
+    assert run_json("evaluate", saved(tmp_path, recordings), *SMALL)["accuracy"] <= 0.5
 
 
 def test_the_scores_count_windows_that_do_not_overlap(run_json, data, tmp_path):
@@ -99,12 +97,18 @@ def test_an_edge_impulse_export_trains_on_its_training_split_and_is_scored_on_th
         assert run_json("evaluate", export, *options)["confusion"] == held_out["confusion"]
 
 
-def replayed(recordings):
-    model = train_model(Dataset(takes(), [], []), SETTINGS, score=False).model
-    return evaluate_model(model, Dataset(recordings, [], []), replay=True).summary()["stream"]
+@pytest.fixture
+def replayed(run, run_json, data, tmp_path, out):
+    def replayed(recordings):
+        run("train", data, "--out", out, *SMALL, "--no-score")
+        for number, one in enumerate(recordings):
+            saved(tmp_path / "later", [replace(one, group=f"day{number}")])
+        return run_json("evaluate", tmp_path / "later", "--model", out)["stream"]
+
+    return replayed
 
 
-def test_the_replay_counts_misses_false_events_and_delay():
+def test_the_replay_counts_misses_false_events_and_delay(replayed):
     found = replayed([take("mid"), take("fast"), take("fast", kind="slow")])
     expected = {
         "recordings": 3,
@@ -117,7 +121,7 @@ def test_the_replay_counts_misses_false_events_and_delay():
     assert {key: found[key] for key in expected} == pytest.approx(expected)
 
 
-def test_recordings_too_short_for_an_event_are_played_end_to_end():
+def test_recordings_too_short_for_an_event_are_played_end_to_end(replayed):
     found = replayed([*takes(["slow", "fast"], seconds=1.8), take("mid", kind="slow", seconds=1)])
     assert (found["joined"], found["recordings"], found["misses"]) == (True, 7, 1)
     assert found["seconds"] == pytest.approx(11.8)
@@ -143,6 +147,8 @@ def test_method_all_compares_those_that_fit_and_says_why_not(run, run_json, tmp_
 
 def test_real_shoulder_exercises_reach_85_per_cent_for_new_people():
     recordings = watch_recordings()
-    answers = evaluate_settings(Dataset(recordings, [], []), Settings(window=2.0))[0].answers
-    assert len(answers) == 2369
-    assert answers.accuracy >= 0.85
+    samples = [one.signals["accel"].values for one in recordings]
+    labels, people = [one.label for one in recordings], [one.group for one in recordings]
+    model = fieldelm.train(samples, labels, groups=people, rate=50, unit="g", window=2.0)
+    assert model.manifest.training["held_out"]["windows"] == 2369
+    assert model.manifest.training["held_out"]["accuracy"] >= 0.85

@@ -46,6 +46,14 @@ def test_train_reports_traces_and_frames_for_each_class(run, tmp_path, out):
     assert "Fewer than 3 groups" in page
 
 
+def test_no_timeline_is_drawn_of_background_in_which_nothing_happened(run, tmp_path):
+    data, report = saved(tmp_path / "data", takes(["slow", "fast"])), tmp_path / "report.html"
+    run("evaluate", data, *SMALL, "--background", "slow", "--report", report)
+    timelines = report.read_text().split('<div class="timeline">')[1:]
+    assert timelines
+    assert all("<i title" in timeline for timeline in timelines)
+
+
 def test_a_watchers_report_names_the_worst_day_and_draws_it_first(run, tmp_path):
     days = [take("pump", day, "fast" if day == "fri" else "mid", seconds=12) for day in DAYS]
     report = tmp_path / "report.html"

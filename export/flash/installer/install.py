@@ -38,7 +38,8 @@ def install(payload: Path, people: list[str], progress: Progress) -> list[str]:
         plan = layout.read_plan(payload)
         wheels = runtime.checked_wheels(payload, plan)
         config = {name: (payload / name).read_bytes() for name in plan.config_files}
-        _check_system([*wheels, *(payload / name for name in plan.files)])
+        others = [payload / name for name in plan.hashes if not name.endswith(".whl")]
+        _check_system([*wheels, *others])
         try:
             runtime.discard_spare_runtime()
             runtime.build_runtime(built := runtime.spare_runtime(), wheels, progress)

@@ -34,7 +34,6 @@ class Plan:
     """What the host asks of the installer. Both are the same release, as they travel together."""
 
     wheels: dict[str, list[str]]  # by Python version; all files go by their path in the payload
-    files: list[str]  # of the backup and the model
     config_files: list[str]
     hashes: dict[str, str]
     tuned: dict[str, Any]

@@ -1,3 +1,5 @@
+"""The commands that use a model file, with no device."""
+
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,8 +14,9 @@ from edge.signals.windows import Cutter
 from edge.tuning import AS_TRAINED
 from fieldelm.device_output import print_result
 from fieldelm.options import FILE, PATH
-from fieldelm.output import warn
+from fieldelm.output import print_json, say, warn
 from fieldelm.reading_options import reading_options
+from fieldelm.training_options import check_outputs
 from fieldelm.tuning_options import tuning_options
 
 
@@ -25,7 +28,7 @@ from fieldelm.tuning_options import tuning_options
 @click.option("--alarms", is_flag=True, help="Also print alarms and outages.")
 @tuning_options
 @reading_options
-def command(
+def predict(
     model_path: Path,
     path: Path,
     stream: bool,
@@ -72,3 +75,29 @@ def _has_windows(recording: Recording, contract: Contract, stream: bool) -> bool
         raise ContractError(f"{recording.name}: {error}") from error
     require_numbers(recording.signals, contract, recording.name)
     return bool(cutter.places(stream=stream))
+
+
+@click.command("export")
+@click.argument("path", metavar="M.felm", type=FILE)
+@click.option("--out", required=True, type=FILE, metavar="M.onnx", help="The file to write.")
+def export_model(path: Path, out: Path) -> None:
+    """Write a model as a plain ONNX file, with what its lessons taught it.
+
+    The graph goes from raw windows, one input for each sensor, to 'scores' and 'hidden'.
+    """
+    from edge.api.model import load
+    from edge.files import write_atomically
+    from export.api.to_onnx import to_onnx
+
+    check_outputs([out], [path])
+    model = load(path)
+    write_atomically(out, to_onnx(model).SerializeToString())
+    sensors = model.manifest.contract.sensors
+    inputs = {spec.name: spec.input_shape for spec in sensors}
+    result = {"model": model.id, "classes": model.classes, "lessons": len(model.lessons)}
+    print_json(result | {"inputs": inputs, "file_bytes": out.stat().st_size})
+    say(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB)")
+    for spec in sensors:
+        holds = "the flame features" if spec.flame_contrast else spec.layout.describe()
+        say(f"Input {spec.name}: float32 (n, {', '.join(map(str, spec.input_shape))}), {holds}")
+    say(f"Output scores: a column each for {', '.join(model.classes)}")
