@@ -39,7 +39,7 @@ def test_systemd_finds_no_fault_in_the_unit(tmp_path, unit):
 
 
 def test_the_units_name_the_places_that_the_installer_uses():
-    service, setup = configparser.RawConfigParser(), configparser.RawConfigParser()
+    service, setup = configparser.RawConfigParser(strict=False), configparser.RawConfigParser()
     service.read_string(layout.packaged(layout.UNIT).decode())
     setup.read_string(layout.packaged(layout.SETUP_UNIT).decode())
     start = f"{layout.CURRENT}/bin/fieldelm run --config {layout.CONFIG} --state {layout.STATE} "

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 
 import fieldelm
@@ -101,9 +99,8 @@ def test_an_edge_impulse_export_trains_on_its_training_split_and_is_scored_on_th
 def replayed(run, run_json, data, tmp_path, out):
     def replayed(recordings):
         run("train", data, "--out", out, *SMALL, "--no-score")
-        for number, one in enumerate(recordings):
-            saved(tmp_path / "later", [replace(one, group=f"day{number}")])
-        return run_json("evaluate", tmp_path / "later", "--model", out)["stream"]
+        in_order = [saved(tmp_path / f"take{at}", [one]) for at, one in enumerate(recordings)]
+        return run_json("evaluate", *in_order, "--model", out)["stream"]
 
     return replayed
 
