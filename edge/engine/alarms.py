@@ -157,7 +157,7 @@ class FaultDetector:
         if seen.slow > 1 and last and last.slow > 1:
             self._stand(last.start, seen)
         if self.finding:
-            self._follow(self.finding, seen, is_over, seconds)
+            self._follow(self.finding, seen, last or seen, seconds)
         elif self._stood_s and not (
             is_over or seen.is_resting
         ):  # short runs add up till it is well
@@ -223,14 +223,15 @@ class FaultDetector:
             self._pause_s = self._pause_s if self._lull_s <= LONGEST_LULL_S else 0.0
         return self.finding
 
-    def _follow(self, finding: Finding, seen: Evidence, is_over: bool, seconds: float) -> None:
+    def _follow(self, finding: Finding, seen: Evidence, last: Evidence, seconds: float) -> None:
         """Keep a standing fault's description current, and drop it once it is over."""
-        score = max(seen.score, seen.slow)
+        score, is_over = max(seen.score, seen.slow), seen.score > 1 or seen.is_named_fault
         if is_over or seen.slow > 1:
             has_risen = finding.level == "warning" and self._danger_s == self._hold_s
             is_stale = not 0 <= seen.end - self._described_at < REDESCRIBE_S
             is_passing = self._episode is not None and self._episode.is_settling(seen)
-            is_news = score > finding.peak or (is_stale and self._calm_s == 0)
+            is_fading = self._calm_s > 0 or (not is_over and seen.slow < last.slow)
+            is_news = score > finding.peak or (is_stale and not is_fading)
             if has_risen or (is_news and not is_passing):
                 finding.change, self._described_at = seen.describe(), seen.end
                 finding.peak = max(finding.peak, score)

@@ -5,7 +5,7 @@ which noise cancels and a small, lasting change stands out.
 """
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from functools import partial
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ STRONGER_DB, BROAD_DB = 1.5, 3.0
 DANGER_DB = 8.0  # 2.5 times, the change that ISO 20816 takes to be one whole zone
 DANGER_DEGREES, DANGER_STEPS = 15.0, 1.5
 STANDING_DB, FAR_QUIETER_DB = 3.0, 12.0  # under the loudest normal state, and under the quietest
+TONE_DB = 6.0  # by which a band stands out
 SEVERAL_STATES = 2.5  # steps that some level spans among the references
 MOVED_STEPS, FIXED_TILT = 0.5, 0.4  # a sensor whose tilt has a step under 0.4 g is bolted down
 
@@ -58,6 +59,7 @@ class Comparison:
         gauges = self._strengths, normal.units[self._strengths], loudest
         self._gauges = list(zip(*(each.tolist() for each in gauges), strict=True))
         self._range_db = float((loudest - quietest).max(initial=0.0))
+        self._rests = self._range_db > FAR_QUIETER_DB and _is_hiss(normal, self._strengths[0])
         self._has_states = (np.ptp(normal.extent, axis=0) / normal.units).max() > SEVERAL_STATES
         gravity = max(spec.profile.resting_magnitude or 0.0 for spec in contract.sensors)
         tilts = normal.of_kind("tilt")
@@ -76,6 +78,10 @@ class Comparison:
             if rise > (-math.inf if strength is None else strength):
                 strength = rise
         least = -STANDING_DB if readings.is_quiet else -self._range_db - FAR_QUIETER_DB
+        if (
+            readings.velocity is None and self._rests
+        ):  # with no unit, only normal tells what is weak
+            least = max(least, STANDING_DB - self._range_db)
         is_still = strength is not None and strength < least
         before = self._recent[-1].place.end if self._recent else -math.inf
         if self._has_slow and score <= LEFT_OUT * self._sensitivity and not is_still:
@@ -158,7 +164,7 @@ class Comparison:
 
     def _describe(self, look: Look, average: Floats, well: Look | None) -> str:
         """Name the largest change, and a rise rather than a fall."""
-        normal, is_quick = self.normal, look.score > min(LEFT_OUT, look.slow or 0.0)
+        normal, is_quick = self.normal, look.score > min(1.0, look.slow or 0.0)
         changes = look.changes if is_quick else average
         scaled = changes if is_quick else changes * self._average.weights
         index = int(np.maximum(scaled, -scaled / 2).argmax())
@@ -171,10 +177,21 @@ class Comparison:
                 rise = self._rise(normal.points(look.levels) - self._state(well))
             elif rise <= -STRONGER_DB and look.strength > STRONGER_DB - self._range_db:
                 return f"vibration between two normal states, {_number(-rise)} dB under the next"
-            if rise >= STRONGER_DB and amount < rise + DANGER_DB:
+            if rise >= min(STRONGER_DB, abs(amount) / 2) and amount < rise + DANGER_DB:
                 return f"vibration up {_number(rise)} dB"
         comma, direction = "," if "," in level.name else "", "up" if amount > 0 else "down"
         return f"{level.name}{comma} {direction} {_number(abs(amount))} {level.unit}".rstrip()
+
+
+def _is_hiss(normal: Normal, strength: int) -> bool:
+    """Say whether the quietest normal state has no tone in it, as a sensor's own noise has none."""
+    levels = normal.references * normal.units
+    is_quietest = levels[:, strength] < normal.extent[0, strength] + STANDING_DB
+    spectra = defaultdict(list)
+    for level, power in zip(normal.spec.levels, np.median(levels[is_quietest], 0), strict=True):
+        if level.band:
+            spectra[level.series].append(power - 10 * math.log10(level.band[1] - level.band[0]))
+    return bool(spectra) and all(max(x) - np.median(x) < TONE_DB for x in spectra.values())
 
 
 def _number(amount: float) -> str:

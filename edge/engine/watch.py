@@ -82,7 +82,7 @@ class Watch:
         self.readings, self.time = readings, place.end
         detectors, limits = self._detectors, self._limits
         knock = detectors[LEARNED].feed(seen) if seen else None
-        if look and look.strength is not None and not self.is_learning:
+        if look and look.strength is not None and (readings.rms is None or not self.is_learning):
             self.running.feed(place.end, not look.is_still)
         elif readings.rms is not None:
             self.running.feed(place.end, not readings.is_quiet)

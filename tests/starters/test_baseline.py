@@ -13,6 +13,7 @@ from export.datasets import Dataset
 from export.demo.data import HEAVY_LOAD, NOVEL, simulate
 from export.fitting.settings import Settings
 from export.training.trainer import train_model
+from firmware_bridge.layout import Layout
 from tests.support.baselining import alarms, baselining
 from tests.support.cli import fieldelm, fieldelm_json, wait_for
 from tests.support.machine import signals_of
@@ -136,6 +137,23 @@ def test_a_thermometer_beside_vibration_alarms_for_a_new_high_and_not_for_the_we
         run.start(60)
         assert levels(40, 65) + levels(5) + levels(22) + levels(48) == []
         assert (levels(52), levels(60)) == (["warning"], ["danger"])
+
+
+@pytest.mark.parametrize(("least", "starts", "running_s"), [(0, 2, 80), (0.2, 0, 125)])
+def test_one_channel_of_raw_counts_has_running_hours(tmp_path, least, starts, running_s):
+    def play(seconds, gain):
+        one = signals_of(["accel"], seconds, seconds, gain=gain)["accel"]
+        counts = np.rint(512 + 300 * one.values[:, :1])
+        run.play({"probe": Signal(Layout(("a0",)), one.times, counts)})
+
+    with baselining(tmp_path) as run:
+        play(3, 1)
+        run.start(60)
+        for seconds, gain in ((35, 1), (30, least), (25, 1), (20, least), (20, 1)):
+            play(seconds, gain)
+        condition = run.engine.condition()
+    assert (condition.state, condition.starts) == ("well", starts)
+    assert condition.running_s == pytest.approx(running_s, abs=12)
 
 
 def test_lessons_are_bounded_and_some_are_saved_for_late_news():
