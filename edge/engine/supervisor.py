@@ -20,7 +20,7 @@ from edge.signals.conform import check_fit
 from edge.signals.faults import Fault
 from edge.signals.grid import longest_pause
 from edge.signals.readings import Readings
-from edge.signals.signal import Signals
+from edge.signals.signal import Signal, Signals, gap_at
 from edge.signals.windows import Cut
 
 FIRST_SAMPLE_S = 20.0  # a board restarts when its port opens, and then its baud must be found
@@ -37,6 +37,7 @@ class Supervisor:
         self.misfits: dict[str, str] = {}  # by sensor: why its rate or unit does not fit
         self.fitting_from: dict[str, float] = {}  # no sample before this may be classified
         self.windowless_s = 0.0  # of stream, since the last window
+        self.recorded: list[Signal] = []  # a recording's thermometers that the model does not read
         self._spans = spans
         self._checked: dict[str, object] = {}
         self.schedules: defaultdict[str, Schedule] = defaultdict(Schedule)
@@ -173,14 +174,15 @@ class Supervisor:
     def add_temperatures(self, readings: Readings) -> None:
         """Add what the thermometers outside the contract read now."""
         for sensor in self.thermometers:
-            values = sensor.buffer.latest.values[-1]
-            if sensor.is_live(self.inputs.now) and np.isfinite(values).any():
-                readings.add_temperature(
-                    float(values[np.isfinite(values)].max()), sensor.layout.unit
-                )
+            if sensor.is_live(self.inputs.now):
+                _add_latest(readings, sensor.buffer.latest)
 
     def completed(self, cut: Cut) -> Cut:
         """Fill in, as faulty, the sensors that windows were cut without."""
+        for signal in self.recorded:
+            recent_s = max(WINDOWLESS_S, gap_at(signal.rate_hz or 1.0))
+            for place, readings in zip(cut.places, cut.readings, strict=True):
+                _add_latest(readings, signal.between(place.end - recent_s, place.end))
         if len(self.inputs.sensors) == len(cut.inputs):
             return cut
         for readings in cut.readings:
@@ -199,3 +201,9 @@ class Supervisor:
         if contract is None or cause not in ("silent", "gaps", "mismatch"):
             return False
         return not sensor.is_live(self.inputs.now) or sensor.is_stuttering(contract.window.seconds)
+
+
+def _add_latest(readings: Readings, thermometer: Signal) -> None:
+    values = thermometer.values[-1:]
+    if len(values := values[np.isfinite(values)]):
+        readings.add_temperature(float(values.max()), thermometer.layout.unit)
