@@ -27,6 +27,7 @@ _LONGEST_HOLD_S = 6.0  # of waiting for the arrivals that would show the rate
 _SHORTEST_MEASURE_S = 0.25
 _REMEASURE_S, _LATELY_S = 1.0, 3.0
 _UNREAD_S = 5.0  # without a poll, after which the port's buffer may have overflowed
+_LONGEST_DELAY_S = 10.0  # between the bursts of an unbroken stream
 _NEW_PACE = 0.1  # a rate that moves by this share makes a break
 _LAST_RESORT_HZ = 1.0
 _REPLAY_SPEED = 1.8  # from which a program or a virtual port is taken to be replaying
@@ -62,6 +63,8 @@ class SampleClock:
         self.is_counted = False  # so that every loss is known
         self.is_replay = False
         self.is_uneven = False  # samples have lately not come at the rate in use
+        self.delay_s = 0.0  # for which samples were lately held back, and then came all at once
+        self._delayed_at = -math.inf
         self._may_be_replay = self._has_paused = False
         self._resumed_at = math.inf  # when samples began, or came again after a silence
         self._meter = RateMeter()
@@ -80,7 +83,7 @@ class SampleClock:
     @property
     def is_silent(self) -> bool:
         """Whether nothing has come for longer than a delay would explain."""
-        return self._quiet_s > self._patience_s()
+        return self._quiet_s > self._patience_s() + self.delay_s
 
     @property
     def may_lose_samples(self) -> bool:
@@ -168,7 +171,7 @@ class SampleClock:
         arrival = _Arrival(now, wait_s, self._quiet_s, self._runs)
         self._held.append(arrival)
         self._resumed_at = min(self._resumed_at, now)
-        if self.is_silent:
+        if arrival.quiet_s > self._patience_s():
             self._resumed_at, self._has_paused = now, True
         self._meter.add(now, arrival.count)
         self._runs, self._arrived_at, self._quiet_s = [], now, 0.0
@@ -241,10 +244,19 @@ class SampleClock:
         unread_s = arrival.wait_s - arrival.quiet_s
         return unread_s > _UNREAD_S and arrival.count / rate_hz < 0.8 * unread_s
 
+    def _note_delay(self, arrival: _Arrival, rate_hz: float) -> None:
+        """A program's buffer, or a radio link, may always pass samples on in bursts."""
+        is_late = silence_at(rate_hz) < arrival.wait_s < _LONGEST_DELAY_S
+        if is_late and abs(arrival.count / rate_hz / arrival.wait_s - 1) < 0.2:
+            self.delay_s, self._delayed_at = arrival.wait_s, arrival.at
+        elif arrival.at - self._delayed_at > _LONGEST_DELAY_S:
+            self.delay_s = 0.0
+
     def _time_held(self, rate_hz: float) -> list[tuple[Signal, bool]]:
         held, self._held = self._held, []
         runs: list[tuple[list[Signal], bool]] = []
         for arrival in held:
+            self._note_delay(arrival, rate_hz)
             if not self.is_timed and self._follows_gap(arrival, rate_hz):
                 self._layout = None
             for layout, samples in arrival.runs:

@@ -55,12 +55,12 @@ class Sensor:
             return "Too few samples have come to measure the rate. Give it with rate=."
         if not (clock.rate_hz and clock.measured) or (clock.is_replay and not clock.is_timed):
             return None
-        arriving = f"{clock.measured.rate_hz:.3g} samples a second arrive"
         if clock.may_lose_samples and not self.layout.shape:
             return (
-                f"{arriving}, not {clock.declared_hz or clock.expected_hz:g}, so that rate is "
-                "used. Lines may be getting lost: print millis() on each, which shows where. If "
-                f"the sensor is just slower, give rate={clock.rate_hz:.3g}."
+                f"{clock.rate_hz:.3g} samples a second arrive, not "
+                f"{clock.declared_hz or clock.expected_hz:g}, so that rate is used. Lines may be "
+                "getting lost: print millis() on each, which shows where. If the sensor is just "
+                f"slower, give rate={clock.rate_hz:.3g}."
             )
         if self.given_hz and abs(clock.rate_hz / self.given_hz - 1) > OSCILLATOR_ERROR:
             return (
@@ -70,8 +70,8 @@ class Sensor:
         is_slow = clock.measured.rate_hz < clock.rate_hz * (1 - RATE_SLACK - clock.measured.error)
         if is_slow and not clock.is_replay and (clock.is_timed or clock.is_uneven):
             return (
-                f"Only {arriving}, not {clock.rate_hz:g}. Check the cable, the baud, and that its "
-                "sketch never pauses."
+                f"Only {clock.measured.rate_hz:.3g} samples a second arrive, not "
+                f"{clock.rate_hz:g}. Check the cable, the baud, and that its sketch never pauses."
             )
         if self.lost and self.doubted_until > self.end - _RECENT_S:
             return "Samples are being lost. Check the cable, and that the baud is high enough."
@@ -79,7 +79,8 @@ class Sensor:
 
     def is_live(self, now: float) -> bool:
         """Whether its samples are still coming."""
-        return self._is_running and now - self.heard_at < silence_at(self.rate_hz) + LATE_S
+        quiet_s = now - self.heard_at - self.clock.delay_s
+        return self._is_running and quiet_s < silence_at(self.rate_hz) + LATE_S
 
     def is_settling(self, now: float, seconds: float) -> bool:
         """True while its stream is newer than this, or its rate is still to be measured."""

@@ -26,6 +26,10 @@ FEWEST_COUNTS = 30  # in one g
 SAME_LEVEL = 1e-4  # of a limit: -32768 against 32767
 NEAR_LEVELS, PILE_SURPRISE = 5, 12.0  # the second is the log of a likelihood ratio
 _THREE_ONES = np.ones(3)  # a product with them is faster than a sum along so short an axis
+_FROZEN = (
+    "The sensor is frozen: it repeats one reading. Power-cycle it or, if it only lies still, have "
+    "it print more decimals."
+)
 _HAS_GRAVITY = (
     "The samples hold gravity, and the training data had none. Train on recordings with gravity, "
     "or send linear acceleration."
@@ -116,7 +120,7 @@ def _frozen(values: Floats, spec: SensorSpec) -> Iterator[tuple[str, str]]:
         return
     changes = np.flatnonzero((values[1:] != values[:-1]).any(axis=1))
     if np.diff(np.concatenate([[-1], changes, [len(values) - 1]])).max() >= enough:
-        yield "frozen", "The sensor is frozen: it repeats one reading. Power-cycle it."
+        yield "frozen", _FROZEN
 
 
 def _chessboard(frames: Floats, shape: tuple[int, int]) -> Iterator[tuple[str, str]]:

@@ -43,6 +43,30 @@ CASES = {  # the option, the true rate, which lines are sent, and what each begi
 }
 
 
+@pytest.mark.parametrize("option", ["", ",rate=100"])
+@pytest.mark.parametrize("burst_s", [1.2, 2.2, 4.5])
+def test_a_stream_that_is_passed_on_in_bursts_is_watched_until_it_stops(
+    rig, watcher, option, burst_s
+):
+    board, rig.poll_s, size = rig.board(), 0.1, round(100 * burst_s)
+    rig.open(f"accel={board},unit=g{option}")
+    rig.use(watcher)
+    board.send(b"\n")
+    values = machine(np.arange(9000) / 100, 9).round(2)
+
+    def send(number):
+        rows = values[number * size : (number + 1) * size]
+        board.send("".join(",".join(map(str, row)) + "\n" for row in rows).encode())
+
+    rig.stream(80, (1 / burst_s, send))
+    assert rig.engine.condition().state == "well"
+    assert [
+        x for x in rig.results if x.type == "alarm" or (x.type != "window" and x.time > 40)
+    ] == []
+    rig.wait(3 + 2 * burst_s)
+    assert (rig.results[-1].type, rig.results[-1].cause) == ("outage", "silent")
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_a_healthy_machine_gives_no_alarm_and_a_faulty_one_does(rig, watcher, case):
     option, true_hz, chosen, prefix = CASES[case]
