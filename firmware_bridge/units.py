@@ -31,16 +31,26 @@ _UNITS = {
 }
 _SPELLINGS = {
     **{unit.lower(): unit for unit in (*_UNITS, UNSPECIFIED)},
-    **{"ms2": "m/s2", "gal": "cm/s2", "dps": "deg/s", "mdps": "mdeg/s", "kelvin": "K"},
+    **{
+        "ms2": "m/s2",
+        "mms2": "mm/s2",
+        "gal": "cm/s2",
+        "dps": "deg/s",
+        "mdps": "mdeg/s",
+        "kelvin": "K",
+    },
     **dict.fromkeys(("c", "cel", "celsius", "℃"), "degC"),
     **dict.fromkeys(("f", "fahrenheit"), "degF"),
     **dict.fromkeys(("raw", "lsb"), "counts"),
 }
 # Words and powers as the units above spell them, in the order in which they are replaced
 _RESPELLINGS = (
-    (r"[\s^*]", ""),
+    (r"[\s^*]|-?force$|'s$|(?<=g)n$", ""),
     ("²", "2"),
-    ("[\u00b5\u03bc]", "u"),
+    ("[\u207b\u2212]", "-"),
+    ("_|(?<=.)per(?=s)", "/"),
+    ("milli-?|met(er|re)s?", "m"),
+    ("[\u00b5\u03bc]|micro-?", "u"),
     ("[°º]|degrees?", "deg"),
     ("radians?", "rad"),
     ("sec(ond)?s?", "s"),

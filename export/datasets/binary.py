@@ -17,7 +17,7 @@ from edge.recordings.tables.table import NoTableError, Table
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import KNOWN_FRAMES
 from firmware_bridge.text.clocks import rises
-from firmware_bridge.text.columns import guess_titles, layout_by_width
+from firmware_bridge.text.columns import UNNAMED, complete_titles, layout_by_width
 from firmware_bridge.text.names import Note, Role, meaning_of
 
 MOST_CHANNELS = 12  # a matrix with so few rows holds a channel in each
@@ -115,8 +115,11 @@ def _table(arrays: Arrays) -> Table:
         raise NoTableError("it holds no array of real numbers. Save the samples as one.")
     name = max(arrays, key=lambda name: arrays[name].size)
     main = arrays[name]
-    if main.shape == (768,) and 12 < np.median(main) < 45:  # an MLX90640's picture of a room
-        main = main.reshape(KNOWN_FRAMES[768])
+    is_flat = main.ndim == 1 and len(main) in KNOWN_FRAMES and len(arrays) == 1
+    if is_flat and 12 < np.median(np.nan_to_num(main)) < 45:  # a picture of a room
+        main = main.reshape(KNOWN_FRAMES[len(main)])
+    if main.ndim == 3 and _is_frame(*main.shape[:2]) and not _is_frame(*main.shape[1:]):
+        main = np.moveaxis(main, 2, 0) if main.shape[2] > MOST_CHANNELS else main  # as in MATLAB
     if main.ndim == 2 and _is_frame(*main.shape):
         main = main[np.newaxis]
     main = main.T if main.ndim == 2 and len(main) <= MOST_CHANNELS < main.shape[1] else main
@@ -132,7 +135,7 @@ def _table(arrays: Arrays) -> Table:
     if main.ndim == 3:
         titles += [f"p{row}_{column}" for row, column in np.ndindex(main.shape[1:])]
     elif main.ndim == 2 and (vectors or main.shape[1] <= MOST_CHANNELS):
-        titles += guess_titles(main[:10_000].astype(np.float64))
+        titles += complete_titles((UNNAMED,) * len(main.T), main[:10_000].astype(np.float64))
     others = ", ".join(key for key in arrays if key != name and key not in vectors)[:200]
     notes = (Note("arrays of other lengths were left out", others),) if others else ()
     return Table(tuple(titles), np.column_stack(columns).astype(float, copy=False), notes=notes)

@@ -5,18 +5,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from firmware_bridge.layout import Floats
-from firmware_bridge.text.dates import DAY_S
-from firmware_bridge.text.names import CLOCK, SKIPPED, Column, Role
+from firmware_bridge.text.names import CLOCK, SKIPPED, STAMP, Column, Role, meaning_of
 from firmware_bridge.units import TIME_UNITS
 
 ROWS_TO_OVERRULE = 20  # in which a column shows that it is no measurement, whatever its name
 _ROWS_TO_BE_SURE = 200  # no movement goes one way for so long
 _ROWS_IN_A_SECOND = 500  # at most, in a stream
 _MOST_PARTS = 7  # of a clock: from the year to the microsecond
-_TIME_OF_DAY = "hour", "minute", "second"
-_FRACTIONS = {1e3: "millis", 1e6: "micros", 1e9: "nanos"}
-_LAST_PARTS: dict[float, tuple[str, ...]] = {60: _TIME_OF_DAY}
-_LAST_PARTS |= {size: (*_TIME_OF_DAY, title) for size, title in _FRACTIONS.items()}
+_FRACTIONS = {"millis": 1e3, "micros": 1e6, "nanos": 1e9}
 _SINCE_1970_S = (6e8, 4e9)  # from 1989 to 2096
 _SINCE_1900_DAYS = (32_500, 72_000)  # the same years
 # How seldom each kind of sensor is usually read. Units are a thousand apart, so this tells them.
@@ -33,7 +29,7 @@ def rises(values: Floats) -> bool:
     if not len(steps) or (steps < 0).mean() > 0.05:
         return False
     is_coarse = np.isin(steps, (0, 1)).mean() >= 0.9 and (steps >= 0).all()  # rows share a tick
-    least = 0.1 if is_coarse else 0.5
+    least = 0.1 if is_coarse else 0.4
     return bool((steps > 0).mean() >= least or (is_date(values[0]) and values[-1] >= values[0]))
 
 
@@ -75,47 +71,51 @@ def is_date(ticks: float) -> bool:
     return any(_SINCE_1970_S[0] < ticks / unit < _SINCE_1970_S[1] for unit in TIME_UNITS.values())
 
 
-def split_clock(rows: Floats) -> range:
-    """The neighbouring columns that rise only together, as hours, minutes and seconds do."""
+def split_clock(rows: Floats) -> dict[int, str]:
+    """A title for each of the columns that rise only together, as hours, minutes and seconds do."""
     for start, parts in _rising_together(rows) if len(rows) >= ROWS_TO_OVERRULE else ():
-        steps, last = np.diff(parts, axis=0), parts[:, -1]
+        steps, last, count = np.diff(parts, axis=0), parts[:, -1], len(parts.T)
         wraps, ticks = (steps[:, -1] < 0).any(), steps.any(axis=1).sum()
         # After other numbers it takes more to tell a clock from a gyroscope at rest.
-        if parts.shape[1] == 2:  # one step of the first may as well be a change of label
-            is_split = is_date(parts[0, 0]) or (np.ptp(parts[:, 0]) > 1 and (wraps or not start))
+        if count == 2 and is_date(parts[0, 0]):
+            is_split = ticks >= 0.4 * len(steps)
+        elif count == 2:  # one step of the first may as well be a change of label
+            is_split = np.ptp(parts[:, 0]) > 1 and (wraps or not start)
         else:
             is_shown = ticks > 2 and (wraps or (last.max() < 60 and not counts_rows(last)))
             is_split = _starts_like_a_date(parts, start) and (is_shown if start else ticks > 0)
         if is_split:
-            return range(start, start + parts.shape[1])
-    return range(0)
+            return dict(enumerate((("day",) * count + _titles_of(parts))[-count:], start))
+    return {}
 
 
-def titles_of_parts(parts: Floats) -> tuple[str, ...]:
-    """The titles of a split clock's columns, by where the last starts again.
-
-    They are skipped if that fits no unit, or if they may as well number takes and their rows.
-    """
-    last, count = parts[:, -1], len(parts.T)
-    size = next((size for size in _LAST_PARTS if last.max() < size), 0)
-    steps = np.diff(last)
-    is_full = (steps >= 0).all() or np.median(steps[steps > 0]) - steps.min() > 0.9 * size
-    may_count = count == 2 and counts_rows(last) and not is_date(parts[0, 0])
-    lacks_seconds = 2 < count < 6 and (parts[0, :3] >= 2000).any()
-    if not (size and is_full) or may_count or lacks_seconds:
-        return (SKIPPED,) * count
-    return ("day",) * (count - len(_LAST_PARTS[size])) + _LAST_PARTS[size][-count:]
+def _titles_of(parts: Floats) -> tuple[str, ...]:
+    """A split clock's finest parts, by where the last starts again. Skipped if that is open."""
+    last, count, skipped = parts[:, -1], len(parts.T), (SKIPPED,) * len(parts.T)
+    steps, day_time = np.diff(last), ("hour", "minute", "second")
+    if steps.min() >= 0 and np.ptp(parts[:, -2]):  # it runs on, as millis() does beside a calendar
+        return (*skipped, CLOCK)
+    may_number_takes = count == 2 and counts_rows(last) and not is_date(parts[0, 0])
+    if may_number_takes or (2 < count < 6 and (parts[0, :3] >= 2000).any()):  # or lacks seconds
+        return skipped
+    if last.max() < 60 and (not is_whole(last) or np.median(steps) <= 1):
+        return day_time if steps.min() >= 0 or steps.min() < -54 else skipped
+    full = np.median(steps) - steps.min()
+    fitting = (title for title, size in _FRACTIONS.items() if last.max() < size < 1.1 * full)
+    return next(((*day_time, title) for title in fitting), skipped)
 
 
 def may_be_split_clock(rows: Floats) -> bool:
     """Whether a few more seconds of a stream may show a clock that is split over columns."""
     for start, parts in _rising_together(rows):
         last, is_dated = parts[:, -1], parts.shape[1] > 2 and _starts_like_a_date(parts, start)
-        second = 1e3 if last.max() < 1e3 else 1e6
+        second = next((size for size in _FRACTIONS.values() if last.max() < size), 0)
         is_fraction = last.max() < second <= _ROWS_IN_A_SECOND * np.median(np.diff(last))
         if (is_dated and last.max() < 60) or (is_fraction and (is_dated or parts.shape[1] == 2)):
+            titles = split_clock(rows).values()
+            is_open = not titles or (SKIPPED in titles and not np.ptp(parts[:, -2]))
             is_ticking = np.ptp(last[-_ROWS_IN_A_SECOND:]) > 0
-            return len(rows) < _ROWS_IN_A_SECOND * (3 if is_ticking else 1)
+            return is_open and len(rows) < _ROWS_IN_A_SECOND * (3 if is_ticking else 1)
     return False
 
 
@@ -137,8 +137,8 @@ def _rising_together(rows: Floats) -> Iterator[tuple[int, Floats]]:
 
 
 def _starts_like_a_date(parts: Floats, start: int) -> bool:
-    """Whether the first three could be a year, month and day, or a time of day, and no flags."""
-    first = parts[:, :3]
+    """Whether the first parts could be a year, month and day, or a time of day, and no flags."""
+    first = parts[:, : min(3, len(parts.T) - 1)]
     fits = ((first >= 0) & (first < 60)) | ((first >= 2000) & (first < 2100))
     return bool(fits.all() and (not start or first[0, :2].max() > 1))
 
@@ -164,17 +164,17 @@ def find_clock(
     clocks = [at for at in clocks if np.isfinite(rows[:, at]).any()]
     if not clocks:
         return {}, [f"the file has no clock, so --time-unit {unit} was not applied"] if unit else []
-    best = max(clocks, key=lambda at: _trust_in(columns[at], rows[:, at]))
-    if not (stated := columns[best].unit or unit):
-        roles = {column.role for column in columns}
-        kind = next((role for role in LONGEST_STEP_S if role in roles), Role.PLAIN)
-        pace, notes = _guess_pace(rows[:, best], columns[best].name, kind, rate_hz, printed)
-        return {best: pace} if pace else {}, notes
-    notes = [f"its clock states {stated}, so --time-unit {unit} was not applied"]
-    clock = {best: TIME_UNITS[stated]}
-    if np.nanmax(rows[:, best]) < max(clock[best], 61 if stated == "s" else 0):
-        clock |= _coarser_parts(columns, rows, best)
-    return clock, notes if unit not in (None, stated) else []
+    roles, notes = {column.role for column in columns}, list[str]()
+    kind = next((role for role in LONGEST_STEP_S if role in roles), Role.PLAIN)
+    for at in sorted(clocks, key=lambda at: _trust_in(columns[at], rows[:, at]), reverse=True):
+        if stated := columns[at].unit or unit:
+            notes = [f"its clock states {stated}, so --time-unit {unit} was not applied"]
+            clock = {at: TIME_UNITS[stated], **_coarser_parts(columns, rows, at, stated)}
+            return clock, notes if unit not in (None, stated) else []
+        pace, notes = _guess_pace(rows[:, at], columns[at].name, kind, rate_hz, printed)
+        if pace:
+            return {at: pace}, notes
+    return {}, notes
 
 
 def read_clock(clock: Clock, rows: Floats) -> Floats:
@@ -183,18 +183,21 @@ def read_clock(clock: Clock, rows: Floats) -> Floats:
 
 
 @np.errstate(invalid="ignore", over="ignore")
-def _trust_in(column: Column, ticks: Floats) -> tuple[float, bool, bool]:
-    """How steadily a clock ticks, and then whether it has a unit and a name."""
+def _trust_in(column: Column, ticks: Floats) -> tuple[bool, float, bool, bool]:
+    """Whether a clock is the board's, how steadily it ticks, and if it has a unit and a name."""
     steps = np.diff(ticks)
     steadiness = int(max((steps > 0).sum(), (steps < 0).sum())) / max(len(steps), 1)
-    return round(steadiness, 1), bool(column.unit), column.name != CLOCK
+    is_own = column != meaning_of(STAMP)
+    return is_own, round(steadiness, 1), bool(column.unit), column.name != CLOCK
 
 
-def _coarser_parts(columns: Sequence[Column], rows: Floats, finest: int) -> Clock:
-    """The seconds, minutes and hours that stand before a column which soon starts again."""
-    parts, at = {}, finest - 1
-    if columns[finest].unit != "s":
-        if at < 0 or columns[at].unit != "s" or not is_whole(rows[:, at]):
+def _coarser_parts(columns: Sequence[Column], rows: Floats, finest: int, unit: str) -> Clock:
+    """The seconds, minutes and hours before a column that soon starts again. A stamp is last."""
+    parts, at, ticks = {}, finest - 1, rows[:, finest]
+    if unit != "s":
+        is_fraction = np.nanmax(ticks) < TIME_UNITS[unit] and columns[at].unit == "s"
+        runs_on = np.ptp(rows[:, at]) == 1 and (ticks[1:] > ticks[:-1]).all()
+        if not is_fraction or runs_on or not is_whole(rows[:, at]):
             return {}
         parts[at], at = 1.0, at - 1
     for pace in (1 / 60, 1 / 3600):
@@ -216,7 +219,7 @@ def _guess_pace(
             return pace, []
     longest_days = 0.5 if "date" in name else 2e-5  # as seconds, that would be 50 kHz
     if _SINCE_1900_DAYS[0] < known[0] < _SINCE_1900_DAYS[1] and 0 < step < longest_days:
-        return 1 / DAY_S, ["its clock was read as a spreadsheet's days"]
+        return 1 / 86_400, ["its clock was read as a spreadsheet's days"]
     leeway = 1.1 if name == CLOCK else 2  # with no name, it may count something else
     for pace in TIME_UNITS.values():
         if rate_hz and 1 / leeway < step / pace * rate_hz < leeway:

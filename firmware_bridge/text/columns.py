@@ -18,10 +18,7 @@ SOURCE = re.compile(
     r"\W*(sensor|device|source|node|address|type|imu|id)[ _]?(id|name|type)?\W*", re.I
 )
 MEASURED = (Role.PLAIN, Role.AXIS, Role.COUNTER)
-_BEFORE_A_CLOCK = {
-    **dict.fromkeys(("h", "m", "mm", "min"), Column(Role.CALENDAR)),
-    **dict.fromkeys(("s", "ss"), Column(Role.CLOCK, "s", "s")),
-}
+UNNAMED = "?"  # the title of a bare number
 _FEW = 16  # numbers on a line; more are a frame or a take
 NUMBERED = re.compile(r"(?P<prefix>\D*?)_?(?:(?P<row>\d{1,4})_?[a-z]*_?(?<=\D))?(?P<last>\d{1,6})")
 _PIXEL_WORD = re.compile(r"p|px|pix|pixels?")
@@ -50,19 +47,46 @@ def layout_by_width(width: int, may_be_frame: bool = True) -> Layout:
     return Layout(titles or numbered_titles(width), names.shape_of(titles))
 
 
-def guess_titles(rows: Floats, frame: Shape | None = None) -> Titles:
+def complete_titles(
+    titles: Titles, rows: Floats, frame: Shape | None = None, keep: Collection[int] = ()
+) -> Titles:
+    """The titles, with one for each bare number, and a new one for each clock or counter."""
+    columns, found = meanings(titles), list(titles)
+    unsure = [at for at in may_be_clocks(titles) if at not in keep and titles[at] != UNNAMED]
+    in_seconds = [at for at in unsure if unit_text_of(titles[at]) and clocks.rises(rows[:, at])]
+    for at in in_seconds + _ticking(rows, {at: columns[at].role is Role.AXIS for at in unsure}):
+        is_index = columns[at].role is Role.COUNTER and clocks.is_whole(rows[:, at])
+        if not is_index or clocks.is_date(rows[0, at]):
+            found[at] = names.with_unit(_rising_title(rows[:, at]), unit_text_of(titles[at]))
+    for place, title in clocks.split_clock(clock_parts(titles, rows, frame)).items():
+        column = columns[at := (place - (names.STAMP in titles)) % len(titles)]
+        is_epoch = title == "second" and not column.unit and clocks.is_date(rows[0, at])
+        if at not in keep and (column.role is not Role.CLOCK or is_epoch):
+            found[at] = title
+    bare = [at for at, title in enumerate(found) if title == UNNAMED]
+    for at, title in zip(bare, _guess_titles(rows[:, bare], frame), strict=True):
+        found[at] = title
+    is_empty = all(one.role not in (*MEASURED, Role.PIXEL) for one in meanings(tuple(found)))
+    return titles if is_empty and UNNAMED not in titles else tuple(found)
+
+
+def clock_parts(titles: Titles, rows: Floats, frame: Shape | None = None) -> Floats:
+    """The rows with NaN in each column that is no part of a clock, and with a stamp first."""
+    is_frame = (bare := titles.count(UNNAMED)) >= _FEW and titles_by_count(bare, frame)
+    timed, unsure = (Role.CLOCK, Role.CALENDAR), [] if is_frame else may_be_clocks(titles)
+    roles = enumerate(column.role for column in meanings(titles))
+    may_be = [role in timed or (at in unsure and role is not Role.AXIS) for at, role in roles]
+    return np.roll(np.where(may_be, rows, np.nan), names.STAMP in titles, axis=1)
+
+
+def _guess_titles(rows: Floats, frame: Shape | None) -> Titles:
     """Titles for bare numbers, by their count, once clocks and a thermistor are set apart."""
-    width = rows.shape[1]
-    usual = titles_by_count(width, frame)
-    if width < 2 or (usual and width >= _FEW):
-        return usual or numbered_titles(width)
-    if split := clocks.split_clock(rows):
-        at, apart = split.start, clocks.titles_of_parts(rows[:, split])
-    else:
-        at, apart = _odd_one_out(rows, frame)
+    usual = titles_by_count(width := rows.shape[1], frame)
+    is_settled = width < 2 or (usual and width >= _FEW)
+    at, apart = (0, ()) if is_settled else _odd_one_out(rows, frame)
     if not apart:
         return usual or numbered_titles(width)
-    others = guess_titles(np.delete(rows, range(at, at + len(apart)), axis=1), frame)
+    others = _guess_titles(np.delete(rows, at, axis=1), frame)
     return (*others[:at], *apart, *others[at:])
 
 
@@ -80,21 +104,6 @@ def _odd_one_out(rows: Floats, frame: Shape | None) -> tuple[int, Titles]:
     return (ticking[0], (_rising_title(rows[:, ticking[0]]),)) if ticking else (0, ())
 
 
-def with_clocks(titles: Titles, rows: Floats, keep: Collection[int] = ()) -> Titles:
-    """The titles, with a new one for each column that behaves like a clock or a counter."""
-    columns, found = meanings(titles), list(titles)
-    unsure = [at for at in may_be_clocks(titles) if at not in keep]
-    in_seconds = [at for at in unsure if unit_text_of(titles[at]) and clocks.rises(rows[:, at])]
-    for at in in_seconds + _ticking(rows, {at: columns[at].role is Role.AXIS for at in unsure}):
-        if columns[at].role is not Role.COUNTER or clocks.is_date(rows[0, at]):
-            found[at] = names.with_unit(_rising_title(rows[:, at]), unit_text_of(titles[at]))
-    if split := clocks.split_clock(rows):
-        for at, title in zip(split, clocks.titles_of_parts(rows[:, split]), strict=True):
-            found[at] = title if at in unsure else found[at]
-    is_empty = all(one.role not in (*MEASURED, Role.PIXEL) for one in meanings(tuple(found)))
-    return titles if is_empty else tuple(found)
-
-
 @lru_cache(maxsize=16)
 def may_be_clocks(titles: Titles) -> list[int]:
     """The columns whose titles leave open that they are clocks: none with a unit of its own."""
@@ -103,7 +112,7 @@ def may_be_clocks(titles: Titles) -> list[int]:
         if column.role in (*MEASURED, Role.SKIPPED) and find_time_unit(unit_text_of(title) or "s"):
             is_named = names.is_thermometer(title) or names.sensor_of(title) == "other"
             unsure += [] if is_named else [at]
-    return unsure[: 4 * _FEW]
+    return unsure if len(unsure) <= 4 * _FEW else unsure[: 3 * _FEW] + unsure[-_FEW:]
 
 
 def _ticking(rows: Floats, may_be_axis: Mapping[int, bool]) -> list[int]:
@@ -128,10 +137,7 @@ def _stands_out(values: Floats, pixels: Floats) -> bool:
 def meanings(titles: Titles, frame: Shape | None = None) -> tuple[Column, ...]:
     """Each column's meaning. Only among its neighbours does a column show to be a pixel."""
     columns = list(map(names.meaning_of, titles))
-    for at in reversed(range(min(len(columns) - 1, _FEW))):  # h, m, s, ms
-        if columns[at + 1].role in (Role.CLOCK, Role.CALENDAR):
-            columns[at] = _BEFORE_A_CLOCK.get(columns[at].name, columns[at])
-    for axis, index in _lone_triple(titles, columns).items():
+    for axis, index in _lone_triple(columns).items():
         columns[index] = Column(Role.AXIS, f"a{axis}")
     families = defaultdict(list)
     for index, column in enumerate(columns):
@@ -147,11 +153,13 @@ def meanings(titles: Titles, frame: Shape | None = None) -> tuple[Column, ...]:
     return tuple(columns)
 
 
-def _lone_triple(titles: Titles, columns: list[Column]) -> dict[str, int]:
+def _lone_triple(columns: list[Column]) -> dict[str, int]:
     """The only x, y and z are the accelerometer's, unless their words or unit say otherwise."""
-    ending = [at for at, column in enumerate(columns) if re.search(r"\w\w_[xyz]$", column.name)]
-    if len(ending) != 3 or any(column.role is Role.AXIS for column in columns):
+    triples: dict[str, dict[str, int]] = defaultdict(dict)
+    for at, column in enumerate(columns[: 4 * _FEW]):
+        for axis in re.finditer(r"(?<![a-z])a?([xyz])(?![a-z])", column.name):
+            triples[column.name[: axis.start()] + column.name[axis.end() :]][axis[1]] = at
+    stems = [stem for stem, axes in triples.items() if len(axes) == 3]
+    if len(stems) != 1 or any(column.role is Role.AXIS for column in columns):
         return {}
-    axes, stems = {columns[at].name[-1]: at for at in ending}, {titles[at][:-1] for at in ending}
-    is_other = names.sensor_of(titles[ending[0]].replace("_", " ")) == "other"
-    return axes if len(axes) == 3 and len(stems) == 1 and not is_other else {}
+    return {} if names.sensor_of(stems[0].replace("_", " ")) == "other" else triples[stems[0]]

@@ -3,9 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from firmware_bridge.text.lines import Line
 from firmware_bridge.text.names import Role, is_known, meaning_of, with_unit
-from firmware_bridge.text.records import Pattern
 from firmware_bridge.units import find_time_unit, find_unit
 
 _COMMENT = re.compile(r"\s*(?:[#%]+|//+|;(?=[^;]*$))\s*")
@@ -44,17 +42,14 @@ def find_header(
     return tuple(titles), at + 1
 
 
-def titles_of(pattern: Pattern, above: Sequence[Line], is_stamped: bool) -> tuple[str, ...]:
-    """The titles of a pattern's numbers: from its labels, or else from a header above them."""
-    if titles := pattern.titles():
-        return titles
-    texts, width = [line.text for line in above[-50:]], pattern.width
+def titles_above(above: Sequence[str], width: int, is_stamped: bool) -> tuple[str, ...]:
+    """The titles that a header gives to the numbers on a line."""
     for written in (2, 1) if is_stamped else ():  # a date and a time have titles, but no numbers
-        titles = find_header(texts, width + written, width + written)[0]
+        titles = find_header(above, width + written, width + written)[0]
         times = [at for at, title in enumerate(titles) if meaning_of(title).role is Role.CLOCK]
         if len(times) >= written:
             return tuple(x for at, x in enumerate(titles) if at not in times[:written])[:width]
-    return find_header(texts, width, width)[0][:width]
+    return find_header(above, width, width)[0][:width]
 
 
 def numbers_columns(cells: Sequence[str]) -> bool:

@@ -11,33 +11,21 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from firmware_bridge.layout import frame_shape, pixel_names
+from firmware_bridge.text.dates import WRITTEN_TIME, seconds_of, with_colons
 from firmware_bridge.text.names import Role, is_thermometer, meaning_of, sensor_of, with_unit
 from firmware_bridge.text.numbers import BETWEEN_NUMBERS, Marks
 from firmware_bridge.units import find_unit, quantity_of
 
 SMALLEST_FRAME = 64  # fewer numbers than this are more likely to be channels than pixels
 
-_HALF = r"(?: ?[AaPp]\.?[Mm]\b\.?)"
-_TIME = rf"\d\d?:\d\d?(?::\d\d?+(?:[.:]\d+|,\d+(?=[ \];\t]))?+{_HALF}?+|{_HALF})"
-_MONTH = r"(?:\w{3},? )?(?:\d\d? )?(?:Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec)[a-z]*"
-_DAY = rf"\d{{1,4}}[./-]\w{{1,3}}[./-]\d{{1,4}}|{_MONTH}(?: +\d+,?){{1,2}}"
-_DATED = rf"(?:(?:{_DAY})[ T,;\t_]+)?{_TIME}(?:Z|[-+]\d\d:\d\d| \d{{4}}(?=\]))?"
-_STAMP = re.compile(
-    rf"({_DATED}) *-?> ?"  # Arduino and PlatformIO
-    rf"|\[({_DATED})(?:,\d+)?\] ?"  # minicom, Tera Term and Zephyr
-    rf"|({_TIME}) +(?=\S*[,:=])"  # phone terminals
-    rf"|({_DATED})[-\s,:|]++(?=[A-Za-z_ -]+[:=] ?-?\d)"  # users' scripts
-)
+NUL_AS_LINE_END = r"(?<=[^\s,;\0])\0+(?=[^\s,;\0])"  # any other is only padding
 _LOG_PREFIX = re.compile(
-    rf"[EWIDV] \((\d+|{_TIME})\) ([^\s:]+): "  # ESP-IDF
+    r"[EWIDV] \(([\d:.]+)\) ([^\s:]+): "  # ESP-IDF
     r"|(?:\[ *(\d+)\])?\[[EWIDV]\]\[[^\]]*\](?: (\w+)\(\))?: "  # Arduino on an ESP32
-    r"|()<[a-z]{3,7}> ([^\s:]+): "  # Zephyr and Nordic
+    r"|()(?:<[a-z]{3,7}>|\d+ +\d+ [EWIDV]) ([^\s:]+) *: "  # Zephyr, Nordic and Android
     r"|[\[ -]*(?:INFO|DEBUG|[ID](?=\]))\b(?::root)?[\] :|-]+()()"
 )
-_WRITTEN_TIME = re.compile(
-    rf"(?:\b(?i:time|date)\w*\"? ?[:=] ?)?[\[(\"]?(?<![\d:])({_DATED})[\])\":]?(?: ?->)?[,;\t |]*"
-)
-_MAYBE_TIME = re.compile(r":(?<=\d:)\d")  # far quicker to look for
+_MAYBE_TIME = re.compile(r"[:T_](?<=\d.)\d")  # far quicker to look for
 _NOISE = re.compile(r"\x1b\[[\d;]*[A-Za-z]|^(?:AT\+\w+|AT)$")  # colours, and a modem's probe
 _CONTROLS = bytes([*range(9), *range(14, 27)]).decode() + "\ufeff"  # some wrap a line in them
 # The examples of the DallasTemperature library print degrees Celsius, after a sentence.
@@ -45,10 +33,10 @@ _DALLAS = re.compile(r"Temperature for (?:the )?[Dd]evice (\d+)[^:]* is ?:(?= ?-
 _PRINTED_BYTES = re.compile(r"\bb'([^'\\]*)(?:\\[rn])*'")  # print(port.readline())
 _RUNNING_NUMBER = re.compile(r"^((?:sample|frame|reading|packet)?[ #]*[\d.]+ ?(?:ms)?):", re.I)
 
-# Not the 2 of "m/s^2" or "x2", nor the 0 of "Pixel 0:"
+# Not the 2 of "m/s^2" or "x2", the 0 of "Pixel 0:" or "a[0]=", nor a part of an address
 _NUMBER = re.compile(
-    r"(?<![\w.^/])(?<!s-)([-+]?(?>\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?+"
-    r"|-?(?:nan|NaN|inf|ovf|null|None)(?![a-z]))(?! ?[:=])"
+    r"(?<![\w.^/])(?<!s-|\*\*)(?<!:[\dA-F]{2}:)([-+]?(?>\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?+"
+    r"|-?(?:nan|NaN|inf|ovf|null|None)(?![a-z]))(?!\]?=| ?[:=]|x\d)"
 )
 _WORD = re.compile(rf"[^{re.escape(BETWEEN_NUMBERS)}:=<>#$]+")
 _HEXADECIMAL = re.compile(r"(?:0x)?[0-9a-f]+", re.I)
@@ -82,7 +70,7 @@ class Line(NamedTuple):
     values: list[float]
     text: str  # without its prefix
     heading: str = ""  # words that may say whose numbers follow, as "Gyroscope:" does
-    stamp: str = ""  # from its prefix: a written time, or a board's milliseconds
+    stamp: float = math.nan  # the seconds of a written time, or of a logger's prefix
 
 
 def is_frame(width: int) -> bool:
@@ -95,8 +83,8 @@ def read_line(text: str, marks: Marks, usual_width: int = 0) -> Line:
     if (values := marks.bare_numbers(text, usual_width)) is not None:
         return Line(Form(len(values)), values, text)
     stamp, tag, text = split_prefix(text)
-    if _MAYBE_TIME.search(text) and (time := _WRITTEN_TIME.search(text)):
-        stamp, text = time[1], text[: time.start()] + text[time.end() :]
+    if _MAYBE_TIME.search(text) and (time := WRITTEN_TIME.search(with_colons(text))):
+        stamp, text = _seconds(time), time.string[: time.start()] + time.string[time.end() :]
     text = _DALLAS.sub(r"Temperature\1 (C):", _RUNNING_NUMBER.sub(r"\1,", text))
     if (values := marks.bare_numbers(text, usual_width)) is not None:
         return Line(Form(len(values), tags=(tag,) if tag else ()), values, text, stamp=stamp)
@@ -110,17 +98,25 @@ def read_line(text: str, marks: Marks, usual_width: int = 0) -> Line:
     return Line(form, values, text, heading, stamp)
 
 
-def split_prefix(text: str) -> tuple[str, str, str]:
-    """The time and the module's name that a monitor or a logger put first, and the rest."""
-    text, stamp, tag = _NOISE.sub("", text).strip(_CONTROLS), "", ""
+def split_prefix(text: str) -> tuple[float, str, str]:
+    """The seconds and the module's name that a monitor or a logger put first, and the rest."""
+    text, stamp, tag = _NOISE.sub("", text).strip(_CONTROLS).replace("\0", " "), math.nan, ""
     if "b'" in text:
         text = _PRINTED_BYTES.sub(r"\1", text.replace("\\t", "\t"))
-    if found := _STAMP.match(text):
-        stamp, text = found[found.lastindex or 0], text[found.end() :]
+    if time := WRITTEN_TIME.match(text):
+        end, rest = time[0].rstrip(" ")[-1], text[time.end() :]
+        if end in ">]" or (end not in ",;|\t" and re.search("[,:=]", rest)):  # or else a column
+            stamp, text = _seconds(time), rest
     if found := _LOG_PREFIX.match(text):
-        stamp = "".join(filter(None, found.groups()[::2])) or stamp
+        if ticks := "".join(filter(None, found.groups()[::2])):
+            stamp = float(ticks) / 1000 if ticks.isdecimal() else seconds_of(ticks)
         tag, text = "".join(filter(None, found.groups()[1::2])), text[found.end() :]
     return stamp, tag, text
+
+
+def _seconds(time: re.Match[str]) -> float:
+    dated = seconds_of(f"{time['day'] or ''} {time['time']}")
+    return seconds_of(time["time"]) if math.isnan(dated) else dated
 
 
 def _hexadecimal_width(text: str) -> int:
@@ -230,8 +226,8 @@ def _is_unnamed(group: _Group) -> bool:
 def _listed(group: _Group) -> list[str]:
     """The titles in a label that names each of its numbers, as ``accel x,y,z:`` does."""
     words = re.split(r"[ /]", " ".join(group.words))
-    if group.count == 3 and (axes := re.search(r"(?i)\bx y z\b", label := " ".join(words))):
-        return [f"{label[: axes.start()]}{axis}" for axis in axes[0].split()]
+    if group.count == 3 and (axes := re.search(r"(?i)\bx ?y ?z\b", label := " ".join(words))):
+        return [f"{label[: axes.start()]}{axis}" for axis in axes[0].replace(" ", "")]
     stem, names = words[: -group.count], words[-group.count :]
     is_list = len(names) == group.count > 2 and (group.is_marked or _is_axis(names[-1]))
     if not is_list or (stem and not (_is_axis(names[-1]) or sensor_of(names[-1]))):
@@ -278,9 +274,10 @@ def _style(
     groups: list[_Group], titles: tuple[str, ...]
 ) -> Literal["labels", "list", "words", "prose"]:
     labelled = [group for group in groups if group.words]
+    has_axes = [title[-2:].lower() for title in titles[-3:]] == [" x", " y", " z"]
     if len(groups) == 1 and len(titles) > 1 and groups[0].is_marked:
         return "list"
-    is_known = any(map(_is_axis, titles)) or all(map(is_thermometer, titles))
+    is_known = has_axes or any(map(_is_axis, titles)) or all(map(is_thermometer, titles))
     if is_known or all(group.is_marked for group in labelled):
         return "labels"
     return "words" if len(titles) > 2 and all(len(g.words) < 3 for g in labelled) else "prose"

@@ -14,6 +14,7 @@ from firmware_bridge.units import find_time_unit, find_unit, quantity_of
 
 SKIPPED, PIXELS = "-", "pixels"  # among the names that a user gives
 COUNTER, CLOCK = "counter", "clock"  # the titles of columns that are known by their rising
+STAMP = "stamp (s)"  # the title of the time that is written on a line, apart from its numbers
 
 
 class Note(str):

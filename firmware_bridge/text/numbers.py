@@ -32,7 +32,7 @@ _json_numbers = msgspec.json.Decoder(list[float]).decode  # several times as fas
 def number_in(cell: str) -> float | None:
     """A cell's number, with either decimal mark; NaN for "no reading"; None for other text."""
     try:
-        return float(cell.replace(",", ".").replace("\u2212", "-").removesuffix(";"))
+        return float(cell.replace(",", ".").replace("\u2212", "-").replace("_", "?").rstrip(";"))
     except ValueError:
         if (grouped := _GROUPED.fullmatch(cell)) and (grouped[3] or "-")[0] != grouped[1]:
             return float(cell.replace(grouped[1], "").replace(",", "."))

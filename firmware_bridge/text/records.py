@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.layout import KNOWN_FRAMES, Floats, frame_shape
+from firmware_bridge.layout import KNOWN_FRAMES, frame_shape
 from firmware_bridge.text import names
-from firmware_bridge.text.columns import Shape
-from firmware_bridge.text.dates import seconds_of
+from firmware_bridge.text.columns import Shape, Titles
+from firmware_bridge.text.header import titles_above
 from firmware_bridge.text.lines import Form, Line, is_frame
-from firmware_bridge.text.names import Role, is_thermometer, meaning_of, sensor_of, with_unit
+from firmware_bridge.text.names import STAMP, Role, is_thermometer, meaning_of, sensor_of, with_unit
 
 LINES_TO_AGREE = 4
 RESTARTED = -1  # in place of a count of lost samples
@@ -41,13 +41,14 @@ class Pattern:
     headings: frozenset[str] = frozenset()  # that tell lines of one form apart
     usual_gap: int | None = None  # between the lines of a block; a wider gap opens the next
     shape: Shape | None = None  # if the block is a frame
-    heading: str = ""  # the one above all samples
     beside: frozenset[Form] = frozenset()  # the lines that come with every sample, but are no part
     thermometer: Form | None = None  # a line that comes at a pace of its own
+    is_stamped: bool = False
+    titles: Titles = ()  # from its labels or a header; none if nothing says what its numbers are
 
     @property
     def width(self) -> int:
-        """How many numbers a sample has, without those of ``thermometer``."""
+        """How many numbers a sample has, without the ``extra`` ones."""
         return sum(form.width for _, form in self.slots)
 
     @property
@@ -55,21 +56,29 @@ class Pattern:
         """The form of a sample's first line."""
         return self.slots[0][1]
 
-    def titles(self) -> tuple[str, ...]:
-        """One for each number, or none if nothing says what they are."""
-        if self.shape:
-            return tuple(with_unit(f"p{r}_{c}", self.form.unit) for r, c in np.ndindex(self.shape))
-        fields = [
-            field
-            for number, (context, form) in enumerate(self.slots, 1)
-            for field in _fields(form, context if self.headings else self.heading, number)
-        ]
-        named = (form.titles or sensor_of(" ".join(form.tags)) for _, form in self.slots)
-        is_one_kind = len({form for _, form in self.slots}) == 1 and not self.headings
-        if is_one_kind and not any(named) and not (self.width == 3 and sensor_of(self.heading)):
-            return ()
-        counts = Counter(meaning_of(title) for title, _ in fields)
-        return tuple(title if counts[meaning_of(title)] == 1 else own for title, own in fields)
+    @property
+    def extra(self) -> Titles:
+        """The titles of the numbers that a record has after the sample's own."""
+        return (*(self.thermometer or Form(0)).titles, *([STAMP] if self.is_stamped else []))
+
+
+def _labels(pattern: Pattern, heading: str) -> Titles:
+    """The titles that a sample's own lines give, under the heading that is above all samples."""
+    if pattern.shape:
+        unit = pattern.form.unit
+        return tuple(with_unit(f"p{r}_{c}", unit) for r, c in np.ndindex(pattern.shape))
+    forms = {form for _, form in pattern.slots}
+    is_named = any(form.titles or sensor_of(" ".join(form.tags)) for form in forms)
+    is_named |= pattern.width == 3 and bool(sensor_of(heading))
+    if len(forms) == 1 and not (pattern.headings or is_named):
+        return ()
+    fields = [
+        field
+        for number, (context, form) in enumerate(pattern.slots, 1)
+        for field in _fields(form, context if pattern.headings else heading, number)
+    ]
+    counts = Counter(meaning_of(title) for title, _ in fields)
+    return tuple(title if counts[meaning_of(title)] == 1 else own for title, own in fields)
 
 
 def _fields(form: Form, heading: str | bool, number: int) -> list[tuple[str, str]]:
@@ -88,8 +97,7 @@ def _fields(form: Form, heading: str | bool, number: int) -> list[tuple[str, str
 class Record(NamedTuple):
     """The numbers of one sample."""
 
-    values: list[float]  # then the thermometer's, which are NaN unless it has just printed
-    stamp: str
+    values: list[float]  # then the extra ones; a thermometer's are NaN unless it has just printed
     line: int  # the number of its first line, from 1
     lost: int  # samples that were damaged just before it, or RESTARTED
 
@@ -107,7 +115,7 @@ class Assembler:
         self._count = self._slot = self._lost_numbers = self._first = 0
         self._values: list[float] = []
         self._warmth = self._no_warmth = [np.nan] * (pattern.thermometer or Form(0)).width
-        self._heading = self._stamp = ""
+        self._heading, self._stamp = "", np.nan
         self._gap = 1000  # the start counts as the widest
 
     def add(self, line: Line) -> Record | None:
@@ -138,9 +146,9 @@ class Assembler:
         if self._slot:
             return None
         lost = max(1, round(self._lost_numbers / self._width)) if self._lost_numbers else 0
-        self._values += self._warmth
+        self._values += [*self._warmth, self._stamp] if pattern.is_stamped else self._warmth
         self._lost_numbers, self._warmth = 0, self._no_warmth
-        return Record(self._values, self._stamp, self._first, lost)
+        return Record(self._values, self._first, lost)
 
     def notes(self) -> tuple[str, ...]:
         """What the user should know of the lines that were left out."""
@@ -184,13 +192,6 @@ class Assembler:
             self.left_out.setdefault(line.form, excerpt(line.text.strip()))
 
 
-def seconds_in(stamps: Sequence[str]) -> Floats:
-    """The seconds in the prefixes of lines, which are written times or a board's milliseconds."""
-    if any(map(str.isdigit, stamps)):
-        return np.array([float(stamp) / 1000 if stamp.isdigit() else np.nan for stamp in stamps])
-    return seconds_of(stamps)
-
-
 def excerpt(text: str) -> str:
     """The start of a text, quoted."""
     return repr(text if len(text) <= 40 else f"{text[:40]}...")
@@ -230,14 +231,17 @@ def find_pattern(lines: Sequence[Line], ended: bool, frame: Shape | None = None)
     torn = {f for f in beside if f.style == "garbled" or (not f.titles and 1 < counts[f] < usual)}
     is_headed = sum(line.heading == headings[-1] for line in lines) >= max(2, usual)
     heading = headings[-1] if is_headed and len(set(headings[1:])) == 1 else ""
-    pattern = replace(pattern, heading=heading, beside=beside - torn)
+    first = next(at for at, line in enumerate(lines) if line.form == pattern.form)
+    is_stamped, above = not np.isnan(lines[first].stamp), [x.text for x in lines[:first][-50:]]
+    titles = _labels(pattern, heading) or titles_above(above, pattern.width, is_stamped)
+    pattern = replace(pattern, beside=beside - torn, is_stamped=is_stamped, titles=titles)
     return replace(pattern, thermometer=_thermometer_beside(pattern, counts))
 
 
 def _thermometer_beside(pattern: Pattern, counts: Counter[Form]) -> Form | None:
     """A thermometer is slow, so its line may come only once in many samples of motion."""
     warm = [form for form in counts if form.titles and all(map(is_thermometer, form.titles))]
-    if not 3 <= pattern.width < 16 or any(map(is_thermometer, pattern.titles())):
+    if not 3 <= pattern.width < 16 or any(map(is_thermometer, pattern.titles)):
         return None
     return next((form for form in warm if counts[form] > 1), None)
 
@@ -260,7 +264,7 @@ def _main_form(counts: Counter[Form], ended: bool) -> Form | None:
     least = 1 if ended or is_frame(main.width) else LINES_TO_AGREE
     if counts[main] < (_SCALARS_TO_AGREE if main == Form(1) and not ended else least):
         return None
-    if 4 * counts[Form(main.width, style="hexadecimal")] >= counts[main]:
+    if counts[Form(main.width, style="hexadecimal")] >= max(2, counts[main] / 4):
         raise FieldelmError(HEXADECIMAL)
     return main
 
@@ -293,7 +297,7 @@ def _block(
     is_usual = main.width >= 8 and _ROWS_OF_WIDTH.get(main.width) == rows
     if is_usual or shape in (frame, *_OTHER_FRAMES):
         return Pattern(slots, usual_gap=usual, shape=shape)
-    if main.width >= 8 and rows * main.width in KNOWN_FRAMES:
+    if main.width >= 8 and rows < 100 and rows * main.width in KNOWN_FRAMES:
         return Pattern(slots, usual_gap=usual, shape=frame_shape(rows * main.width))
     # Anything but blank lines may be a status that is printed after every few samples.
     others = sum(line.form != main and any(map(str.isalnum, line.text)) for line in lines)

@@ -136,7 +136,7 @@ def _listed(note: str, items: list[str]) -> list[str]:
 
 def _unsigned(values: Floats) -> list[str]:
     """Signed counts that are printed unsigned lie at both ends of their range, and not between."""
-    if not is_whole(values) or values.min() < 0 or not 250 <= values.max() < 2**32:
+    if values.min() < 0 or not (250 if is_whole(values) else 3.9) <= values.max() < 2**32:
         return []
     top = 2 ** int(values.max()).bit_length()
     low, *_, middle, _, _, _, high = np.histogram(values, 9, (0, top))[0] / values.size

@@ -9,8 +9,7 @@ from collections import Counter
 from dataclasses import replace
 
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.text.header import titles_of
-from firmware_bridge.text.lines import Form, Line, is_frame, read_line
+from firmware_bridge.text.lines import NUL_AS_LINE_END, Form, Line, is_frame, read_line
 from firmware_bridge.text.numbers import Marks, Template
 from firmware_bridge.text.records import LINES_TO_AGREE, Assembler, Pattern, Record, find_pattern
 from firmware_bridge.wire.base import Decoder, Samples
@@ -28,9 +27,9 @@ class TextDecoder(Decoder):
 
     def __init__(self) -> None:
         super().__init__()
-        self._partial = bytearray()
+        self._partial = b""
         self._skipping = True  # the first line may be the tail of one, and still parse
-        self._after_return = self._is_torn = self._is_sample = False
+        self._is_torn = self._is_sample = False
         self._marks, self._in_doubt = Marks(), list[str]()
         self._doubts_left = _MOST_IN_DOUBT
         self._template: Template | None = None  # of the last line, if that was a whole sample
@@ -38,7 +37,6 @@ class TextDecoder(Decoder):
         self._used = self._size = 0  # how many of them gave samples; their characters
         self._strays: Counter[Form] = Counter()
         self._assembler: Assembler | None = None
-        self._titles: tuple[str, ...] = ()
         self._sampler: Sampler | None = None
         self._records: list[Record] = []
         self._samples: list[Samples] = []
@@ -78,26 +76,23 @@ class TextDecoder(Decoder):
         """A template is trusted if it reads this line as it has just been read."""
         if self._held or self._in_doubt or not self._is_sample or not self._records:
             return None
-        record = self._records[-1]
-        rows = (template := Template(line, len(record.values))).rows([line])
-        is_right = rows is not None and rows[0].tolist() == record.values
-        return template if is_right and not record.stamp else None
+        values = self._records[-1].values
+        rows = (template := Template(line, len(values))).rows([line])
+        return template if rows is not None and rows[0].tolist() == values else None
 
     def _whole_lines(self, data: bytes) -> list[bytes]:
         """A line ends with CR, LF or both."""
-        if data:
-            rest = data.removeprefix(b"\n") if self._after_return else data
-            self._after_return, data = data.endswith(b"\r"), rest
+        data = self._partial + data
+        if b"\0" in data:
+            data = re.sub(NUL_AS_LINE_END.encode(), b"\n", data)
         *lines, rest = (data + b".").splitlines()
-        if lines:
-            lines[0] = bytes(self._partial) + lines[0]
-            if self._skipping and lines[0]:
-                del lines[0]
-            self._partial.clear()
-            self._skipping = False
-        self._partial += rest[:-1]
-        if len(self._partial) > LONGEST_LINE:
-            self._partial[:], self._skipping = b"?", True
+        if self._partial == b"\r":  # that line was read, and only its end was kept
+            del lines[0]
+        if self._skipping and lines:
+            self._skipping, lines = False, lines[1:] if lines[0] else lines
+        self._partial = b"\r" if data.endswith(b"\r") else rest[:-1]
+        if len(rest) > LONGEST_LINE:
+            self._partial, self._skipping = b"?", True
         return [line for line in lines if len(line) <= LONGEST_LINE]
 
     def _add(self, line: Line) -> None:
@@ -138,13 +133,11 @@ class TextDecoder(Decoder):
             return
         old = self._assembler.pattern if self._assembler else None
         if pattern and not (old and old.slots == pattern.slots):
-            first = next(at for at, line in enumerate(self._held) if line.form == pattern.form)
-            self._titles = titles_of(pattern, self._held[:first], bool(self._held[first].stamp))
             self._follow(pattern)
         elif pattern and old and pattern.thermometer and not old.thermometer:
-            self._follow(pattern)
+            self._follow(replace(old, thermometer=pattern.thermometer, beside=pattern.beside))
         elif pattern and old and self._assembler:
-            self._assembler.pattern = replace(pattern, thermometer=old.thermometer)
+            self._assembler.pattern = replace(old, beside=pattern.beside)
         if pattern or self._strays[stray] > _MOST_REPEATS:
             self._forget()
 
@@ -168,11 +161,11 @@ class TextDecoder(Decoder):
 
     def _settle(self, pattern: Pattern) -> None:
         records = self._records
-        if needs_more(pattern, self._titles, records):
+        if needs_more(pattern, records):
             return
         self._records = []
         try:
-            self._sampler = Sampler(pattern, self._titles, records)
+            self._sampler = Sampler(pattern, records)
         except FieldelmError as error:
             self.problems[""] = str(error)
             return
@@ -184,7 +177,6 @@ class TextDecoder(Decoder):
         if self._sampler and self._assembler and self._records:
             records, self._records = self._records, []
             self._notes = tuple(map(str, (*self._marks.notes(), *self._assembler.notes())))
-            rows, stamps = as_rows(records), [record.stamp for record in records]
-            self._samples += self._sampler.samples(rows, self._notes, records[0].lost, stamps)
+            self._samples += self._sampler.samples(as_rows(records), self._notes, records[0].lost)
         if self._assembler:
             self._assembler.damaged.clear()

@@ -1,7 +1,6 @@
 """Turns the records of a text stream into samples, timed by any clock or counter that it prints."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from operator import sub
 
@@ -11,7 +10,7 @@ from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import TEMPERATURE, Floats, Layout
 from firmware_bridge.text import clocks, columns, names
 from firmware_bridge.text.columns import SOURCE, Titles
-from firmware_bridge.text.records import RESTARTED, Pattern, Record, seconds_in, takes_turns
+from firmware_bridge.text.records import RESTARTED, Pattern, Record, takes_turns
 from firmware_bridge.text.sensors import SensorColumns, find_sensors
 from firmware_bridge.units import find_unit
 from firmware_bridge.wire.base import Samples
@@ -23,9 +22,9 @@ _MOST_LOST = 1000  # a counter that jumps further was garbled, or has restarted
 _OWN_WORD = "start each sensor's line with a word of its own, such as 'left:' and 'right:'."
 
 
-def needs_more(pattern: Pattern, titles: Titles, records: list[Record]) -> bool:
+def needs_more(pattern: Pattern, records: list[Record]) -> bool:
     """Whether a number rises, but has not yet shown whether it is a clock."""
-    count, width = len(records), pattern.width
+    count, width, titles = len(records), pattern.width, pattern.titles
     unsure = columns.may_be_clocks(titles) if titles else [*range(min(width, 8)), width - 1]
     has_clock = any(column.role is names.Role.CLOCK for column in columns.meanings(titles))
     if not (unsure or has_clock) or (not titles and width > 6 and columns.titles_by_count(width)):
@@ -33,9 +32,9 @@ def needs_more(pattern: Pattern, titles: Titles, records: list[Record]) -> bool:
     if count < _FEWEST_RECORDS or width > 64:
         return count < _FEWEST_RECORDS
     rows = as_rows(records)
-    moves = np.ptp(rows, axis=0) > 0
-    if not titles and moves.any() and clocks.may_be_split_clock(rows):
-        return not clocks.split_clock(rows)
+    moves = np.ptp(rows[:, :width], axis=0) > 0
+    if moves.any() and clocks.may_be_split_clock(columns.clock_parts(_given(pattern), rows)):
+        return True
     if titles or width in (3, 6):
         ticking = (clocks.ticks_evenly(rows[:, at], 0.6) for at in unsure)
         return count < clocks.ROWS_TO_OVERRULE and moves.sum() > 1 and any(ticking)
@@ -49,33 +48,32 @@ def needs_more(pattern: Pattern, titles: Titles, records: list[Record]) -> bool:
 class Sampler:
     """What the numbers of a pattern's records mean, judged by the first few."""
 
-    def __init__(self, pattern: Pattern, titles: Titles, records: list[Record]) -> None:
-        rows, self._width = as_rows(records), pattern.width
-        own = rows[:, : pattern.width]
-        named = columns.with_clocks(titles, own) if titles else columns.guess_titles(own)
-        self._notes = _notes_on_turns(named, titles, own)
+    def __init__(self, pattern: Pattern, records: list[Record]) -> None:
+        rows, titles, self._width = as_rows(records), pattern.titles, pattern.width
+        named = columns.complete_titles(given := _given(pattern), rows)
+        self._notes = _notes_on_turns(named, titles, rows)
         if not titles and names.SKIPPED in named:
             self._notes.append("numbers that rise together, as a clock's parts do, were left out")
-        named += pattern.thermometer.titles if pattern.thermometer else ()
         try:
             self._sensors, notes = find_sensors(named, rows, range(len(named)))
         except FieldelmError as error:  # the user may still name the numbers
             self._sensors, notes = [], [f"its numbers have no names, as {error}"] if titles else []
         self._notes += map(str, notes)
-        self._printed = _printed_layout(pattern, titles, self._sensors)
-        self._layouts = [_layout(sensor, pattern, titles) for sensor in self._sensors]
+        self._printed = _printed_layout(pattern, self._sensors)
+        self._layouts = [_layout(sensor, pattern) for sensor in self._sensors]
         self._is_whole = not self._sensors or (
-            self._layouts == [self._printed] and self._sensors[0].columns == (*range(len(named)),)
+            self._layouts == [self._printed]
+            and self._sensors[0].columns == (*range(self._width),)
+            and self._sensors[0].name != TEMPERATURE
         )
-        self._is_whole &= not (self._printed and self._printed.is_thermometer)
         meanings = columns.meanings(named)
         self._clock, _ = clocks.find_clock(meanings, rows, printed=True)
         if self._clock and (np.diff(clocks.read_clock(self._clock, rows)) < 0).mean() > 0.05:
             self._clock = {}  # it may be the time that each loop took
-        self._counter = None if self._clock else clocks.find_counter(meanings, rows)
-        self._is_stamped = not self._clock and self._counter is None and bool(records[0].stamp)
+        is_timed = any(at < self._width for at in self._clock)  # by more than a stamp
+        self._counter = None if is_timed else clocks.find_counter(meanings, rows)
         self._watched = self._clock if self._counter is None else {self._counter: 1.0}
-        self._is_guessed = any(not titles or titles[at] != named[at] for at in self._watched)
+        self._is_guessed = any(given[at] != named[at] for at in self._watched)
         self._ticks, self._falls = np.nan, 0.0
 
     @property
@@ -105,15 +103,12 @@ class Sampler:
             self._ticks, self._falls = ticks[-1], self._falls * 0.95 ** len(ticks)
         return True
 
-    def samples(
-        self, rows: Floats, notes: tuple[str, ...], lost: int = 0, stamps: Sequence[str] = ()
-    ) -> list[Samples]:
+    def samples(self, rows: Floats, notes: tuple[str, ...], lost: int = 0) -> list[Samples]:
         """Each sensor's samples. Only the first of these rows may follow a loss."""
-        times = clocks.read_clock(self._clock, rows) if self._clock else None
         printed = Samples(
             rows[:, : self._width],
             self._printed,
-            times=seconds_in(stamps) if self._is_stamped else times,
+            times=clocks.read_clock(self._clock, rows) if self._clock else None,
             lost=max(lost, 0),
             after_break=lost == RESTARTED,
             is_counted=self._counter is not None,
@@ -128,6 +123,10 @@ class Sampler:
             samples = replace(printed, values=values, layout=layout, stream=stream, printed=printed)
             found.append(_when_read(samples) if sensor.columns[0] >= self._width else samples)
         return [samples for samples in found if len(samples.values)]
+
+
+def _given(pattern: Pattern) -> Titles:
+    return (pattern.titles or (columns.UNNAMED,) * pattern.width) + pattern.extra
 
 
 def _when_read(samples: Samples) -> Samples:
@@ -151,23 +150,22 @@ def _notes_on_turns(named: Titles, titles: Titles, rows: Floats) -> list[str]:
         raise FieldelmError(
             f"The lines of several sensors take turns, and differ only in {title!r}: {_OWN_WORD}"
         )
-    if not titles and named[0] == "c0" and len(named) > 3 and 0 in turning:
-        return [f"the first number takes turns. If it tells sensors apart, {_OWN_WORD}"]
+    if not titles and len(named) > 3 and any(named[at] in ("c0", "c1") for at in turning):
+        return [f"one of its numbers takes turns. If it tells sensors apart, {_OWN_WORD}"]
     return []
 
 
-def _layout(sensor: SensorColumns, pattern: Pattern, titles: Titles) -> Layout | None:
+def _layout(sensor: SensorColumns, pattern: Pattern) -> Layout | None:
     """None for bare numbers without a unit, which a model takes by their count."""
-    if titles or sensor.name == TEMPERATURE:
+    if pattern.titles or sensor.name == TEMPERATURE:
         return sensor.layout
     unit = find_unit(pattern.form.unit or "")
     return replace(sensor.layout, unit=unit) if unit else None
 
 
-def _printed_layout(
-    pattern: Pattern, titles: Titles, sensors: list[SensorColumns]
-) -> Layout | None:
+def _printed_layout(pattern: Pattern, sensors: list[SensorColumns]) -> Layout | None:
     """A name for every number. None where a model may take them by their count."""
+    titles = pattern.titles
     chosen = {
         at: name
         for sensor in sensors

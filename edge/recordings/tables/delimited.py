@@ -15,9 +15,8 @@ from edge.arrays import Floats
 from edge.recordings.tables.dialect import Dialect
 from edge.recordings.tables.table import NoTableError, Table, check_left_out
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.text.clocks import rises
 from firmware_bridge.text.header import find_header, numbers_columns
-from firmware_bridge.text.names import PART_ROLES, SKIPPED, Role, is_known, meaning_of, with_unit
+from firmware_bridge.text.names import PART_ROLES, SKIPPED, is_known, meaning_of
 from firmware_bridge.text.numbers import SPACES, is_number, number_in
 from firmware_bridge.text.records import excerpt
 from firmware_bridge.units import TIME_UNITS, find_time_unit, find_unit
@@ -30,6 +29,7 @@ _FACT = re.compile(
     r"[\s\":=,;]+(?P<value>\d+,\d+(?![\d.,])|[^\s\",;]+) ?(?P<after>\w*)",
     re.IGNORECASE,
 )
+_DIGITS = re.compile(r"\d+")
 
 
 def read_plain_csv(lines: Sequence[str]) -> Table | None:
@@ -68,10 +68,6 @@ def _with_facts(table: Table, above: Iterable[str]) -> Table:
             pace = TIME_UNITS[find_time_unit(of) or "s"]
             rate_hz = pace / number if fact["step"] else number * (1000 if of == "khz" else 1)
             table = replace(table, hinted_rate=(f"its line {excerpt(fact[0])}", rate_hz))
-    for at in table.numeric if names and table.unit else ():
-        column, is_across = meaning_of(names[at]), rises(table.numbers[:, at])
-        if column.role in (Role.AXIS, Role.PLAIN) and column.name[0] != "g" and not is_across:
-            names[at] = with_unit(names[at], table.unit)
     return replace(table, names=tuple(names))
 
 
@@ -157,16 +153,20 @@ def _cell_by_cell(
     """The rows below a header. Unless ``strict``, one with a garbled number is skipped."""
     values, kept, skipped, faults = array("d"), array("q"), [], dict[int, str]()
     words = {at: list[str]() for at in sorted(set(range(dialect.width)) - set(numeric))}
-    marks = dialect.marks
+    worded = (line for line in islice(lines, min(start, 200)) if re.search("[^\\W\\deE]", line))
+    marks, above = dialect.marks, {_DIGITS.sub("", line) for line in worded}
     for line in takewhile(lambda _: not marks.decimal, islice(lines, start, None)):
         marks.learn(dialect.split(line), dialect.separator)
     for number, line in enumerate(islice(lines, start, None), start + 1):
-        if not line.strip(' \t,;|"'):
-            continue
+        if not line.strip(' \t,;|"') or _DIGITS.sub("", line) in above:
+            continue  # some instruments repeat all that stands above the rows
         cells = dialect.fitted(line, max(numeric, default=0) + 1)
         found = [marks.number_in(cells[at], at) for at in numeric] if cells else []
         row = [math.nan if value is None else value for value in found]
-        if not cells or (None in found and (not strict or all(map(math.isnan, row)))):
+        known = len(row) - sum(map(math.isnan, row))
+        # Some loggers mark an event on a row of its own, with a word and at most a time.
+        is_mark = known < 2 < len(row) and any(cells[at].strip()[:1].isalpha() for at in words)
+        if not cells or is_mark or (None in found and not (strict and known)):
             skipped.append(number)
             continue
         for at in (at for at, value in zip(numeric, found, strict=True) if value is None):

@@ -1,5 +1,6 @@
 """A text file's lines, and how a sample of them separates and spells its numbers."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from itertools import islice, pairwise
 
 import numpy as np
 
+from firmware_bridge.text.lines import NUL_AS_LINE_END
 from firmware_bridge.text.numbers import SEPARATORS, Marks, is_number, number_in, split_cells
 
 _SAMPLED_LINES = 24
@@ -17,7 +19,8 @@ class Lines(Sequence[str]):
     """A text's lines, cut out when they are wanted: a list would take three times the memory."""
 
     def __init__(self, text: str) -> None:
-        text = text.replace("\0", "")  # left by a power cut
+        if "\0" in text:  # a power cut leaves them too
+            text = re.sub("\0+", " ", re.sub(NUL_AS_LINE_END, "\n", text))
         for end in ("\r\r\n", "\r\n", "\r"):  # Python on Windows ends CSV rows with the first
             text = text.replace(end, "\n")
         self._text = text if text.endswith("\n") else f"{text}\n"
@@ -101,6 +104,6 @@ def find_dialect(sample: Sequence[str]) -> Dialect:
         for width, _ in Counter(map(len, rows)).most_common():
             dialects.append(Dialect(separator, [row for row in rows if len(row) == width]))
     usual = (one for one in dialects if one.separator in "\t;" and 2 * len(one.rows) > len(sample))
-    whole = (one for one in usual if len(one.numeric) == one.width > 1)
+    whole = (one for one in usual if len(one.numeric) == sum(map(any, one.columns)) > 1)
     best = max(dialects, key=lambda dialect: dialect.numbers_seen, default=Dialect(",", []))
     return next(whole, best)  # commas may only be marks in the numbers, however many there are

@@ -97,7 +97,7 @@ def _records(records: list[dict[str, Any]]) -> Table:
 
 def tables_in_capture(data: bytes) -> dict[str, Table]:
     """Each sensor's table, by its name if there are several. Empty if no format fits."""
-    stamped = _STAMPED.findall(data) if len(_STAMPED.findall(data, 0, 1000)) > 2 else []
+    stamped = _STAMPED.findall(data) if len(_STAMPED.findall(data, 0, _BLOCK)) > 2 else []
     data = b"".join(frame for frame, _ in stamped) or data
     detector = Detector(x for x in FORMATS.values() if x.decoder is not FORMATS["text"].decoder)
     runs = detector.feed(data[:_BLOCK])

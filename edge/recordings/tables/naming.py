@@ -11,12 +11,13 @@ from edge.arrays import Floats
 from edge.recordings.options import ReadOptions
 from edge.recordings.tables.table import Table
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.layout import GYRO_CHANNELS, frame_shape
+from firmware_bridge.layout import frame_shape
 from firmware_bridge.text.clocks import is_date, is_whole
-from firmware_bridge.text.columns import guess_titles, with_clocks
-from firmware_bridge.text.dates import is_time
+from firmware_bridge.text.columns import NUMBERED, UNNAMED, Titles, complete_titles, meanings
+from firmware_bridge.text.dates import is_time, seconds_of
 from firmware_bridge.text.names import (
     CLOCK,
+    PART_ROLES,
     SKIPPED,
     Note,
     Role,
@@ -25,39 +26,53 @@ from firmware_bridge.text.names import (
     unit_text_of,
     with_unit,
 )
-from firmware_bridge.text.numbers import is_number, number_in
-from firmware_bridge.text.records import excerpt
+from firmware_bridge.text.numbers import is_number
 from firmware_bridge.units import find_time_unit, find_unit
 
 _MLX90640_RAM_WORDS = (832, 834)
-_CHANNEL = re.compile(r"[ag][xyz]|[pc]\d+")  # among guessed titles
+_IN_A_ROW = re.compile(r"(?!pix|px)\D*\d+")  # a name that may be a pixel's, or a sample's
+_MEASURED = Role.AXIS, Role.PIXEL, Role.PLAIN
 _ROWS_TO_JUDGE = 10_000
 _AS_TAKES = "If a line is one take, give its channels and rate, as in --columns {} --rate 100"
 
 
 def named(table: Table, options: ReadOptions) -> Table:
     """The table with a title for each column, and only its rows of samples."""
-    table = _without_preamble(table)
+    table, is_bare = _without_preamble(table), not (options.columns or table.names)
     if options.columns:
         table = _named_by_user(table, options.columns)
-    elif not table.names:
-        table = _guess_names(_as_frames(table, options.frame), options)
-    elif not table.declared:
-        keep = [at for at, title in enumerate(table.names) if options.asks_for(title)]
-        titles = list(with_clocks(table.names, table.numbers[:_ROWS_TO_JUDGE], keep))
-        rising = [old for old, new in zip(table.names, titles, strict=True) if old != new]
-        rising = [title for title in rising if title and not unit_text_of(title)]
-        if rising and not table.is_log:
-            note = Note("columns that only count up are no channels", ", ".join(rising))
-            table = table.noting(note)
-        for at, words in table.words.items():
-            if meaning_of(titles[at]).role is Role.PLAIN and is_time(words[len(words) // 2]):
-                titles[at] = CLOCK
-        table = replace(table, names=tuple(titles))
-    if warm := table.thermometer:
-        numbers = np.column_stack([table.numbers, warm.numbers])
-        table = replace(table, names=table.names + warm.names, numbers=numbers, thermometer=None)
-    return _without_marks(table)
+    elif is_bare:
+        table = _named_by_words(_as_frames(table, options.frame))
+    own, table = table.width, _with_times(table)
+    is_fixed = options.columns or table.declared
+    keep = [at for at, title in enumerate(table.names) if is_fixed or options.asks_for(title)]
+    titles = complete_titles(table.names, table.numbers[:_ROWS_TO_JUDGE], options.frame, keep)
+    changes = [(old, new) for old, new in zip(table.names, titles, strict=True) if old != new]
+    long = [at for at, one in enumerate(meanings(titles)) if _IN_A_ROW.fullmatch(one.name)]
+    if len(long) in (768, *_MLX90640_RAM_WORDS) and is_bare:
+        refuse_registers(table.numbers[:_ROWS_TO_JUDGE, long])
+    if len(long) >= 16 and not (options.frame or is_fixed) and (is_bare or "p1" not in titles):
+        table = table.noting(*_doubts_of_frames(table.numbers[:50, long], is_bare))
+    if is_bare:
+        table = table.noting(*_check_guess(titles[:own], {new for _, new in changes}))
+    elif not table.is_log and (rising := [x for x, _ in changes if x and not unit_text_of(x)]):
+        table = table.noting(Note("columns that only count up are no channels", ", ".join(rising)))
+    main = [one.role in _MEASURED and one.name[:1] != "g" for one in meanings(titles)[:own]]
+    units = [table.unit if is_main else None for is_main in main]
+    return replace(table, names=(*map(with_unit, titles, units), *titles[own:]))
+
+
+def _with_times(table: Table) -> Table:
+    """The table with its extra columns, and with seconds for each written time."""
+    numbers, titles = table.numbers, list(table.names)
+    for at, words in table.words.items():
+        is_open = titles[at] != SKIPPED and meaning_of(titles[at]).role not in PART_ROLES
+        if is_open and is_time(_usual(words)):
+            numbers = numbers.copy()
+            numbers[:, at], titles[at] = list(map(seconds_of, words)), "time (s)"
+    if table.extra and table.extra.names:
+        numbers, titles = np.hstack([numbers, table.extra.numbers]), [*titles, *table.extra.names]
+    return replace(table, names=tuple(titles), numbers=numbers, extra=None)
 
 
 def refuse_registers(pixels: Floats) -> None:
@@ -83,20 +98,6 @@ def _without_preamble(table: Table) -> Table:
         return replace(table, rate_hz=float(second[0])).select(np.arange(2, len(table)))
     table = table.noting("its first row holds a start time, and was skipped")
     return table.select(np.arange(1, len(table)))
-
-
-def _without_marks(table: Table) -> Table:
-    """Some loggers mark an event on a row of its own, which holds a word and no reading."""
-    roles = [meaning_of(title).role for title in table.names] if table.words else []
-    marked = [at for at in table.words if roles[at] in (Role.PLAIN, Role.SKIPPED)]
-    if not marked or not (measured := [at for at in table.numeric if roles[at] is not Role.CLOCK]):
-        return table
-    rows = np.flatnonzero(np.isnan(table.numbers)[:, measured].all(axis=1))
-    marks = [row for row in rows if any(number_in(table.words[at][row]) is None for at in marked)]
-    if not marks:
-        return table
-    table = table.noting(Note("rows that hold a word and no reading were dropped", len(marks)))
-    return table.select(np.delete(np.arange(len(table)), marks))
 
 
 def _as_frames(table: Table, frame: tuple[int, int] | None) -> Table:
@@ -126,65 +127,74 @@ def _named_by_user(table: Table, given: Sequence[str]) -> Table:
     if len(names) == len(used):
         by_column = {c: _keeping_unit(name, table, c) for c, name in zip(used, names, strict=True)}
         return replace(table, names=tuple(by_column.get(c, SKIPPED) for c in range(table.width)))
-    if table.names or len(used) % len(names) or len(used) < 8 * len(names):
+    roles = [column.role for column in meanings(table.names)]
+    tags = [at for at, role in enumerate(roles) if role in (Role.LABEL, Role.GROUP)]
+    take = [at for at in used if not roles or NUMBERED.fullmatch(meaning_of(table.names[at]).name)]
+    if len(take) % len(names) or len(take) < 8 * len(names):
         raise FieldelmError(
             f"it has {len(used)} columns, but --columns names {len(given)}. "
             f"Name each column in order, with '{SKIPPED}' for one to skip."
         )
-    samples = table.readings(used).reshape(-1, len(names))
-    takes = np.repeat(np.arange(1, len(table) + 1), len(samples) // len(table))
-    return Table((*names, "take"), np.column_stack([samples, takes]))
+    samples = table.readings(take).reshape(-1, len(names))
+    takes = np.repeat(np.arange(len(table)), len(samples) // len(table))
+    words = {n: np.take(table.texts(at), takes).tolist() for n, at in enumerate(tags)}
+    numbers = np.column_stack([np.full((len(takes), len(tags)), np.nan), takes, samples])
+    return Table((*(table.names[at] for at in tags), "take", *names), numbers, words)
 
 
 def _keeping_unit(name: str, table: Table, column: int) -> str:
-    title = table.names[column] if table.names else with_unit("value", table.unit)
+    title = table.names[column] if table.names else ""
     unit = meaning_of(title).unit or unit_text_of(title)
     is_known = find_unit(unit) or find_time_unit(unit)
     return with_unit(name, unit) if is_known and name != SKIPPED else name
 
 
-def _guess_names(table: Table, options: ReadOptions) -> Table:
-    numeric, names, unit = _unbroken(table), [SKIPPED] * table.width, table.unit
-    values = table.numbers[:_ROWS_TO_JUDGE, numeric]
-    titles = guess_titles(values, options.frame)
-    for at, title in zip(numeric, titles, strict=True):
-        names[at] = title
+def _named_by_words(table: Table) -> Table:
+    """Titles for a table with no header, as far as its columns of text give any."""
+    numeric, unit = set(_unbroken(table)), table.unit
+    names = [UNNAMED if at in numeric else SKIPPED for at in range(table.width)]
     for at, words in table.words.items():
         if is_time(usual := _usual(words)):
             names[at] = CLOCK
-        elif find_unit(usual):
-            unit = find_unit(usual)
         elif any(word.endswith("-") and is_number(word[:-1]) for word in words[:100]):
             table.readings([at])  # which names the cell
-        elif len(set(words[1:-1]) - {""}) > 1 and not is_time(f"{usual} 0:00"):
+        elif len(set(words[1:-1]) - {""}) > 1 and not (
+            find_unit(usual) or is_time(f"{usual} 0:00")
+        ):
             names[at] = "label"
-            why = f"its column {at + 1} holds text such as {excerpt(usual)}"
-            raise _ask_for_columns(names, why)
-    channels = [at for at, title in enumerate(titles) if _CHANNEL.fullmatch(title)]
-    if SKIPPED in titles:
-        raise _ask_for_columns(names, "some columns rise together, like the parts of a clock")
-    if "second" in titles:
-        parts = ",".join(x for x in titles if meaning_of(x).role in (Role.CLOCK, Role.CALENDAR))
-        table = table.noting(f"the parts of a clock were read as {parts}; or give --columns")
-    if len(channels) in (768, *_MLX90640_RAM_WORDS):
-        refuse_registers(values[:, channels])
-    if len(channels) >= 16 and not options.frame:
-        table = _unless_takes(table, np.nan_to_num(values[:50, channels], posinf=0, neginf=0))
-    if "c0" in titles:
-        why = "a column rises like a clock" if CLOCK in titles else "it has no header"
-        why = "some columns rise together, like the parts of a clock" if "second" in titles else why
-        raise _ask_for_columns(names, why)
-    main = {numeric[at] for at in channels if titles[at] not in GYRO_CHANNELS}
-    names = [with_unit(name, unit) if at in main else name for at, name in enumerate(names)]
-    return replace(table, names=tuple(names))
+        unit = find_unit(usual) or unit
+    return replace(table, names=tuple(names), unit=unit)
 
 
-def _unless_takes(table: Table, values: Floats) -> Table:
+def _check_guess(titles: Titles, guessed: set[str]) -> list[str]:
+    """Notes on a guess, unless it is unsafe. Then the example can be typed as it stands."""
+    names = [{CLOCK: "time", "time (s)": "time"}.get(title, title) for title in titles]
+    example = f"--columns {','.join(names)}{'' if {'time', 'second'} & {*names} else ' --rate 100'}"
+    is_split = not guessed.isdisjoint(("second", SKIPPED))
+    if "label" not in names and guessed.isdisjoint(("c0", SKIPPED)):
+        parts = ",".join(x for x in names if meaning_of(x).role in (Role.CLOCK, Role.CALENDAR))
+        return [f"the parts of a clock were read as {parts}; or give --columns"] if is_split else []
+    why = "a column rises like a clock" if CLOCK in guessed else "it has no header"
+    why = "some columns rise together, like the parts of a clock" if is_split else why
+    why = f"its column {names.index('label') + 1} holds text" if "label" in names else why
+    fix = f"Name them in order, as in {example} ('{SKIPPED}' skips a column)."
+    if len(names) > 16:
+        fix = (
+            f"{_AS_TAKES.format('ax')}. If it is a frame, give --frame ROWSxCOLUMNS, and name any "
+            "other columns as in --columns time,pixels,label."
+        )
+    elif len(names) >= 8:
+        fix += " If the lines are the rows of frames, give --frame ROWSxCOLUMNS."
+    raise FieldelmError(f"{why}, so what the {len(names):,} values on a line mean is open. {fix}")
+
+
+def _doubts_of_frames(rows: Floats, is_bare: bool) -> list[str]:
     """A long line need not be a frame: many tools put a take on each line.
 
     In a picture the next pixel and the one below are both alike, and a room is 12 to 45 degrees.
     """
-    width, shape = values.shape[1], frame_shape(values.shape[1])
+    values, width = np.nan_to_num(rows, posinf=0, neginf=0), len(rows.T)
+    shape = frame_shape(width)
     lags = (1, 3, 6, shape[1] if shape else 1)
     change = {lag: np.abs(values[:, lag:] - values[:, :-lag]).mean() for lag in lags}
     for axes, example in ((3, "ax,ay,az"), (6, "ax,ay,az,gx,gy,gz")):
@@ -195,13 +205,13 @@ def _unless_takes(table: Table, values: Floats) -> Table:
             )
     is_room, is_picture = 12 < np.median(values) < 45, change[lags[-1]] <= 3 * change[1]
     if not shape or (is_room and is_picture):
-        return table
+        return []
     doubt = (
         f"its lines of {width:,} values do not look like thermal frames. {_AS_TAKES.format('ax')}. "
         f"If it is a frame, give --frame {shape[0]}x{shape[1]}"
     )
-    if is_room or is_picture:
-        return table.noting(doubt)
+    if is_room or is_picture or not is_bare:
+        return [doubt]
     raise FieldelmError(f"{doubt}.")
 
 
@@ -215,18 +225,3 @@ def _unbroken(table: Table) -> list[int]:
 
 def _usual(words: Sequence[str]) -> str:
     return Counter(words[:_ROWS_TO_JUDGE]).most_common(1)[0][0]
-
-
-def _ask_for_columns(names: list[str], why: str) -> FieldelmError:
-    """The example fits the file, so that it can be typed as it stands."""
-    example = ",".join("time" if name == CLOCK else name for name in names)
-    rate = "" if {CLOCK, "second"} & set(names) else " --rate 100"
-    fix = f"Name them in order, as in --columns {example}{rate} ('{SKIPPED}' skips a column)."
-    if len(names) > 16:
-        fix = (
-            f"{_AS_TAKES.format('ax')}. If it is a frame, give --frame ROWSxCOLUMNS, and name any "
-            "other columns as in --columns time,pixels,label."
-        )
-    elif len(names) >= 8:
-        fix += " If the lines are the rows of frames, give --frame ROWSxCOLUMNS."
-    return FieldelmError(f"{why}, so what the {len(names):,} values on a line mean is open. {fix}")

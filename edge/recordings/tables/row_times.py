@@ -1,6 +1,6 @@
 """Turns a clock as loggers write it into strictly rising times, in which a gap is a jump."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,11 +8,9 @@ from edge.arrays import Bools, Floats, Ints
 from edge.recordings.options import ReadOptions
 from edge.recordings.tables.table import Table
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.text.clocks import find_clock, read_clock
+from firmware_bridge.text.clocks import find_clock, is_date, read_clock
 from firmware_bridge.text.columns import meanings
-from firmware_bridge.text.dates import is_time, seconds_of
-from firmware_bridge.text.names import Note, Role
-from firmware_bridge.text.numbers import number_in
+from firmware_bridge.text.names import STAMP, Note, Role
 
 NO_CLOCK = "its times make no clock. Check which column holds the time."
 _GAP_STEPS = 4
@@ -60,28 +58,38 @@ class RowTimes:
 
 def seconds_by_clock(
     table: Table, options: ReadOptions, rate_hz: float | None
-) -> tuple[Floats | None, list[str]]:
-    """Each row's seconds, or NaN, if the table has a clock or declares its rate; and notes."""
+) -> tuple[Floats | None, bool, list[str]]:
+    """Each row's seconds, if it has a clock or a rate; whether they are ``arrivals``; and notes."""
     if table.rate_hz:
-        return np.arange(len(table)) / table.rate_hz, []
-    columns = list(meanings(table.names, options.frame))
-    texts = [at for at in table.words if columns[at].role is Role.CLOCK]
-    rows = table.numbers.copy() if texts else table.numbers
-    for at in texts:
-        if any(map(is_time, table.words[at][:100])):
-            rows[:, at], columns[at] = seconds_of(table.words[at]), replace(columns[at], unit="s")
-        else:
-            rows[:, at] = np.array([number_in(word) for word in table.words[at]], float)
+        return np.arange(len(table)) / table.rate_hz, False, []
+    columns, rows = meanings(table.names, options.frame), table.numbers
     clock, notes = find_clock(columns, rows, options.time_unit, rate_hz, table.is_log)
+    texts = [at for at in table.words if columns[at].role is Role.CLOCK]
     unread = [at for at in texts if not rate_hz and len(set(table.words[at])) > 2]
     for at in clock or [at for at in texts if ":" in table.words[at][0]] or unread:
         timeless = np.flatnonzero(~np.isfinite(rows[:, at]))
-        if len(timeless) > max(2, _MOST_TIMELESS * len(rows)):
+        if len(timeless) > max(2, _MOST_TIMELESS * len(rows)) and table.names[at] != STAMP:
             raise FieldelmError(
                 f"{table.fault_in(at, timeless[0])}, which is no time. Give each row its seconds, "
                 "or a time such as 2024-01-31 14:05:09.250."
             )
-    return read_clock(clock, rows) if clock else None, notes
+    if not clock:
+        return None, False, notes
+    times = _unwrapped(read_clock(clock, rows))
+    return times, {table.names[at] for at in clock} == {STAMP} and is_date(times[-1]), notes
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _unwrapped(times: Floats) -> Floats:
+    """A jump of just whole hours is midnight, noon, winter time, or a day read as a month."""
+    steps = np.diff(times, prepend=times[:1])
+    jumps = np.flatnonzero((steps < -1800) | (steps > 27 * 86_400))
+    if not len(jumps):
+        return times
+    hours, rest = np.divmod(steps[jumps], 3600)
+    shifts, usual = np.zeros(len(times)), np.median(np.nan_to_num(steps))
+    shifts[jumps] = np.where(rest <= min(max(2 * usual, 1), 1800), 3600 * hours, 0)
+    return times - shifts.cumsum()
 
 
 def mend(clock: Floats, values: Floats, arrivals: bool = False) -> RowTimes | None:

@@ -18,7 +18,6 @@ from firmware_bridge.layout import ACCEL_CHANNELS, TEMPERATURE, UNSPECIFIED, Lay
 from firmware_bridge.text.clocks import find_counter
 from firmware_bridge.text.columns import meanings
 from firmware_bridge.text.names import Note, Role, channel_name
-from firmware_bridge.text.records import seconds_in
 from firmware_bridge.text.sensors import SensorColumns, find_sensors, rival_axes
 from firmware_bridge.units import format_rate, quantity_of, unit_of_gravity
 
@@ -82,12 +81,8 @@ class _Reader:
         self.table, self.options, self.notes = table, context.options, list(table.notes)
         self.sensors = self._find_sensors(context)
         self.rate_hz = self.options.rate_of(self.sensors[0].name)
-        self.clock, notes = seconds_by_clock(table, self.options, self.rate_hz)
+        self.clock, self.arrivals, notes = seconds_by_clock(table, self.options, self.rate_hz)
         self.notes += notes
-        self.arrivals = False  # the clock tells when a computer got each row
-        if self.clock is None and table.stamps:
-            self.clock = seconds_in(table.stamps)
-            self.arrivals = not any(map(str.isdigit, table.stamps))
         if self.clock is None and not self.rate_hz and table.hinted_rate:
             where, self.rate_hz = table.hinted_rate
             rate = format_rate(self.rate_hz)

@@ -38,12 +38,11 @@ class Table:
     # Column -> its first cell that is neither a number nor a mark for "no reading"
     faults: Mapping[int, str] = field(default_factory=dict)
     lines: Ints | None = None  # each row's line in a text file
-    stamps: Sequence[str] = ()  # before each row: a monitor's time, or a board's milliseconds
+    extra: "Table | None" = None  # row for row, stamps and readings that are not among its cells
     is_log: bool = False  # a board printed it, and no program wrote it as a table
-    unit: str | None = None  # of columns that have no name
+    unit: str | None = None  # of the main sensor's columns, where their titles name none
     rate_hz: float | None = None  # if the file declares one
     hinted_rate: tuple[str, float] | None = None  # what seems to give a rate, and that rate
-    thermometer: "Table | None" = None  # the readings on lines of their own, row for row
     declared: bool = False  # the file lists its channels, so each column is one
     notes: tuple[str, ...] = ()
 
@@ -66,8 +65,7 @@ class Table:
             numbers=self.numbers[rows],
             words={column: [cells[row] for row in rows] for column, cells in self.words.items()},
             lines=None if self.lines is None else self.lines[rows],
-            stamps=[self.stamps[row] for row in rows] if self.stamps else (),
-            thermometer=self.thermometer and self.thermometer.select(rows),
+            extra=self.extra and self.extra.select(rows),
         )
 
     def by_source(self) -> dict[str, "Table"]:

@@ -16,9 +16,9 @@ from edge.recordings.tables.delimited import header_of, read_delimited, read_pla
 from edge.recordings.tables.dialect import Dialect, Lines, find_dialect, sample_of
 from edge.recordings.tables.table import MAX_COLUMNS, NoTableError, Table, check_left_out
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.text.header import split_header, titles_of
+from firmware_bridge.text.header import split_header
 from firmware_bridge.text.lines import Line, read_line, split_prefix
-from firmware_bridge.text.names import PART_ROLES, is_thermometer, meaning_of, sensor_of
+from firmware_bridge.text.names import PART_ROLES, STAMP, is_thermometer, meaning_of, sensor_of
 from firmware_bridge.text.numbers import Marks
 from firmware_bridge.text.records import HEXADECIMAL, Assembler, Pattern, find_pattern
 
@@ -53,7 +53,7 @@ def table_in_text(text: str, options: ReadOptions) -> Table:
 def _table_in(lines: Lines, sample: list[str], options: ReadOptions) -> Table:
     _refuse_hexadecimal(lines, sample)
     rows: Sequence[str] = lines
-    stamps: Sequence[str] = ()
+    stamps: Sequence[float] = ()
     if 2 * sum(split_prefix(line)[2] != line for line in sample) > len(sample):
         stamps, _, rows = zip(*map(split_prefix, lines), strict=True)
     if any(map(_LIST.search, sample)):  # a header's brackets hold its units, and stay
@@ -68,12 +68,12 @@ def _table_in(lines: Lines, sample: list[str], options: ReadOptions) -> Table:
         pattern = find_pattern(head, ended=True, frame=options.frame)
         is_log = pattern and not has_header and _is_no_table(pattern, sample, dialect, options)
         if pattern and (is_labelled or is_log or pattern.thermometer):
-            return _read_log(lines, pattern, head, parsed).noting(*dialect.marks.notes())
+            return _read_log(lines, pattern, chain(head, parsed)).noting(*dialect.marks.notes())
         if is_labelled:
             raise NoTableError
     table = read_delimited(rows, dialect)
-    if any(stamps) and table.lines is not None:
-        return replace(table, stamps=[stamps[line - 1] for line in table.lines])
+    if np.isfinite(stamps).any() and table.lines is not None:
+        return replace(table, extra=Table((STAMP,), np.array(stamps)[table.lines - 1, None]))
     return table
 
 
@@ -119,15 +119,14 @@ def _is_no_table(
     return bool(form.style in ("labels", "list") or has_own_words or is_split_otherwise)
 
 
-def _read_log(lines: Lines, pattern: Pattern, head: list[Line], rest: Iterable[Line]) -> Table:
+def _read_log(lines: Lines, pattern: Pattern, parsed: Iterable[Line]) -> Table:
     """Read the lines as they would be from a port."""
-    assembler, values, firsts, stamps = Assembler(pattern), array("d"), array("q"), []
+    assembler, values, firsts = Assembler(pattern), array("d"), array("q")
     rivals, lost = [], 0  # the other lines that are as wide as a sample's, and their numbers
-    for number, line in enumerate(chain(head, rest), 1):
+    for number, line in enumerate(parsed, 1):
         if record := assembler.add(line):
             values.extend(record.values)
             firsts.append(record.line)
-            stamps.append(record.stamp)
         elif assembler.is_stray and _is_rival(line, pattern):
             rivals.append(number)
             lost += line.form.width
@@ -137,16 +136,9 @@ def _read_log(lines: Lines, pattern: Pattern, head: list[Line], rest: Iterable[L
         check_left_out(rivals, lines, lost / len(values), "samples")
     numbers = np.array(values).reshape(len(firsts), -1)
     numbers[np.isinf(numbers)] = np.nan
-    warm = pattern.thermometer
-    table = Table(
-        titles_of(pattern, head[: firsts[0] - 1], bool(stamps[0])),
-        numbers[:, : pattern.width],
-        lines=np.array(firsts),
-        stamps=stamps if any(stamps) else (),
-        is_log=True,
-        unit=pattern.form.unit,
-        thermometer=Table(warm.titles, numbers[:, pattern.width :]) if warm else None,
-    )
+    own, extra = np.hsplit(numbers, [pattern.width])
+    table = Table(pattern.titles, own, lines=np.array(firsts), is_log=True, unit=pattern.form.unit)
+    table = replace(table, extra=Table(pattern.extra, extra))
     if damaged := [line for line in assembler.damaged if line > firsts[0]]:
         share = len(damaged) / len(firsts) / len(pattern.slots)
         table = table.noting(check_left_out(damaged, lines, share, "samples"))
