@@ -15,11 +15,12 @@ from edge.recordings.phones import METADATA, Tables, add_gyroscope, motion_among
 from edge.recordings.tables.documents import parse_cbor, parse_json, tables_in, tables_in_capture
 from edge.recordings.tables.parts import Part
 from edge.recordings.tables.row_times import join
-from edge.recordings.tables.signals import Context, Piece, pieces_of
+from edge.recordings.tables.signals import Piece, pieces_of, saved_piece
 from edge.recordings.tables.table import NoTableError, Table
 from edge.recordings.tables.text import table_in_text
 from edge.recordings.takes import ARRAYS, SPREADSHEETS, Member, Take
 from firmware_bridge.errors import FieldelmError
+from firmware_bridge.layout import UNSPECIFIED
 from firmware_bridge.text.names import Note
 from firmware_bridge.text.records import excerpt
 
@@ -33,12 +34,19 @@ def load_take(
     """A take's pieces. With ``whole``, one, with a gap between the takes that a file holds."""
     by_table: list[list[Piece]] = []
     for member in take.members:
-        context = Context(options, member.sensor, member.saved, segments, whole)
         with reading(member.entry.path):
-            by_table += [pieces_of(table, context) for table in _tables(member, take, options)]
+            for table in _tables(member, take, own := options):
+                if (saved := member.saved) and list(table.names) == saved.header:
+                    by_table.append([saved_piece(table, saved, options)])
+                    continue
+                if saved:  # its header was edited
+                    unit = options.unit if saved.unit == UNSPECIFIED else saved.unit
+                    own = replace(own, frame=saved.shape, unit=unit, gyro_unit=saved.gyro_unit)
+                by_table.append(pieces_of(table, own, member.sensor, segments, whole))
     with reading(take.entry.path):
         pieces = _side_by_side(by_table, one_sensor=take.members[0].sensor is None)
     pieces = [_end_to_end(pieces)] if whole and len(pieces) > 1 else pieces
+    pieces[0].notes += options.unapplied(pieces[0].signals)
     origin = _span(pieces[0])[0]
     if origin > _DATED_S and not take.sidecar:
         for signals in (piece.signals for piece in pieces):

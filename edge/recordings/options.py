@@ -1,12 +1,13 @@
 """What a user can say about files that do not say it themselves."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from edge.contract import Contract
 from edge.recordings.tables.table import Table
-from firmware_bridge.layout import MOTION_CHANNELS, TEMPERATURE, Layout
+from edge.signals.signal import Signals
+from firmware_bridge.layout import MOTION_CHANNELS, TEMPERATURE, UNSPECIFIED, Layout
 from firmware_bridge.text.sensors import plain_name
 from firmware_bridge.units import quantity_of
 
@@ -46,13 +47,30 @@ class ReadOptions:
         """The rate given for this sensor."""
         return _of_sensor(self.rate, sensor)
 
-    def units_of(self, sensor: str, layout: Layout) -> tuple[str | None, str | None]:
-        """The unit and the gyroscope's unit given for this sensor, as far as they can be its."""
+    def with_units(self, sensor: str, layout: Layout, overrule: bool = False) -> Layout:
+        """The layout, with those given units that can be its. They ``overrule`` a file's guess."""
         kinds = {name[0] for name in MOTION_CHANNELS if name in layout.channels[:9]}
         unit = _of_sensor(self.unit, sensor)
         quantity, is_warm = quantity_of(unit or ""), layout.shape or layout.is_thermometer
         is_unfit = (quantity == "temperature" and kinds) or (quantity == "acceleration" and is_warm)
-        return None if is_unfit else unit, self.gyro_unit if "g" in kinds else None
+        if unit and not is_unfit and (overrule or layout.unit == UNSPECIFIED):
+            layout = replace(layout, unit=unit)
+        if self.gyro_unit and "g" in kinds and (overrule or layout.gyro_unit == UNSPECIFIED):
+            layout = replace(layout, gyro_unit=self.gyro_unit)
+        return layout
+
+    def unapplied(self, signals: Signals) -> Iterator[str]:
+        """A note on each option that these signals do not bear out."""
+        layouts = [signal.layout for signal in signals.values()]
+        units = {unit for one in layouts for unit in (one.unit, one.gyro_unit)}
+        for unit in {self.gyro_unit, *(_of_sensor(self.unit, name) for name in signals)} - units:
+            if unit:
+                yield f"the file states or needs another unit, so --unit {unit} was not applied"
+        if self.frame and not any(layout.shape for layout in layouts):
+            yield "no columns are the pixels of such a frame, so --frame was not applied"
+        for rate_hz in filter(None, {self.rate_of(name) for name in signals}):
+            if all(x.rate_hz and abs(x.rate_hz / rate_hz - 1) > 0.05 for x in signals.values()):
+                yield f"the file has a clock, so --rate {rate_hz:g} was not applied"
 
 
 def _of_sensor(given: T | Mapping[str, T] | None, sensor: str) -> T | None:

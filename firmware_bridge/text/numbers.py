@@ -5,6 +5,7 @@ import math
 import re
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 
 import msgspec
 import numpy as np
@@ -59,8 +60,8 @@ def split_cells(line: str, separator: str) -> list[str]:
 class Marks:
     """Learns what 1.234 and 1,234 mean in a text, from the other numbers in it.
 
-    A fraction such as 0.5 shows the decimal mark. Failing that, a whole 100 to 999 in the same
-    column shows that the mark groups thousands.
+    A fraction such as 0.5 shows the decimal mark, as does any point between commas or spaces.
+    Failing that, a whole 100 to 999 in the same column shows that the mark groups thousands.
     """
 
     def __init__(self) -> None:
@@ -74,21 +75,31 @@ class Marks:
         """Take note of one row."""
         self._separator = separator
         for at, cell in enumerate(cells):
-            if unsure := _MAYBE_THOUSANDS.fullmatch(cell):
-                self._unsure[at] = unsure[1]
-                if unsure[1] == "," or separator not in (",", SPACES):
-                    self.doubt = self.doubt or cell.strip()
+            unsure = _MAYBE_THOUSANDS.fullmatch(cell)
+            if unsure and (unsure[1] == "," or separator not in (",", SPACES)):
+                self._unsure[at], self.doubt = unsure[1], self.doubt or cell.strip()
             elif _HUNDREDS.fullmatch(cell):
                 self._hundreds.add(at)
-            elif (mark := max(".,", key=cell.rfind)) and cell.count(mark) == 1 and is_number(cell):
+            elif cell.count(mark := max(".,", key=cell.rfind)) == 1 and is_number(cell):
                 self.decimal.add(mark)
                 self._fractions.add(at)
         self._grouping = {self._unsure[at] for at in self._hundreds & self._unsure.keys()}
         if self.decimal or self._grouping:
             self.doubt = ""
 
-    def number_in(self, cell: str, column: int) -> float | None:
-        """A cell's number; None if it is text, or goes against the numbers around it."""
+    def numbers_in(self, cells: list[str], columns: Sequence[int]) -> tuple[list[float], list[int]]:
+        """The numbers in these columns of a row, and the columns that cannot be read."""
+        if self.decimal == {"."} or not any("." in cells[at] for at in columns):
+            with suppress(ValueError):
+                return [float(cells[at]) for at in columns], []
+        if not self.decimal:
+            self.learn(cells, self._separator)
+        found = {at: self._number_in(cells[at], at) for at in columns}
+        unread = [at for at in columns if found[at] is None]
+        return [math.nan if value is None else value for value in found.values()], unread
+
+    def _number_in(self, cell: str, column: int) -> float | None:
+        """None if the cell holds text, or goes against the numbers around it."""
         unsure = _MAYBE_THOUSANDS.fullmatch(cell)
         if not unsure or self.decimal == {mark := unsure[1]}:
             return number_in(cell)
@@ -105,20 +116,16 @@ class Marks:
 
     def bare_numbers(self, text: str, usual_width: int) -> list[float] | None:
         """The numbers of a line that has no words. The width of those before it settles a doubt."""
-        if not self.decimal and text.count(",") < 16:
-            self.learn(*_cells_of(text, usual_width))
-        if _FAILED_READ not in text:
-            try:
+        is_learning = not self.decimal and text.count(",") < 16
+        if not (is_learning or _FAILED_READ in text):
+            with suppress(msgspec.DecodeError):
                 return _json_numbers(f"[{text.rstrip(', ')}]")
-            except msgspec.DecodeError:
-                pass
-        if self.decimal != {"."} or _MARKED.search(text):
-            cells, separator = _cells_of(text, usual_width)
-            if cells:
-                self.learn(cells, separator)
-                values = [self.number_in(cell, at) for at, cell in enumerate(cells)]
-                known = [value for value in values if value is not None]
-                return known if known == values else None
+        is_plain = self.decimal == {"."} and not _MARKED.search(text)
+        cells, separator = ([], "") if is_plain else _cells_of(text, usual_width)
+        if cells:
+            self.learn(cells, separator)
+            values, unread = self.numbers_in(cells, range(len(cells)))
+            return None if unread else values
         words = text.replace("ovf", "nan").translate(_TO_SPACES).split()
         if _FAILED_READ in text and (len(words) in (8, 32) or len(words) >= 64):
             words = ["nan" if word == _FAILED_READ else word for word in words]

@@ -3,18 +3,20 @@
 import math
 import re
 import sys
+import warnings
 from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache, partial
-from itertools import compress, islice, takewhile
+from functools import lru_cache
+from itertools import islice, takewhile
 
 import numpy as np
 
-from edge.arrays import Floats
 from edge.recordings.tables.dialect import Dialect
-from edge.recordings.tables.table import NoTableError, Table, check_left_out
+from edge.recordings.tables.table import NoTableError, Table, left_out
 from firmware_bridge.errors import FieldelmError
+from firmware_bridge.text.clocks import is_whole
 from firmware_bridge.text.header import find_header, numbers_columns
 from firmware_bridge.text.names import PART_ROLES, SKIPPED, is_known, meaning_of
 from firmware_bridge.text.numbers import SPACES, is_number, number_in
@@ -34,41 +36,42 @@ _DIGITS = re.compile(r"\d+")
 
 def read_plain_csv(lines: Sequence[str]) -> Table | None:
     """A header and nothing but numbers below it, which is most files, at the speed of C."""
-    names = tuple(lines[0].split(",")) if len(lines) > 1 else ()
-    if not names or names[0] != "time" or not lines[1] or _part_columns(names):
-        return None
-    numbers = _load(islice(lines, 1, None), ",", len(names), {})
-    return None if numbers is None else Table(names, numbers)
+    names = tuple(lines[0].split(","))
+    is_plain = names[0] == "time" and len(lines) > 1 and not _part_columns(names)
+    return _only_numbers(lines, names, 1, ",", len(names)) if is_plain else None
 
 
-def read_delimited(lines: Sequence[str], dialect: Dialect) -> Table:
-    """The table in lines whose cells are separated alike."""
-    names, start = header_of(lines, dialect)
-    if len(names) > dialect.width:  # the rows leave off the empty cells that end them
-        spare = [""] * (len(names) - dialect.width)
-        dialect = replace(dialect, rows=[[*row, *spare] for row in dialect.rows])
-    numeric = sorted(set(dialect.numeric) - _part_columns(names))
-    body = lines, start, dialect, numeric
-    table = _faultless(*body) or _cell_by_cell(*body, strict=bool(names))
+def read_delimited(
+    lines: Sequence[str], dialect: Dialect, names: tuple[str, ...], start: int
+) -> Table:
+    """The table in lines whose cells are separated alike, given what ``header_of`` found."""
+    if start == len(lines):
+        raise NoTableError
+    dialect.width = max(dialect.width, len(names))  # rows may leave off their last, empty cells
+    numeric, table = sorted(set(dialect.numeric) - _part_columns(names)), None
+    if len(numeric) == dialect.width:
+        table = _only_numbers(lines, names, start, dialect.separator, dialect.width)
+    # numpy takes a thousands point for a decimal one.
+    if not (table and ("." in dialect.marks.decimal or is_whole(table.numbers))):
+        table = _row_by_row(lines, names, start, dialect, numeric)
     if names and not any(table.words.get(0, "?")):  # LabVIEW leaves out the times, but not "X"
-        names = (SKIPPED, *names[1:])
-    return _with_facts(replace(table, names=names), islice(lines, min(start, 200)))
+        table = replace(table, names=(SKIPPED, *names[1:]))
+    return _with_facts(table, islice(lines, min(start, 200)))
 
 
 def _with_facts(table: Table, above: Iterable[str]) -> Table:
     """The table with the units and the rate that the lines above it state."""
-    names = list(table.names)
     for fact in filter(None, map(_FACT.match, above)):
         number, of = number_in(fact["value"]), (fact["of"] or fact["after"]).lower()
-        if fact["across"] and names and find_time_unit(fact["value"]):
-            names[0] = f"time ({fact['value']})"
+        if fact["across"] and table.names and find_time_unit(fact["value"]):
+            table = replace(table, names=(f"time ({fact['value']})", *table.names[1:]))
         elif fact["unit"] and (unit := find_unit(fact["value"])):
             table = replace(table, unit=unit)
         elif (fact["rate"] or fact["step"]) and number and 0 < number < math.inf:
             pace = TIME_UNITS[find_time_unit(of) or "s"]
             rate_hz = pace / number if fact["step"] else number * (1000 if of == "khz" else 1)
             table = replace(table, hinted_rate=(f"its line {excerpt(fact[0])}", rate_hz))
-    return replace(table, names=tuple(names))
+    return table
 
 
 @lru_cache(maxsize=16)
@@ -78,8 +81,6 @@ def _part_columns(names: tuple[str, ...]) -> set[int]:
 
 
 def _first_row(lines: Sequence[str], dialect: Dialect) -> int:
-    if not dialect.numeric:
-        raise NoTableError
     starts_empty = 2 * dialect.columns[0].count("") > len(dialect.columns[0])
     for index, line in enumerate(lines):
         cells = dialect.fitted(line, dialect.numeric[-1] + 1)
@@ -89,12 +90,14 @@ def _first_row(lines: Sequence[str], dialect: Dialect) -> int:
         no_words = all(number_in(value) is not None for value in values)
         if no_words and 2 * sum(map(is_number, values)) >= len(values):
             return index
-    raise NoTableError
+    return len(lines)
 
 
 def header_of(lines: Sequence[str], dialect: Dialect) -> tuple[tuple[str, ...], int]:
     """The columns' names, if a line gives them, and the line on which the rows start."""
-    above = list(islice(lines, _first_row(lines, dialect)))
+    if not dialect.numeric or (first := _first_row(lines, dialect)) == len(lines):
+        return (), len(lines)
+    above = list(islice(lines, first))
     names, start = find_header(above, dialect.numeric[-1] + 1, dialect.width, dialect.split)
     if names:
         return names, start
@@ -108,68 +111,42 @@ def header_of(lines: Sequence[str], dialect: Dialect) -> tuple[tuple[str, ...], 
     return (), start - 1 if is_torn_row else start
 
 
-def _load(
-    lines: Iterable[str], separator: str, width: int, words: dict[int, list[str]]
-) -> Floats | None:
-    """Parse faultless rows with numpy, collecting the cells of the columns in ``words``."""
-    keepers: dict[int | str, Callable[[str], float]] = {c: partial(_keep, words[c]) for c in words}
-    delimiter = None if separator == SPACES else separator
-    try:
-        numbers = np.loadtxt(
-            lines, delimiter=delimiter, comments=None, quotechar='"', converters=keepers, ndmin=2
-        )
-    except ValueError:
-        return None
-    return numbers if numbers.shape[1] == width else None
-
-
-def _keep(cells: list[str], cell: str) -> float:
-    if cell.startswith(' "'):
-        raise ValueError("numpy knows no quote after a space")
-    cells.append(sys.intern(cell.strip()))
-    return math.nan
-
-
-@np.errstate(invalid="ignore")
-def _faultless(
-    lines: Sequence[str], start: int, dialect: Dialect, numeric: list[int]
+def _only_numbers(
+    lines: Sequence[str], names: tuple[str, ...], start: int, separator: str, width: int
 ) -> Table | None:
-    """The rows below a header, if numpy can read them all."""
-    filled = bytes(bool(line.strip()) for line in islice(lines, start, None))
-    rows = start + 1 + np.flatnonzero(np.frombuffer(filled, bool))
-    words = {at: list[str]() for at in sorted(set(range(dialect.width)) - set(numeric))}
-    body = compress(islice(lines, start, None), filled)
-    numbers = _load(body, dialect.separator, dialect.width, words)
-    if numbers is None or len(numbers) != len(rows):
-        return None
-    if "." not in dialect.marks.decimal and (numbers % 1 > 0).any():
-        return None  # numpy may have taken a thousands point for a decimal one
-    return Table((), numbers, words, lines=rows)
+    """The rows below a header, if numpy can read them all, and no empty line is among them."""
+    with suppress(ValueError), warnings.catch_warnings(action="ignore"):  # of finding no rows
+        rows, delimiter = islice(lines, start, None), None if separator == SPACES else separator
+        numbers = np.loadtxt(rows, delimiter=delimiter, comments=None, quotechar='"', ndmin=2)
+        if numbers.shape == (len(lines) - start, width):
+            return Table(names, numbers, lines=np.arange(start, len(lines)) + 1)
+    return None
 
 
-def _cell_by_cell(
-    lines: Sequence[str], start: int, dialect: Dialect, numeric: list[int], strict: bool
+def _row_by_row(
+    lines: Sequence[str], names: tuple[str, ...], start: int, dialect: Dialect, numeric: list[int]
 ) -> Table:
-    """The rows below a header. Unless ``strict``, one with a garbled number is skipped."""
+    """The rows below a header. With no header, one that has a garbled number is skipped."""
     values, kept, skipped, faults = array("d"), array("q"), [], dict[int, str]()
     words = {at: list[str]() for at in sorted(set(range(dialect.width)) - set(numeric))}
-    worded = (line for line in islice(lines, min(start, 200)) if re.search("[^\\W\\deE]", line))
-    marks, above = dialect.marks, {_DIGITS.sub("", line) for line in worded}
-    for line in takewhile(lambda _: not marks.decimal, islice(lines, start, None)):
+    worded = (line for line in islice(lines, min(start, 200)) if re.search(r"[^\W\deE]", line))
+    above, marks = {_DIGITS.sub("", line) for line in worded}, dialect.marks
+    least = max(numeric, default=0) + 1
+    for line in takewhile(lambda _: marks.doubt, islice(lines, start, None)):
         marks.learn(dialect.split(line), dialect.separator)
     for number, line in enumerate(islice(lines, start, None), start + 1):
-        if not line.strip(' \t,;|"') or _DIGITS.sub("", line) in above:
-            continue  # some instruments repeat all that stands above the rows
-        cells = dialect.fitted(line, max(numeric, default=0) + 1)
-        found = [marks.number_in(cells[at], at) for at in numeric] if cells else []
-        row = [math.nan if value is None else value for value in found]
+        is_title = not line[:1].isdigit() and _DIGITS.sub("", line) in above
+        if is_title or not line.strip(' \t,;|"'):  # some instruments repeat their whole header
+            continue
+        cells = dialect.fitted(line, least)
+        row, unread = marks.numbers_in(cells, numeric) if cells else ([], [])
         known = len(row) - sum(map(math.isnan, row))
         # Some loggers mark an event on a row of its own, with a word and at most a time.
         is_mark = known < 2 < len(row) and any(cells[at].strip()[:1].isalpha() for at in words)
-        if not cells or is_mark or (None in found and not (strict and known)):
+        if not cells or is_mark or (unread and not (names and known)):
             skipped.append(number)
             continue
-        for at in (at for at, value in zip(numeric, found, strict=True) if value is None):
+        for at in unread:
             faults.setdefault(at, f"line {number} has {excerpt(cells[at])}")
         values.extend(row)
         kept.append(number)
@@ -177,9 +154,8 @@ def _cell_by_cell(
             texts.append(sys.intern(cells[at].strip()))
     numbers = np.full((len(kept), dialect.width), np.nan)
     numbers[:, numeric] = np.reshape(values, (len(kept), len(numeric)))
-    table = Table((), numbers, words, faults, np.array(kept), notes=marks.notes())
-    if not skipped:
-        return table
-    lost = sum(len(re.findall(r"\d[\d.]*", lines[number - 1])) for number in skipped)
-    share, what = lost / len(values) if values else math.inf, f"rows of {table.width} values"
-    return table.noting(check_left_out(skipped, lines, share, what))
+    notes = (
+        *marks.notes(),
+        *left_out(skipped, lines, len(values), f"rows of {dialect.width} values"),
+    )
+    return Table(names, numbers, words, faults, np.array(kept), notes=notes)

@@ -3,8 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice, pairwise
 
 import numpy as np
@@ -12,7 +10,7 @@ import numpy as np
 from firmware_bridge.text.lines import NUL_AS_LINE_END
 from firmware_bridge.text.numbers import SEPARATORS, Marks, is_number, number_in, split_cells
 
-_SAMPLED_LINES = 24
+_SAMPLED_RUNS = 8
 
 
 class Lines(Sequence[str]):
@@ -37,61 +35,34 @@ class Lines(Sequence[str]):
         return self._text[self._ends[row] + 1 : self._ends[row + 1]]
 
 
-@dataclass(frozen=True)
 class Dialect:
-    """A separator, and the sampled rows that it splits alike."""
+    """A separator, and what it makes of the sampled rows that it splits alike."""
 
-    separator: str
-    rows: Sequence[Sequence[str]]
-
-    @property
-    def width(self) -> int:
-        """How many cells a row has."""
-        return len(self.rows[0])
-
-    @cached_property
-    def numbers_seen(self) -> int:
-        """How many of the sampled cells are numbers."""
-        return sum(is_number(cell) for row in self.rows for cell in row)
-
-    @cached_property
-    def columns(self) -> list[tuple[str, ...]]:
-        """Each column's cells, in the sampled rows that hold a number."""
-        return list(zip(*(row for row in self.rows if any(map(is_number, row))), strict=True))
-
-    @cached_property
-    def numeric(self) -> list[int]:
-        """The columns in which numbers outnumber words."""
-        return [
-            column
-            for column, cells in enumerate(self.columns)
-            if sum(map(is_number, cells)) > sum(number_in(cell) is None for cell in cells)
-        ]
-
-    @cached_property
-    def marks(self) -> Marks:
-        """What its points and commas mean, as far as the sampled rows show."""
-        marks = Marks()
-        for row in self.rows:
-            marks.learn(row, self.separator)
-        return marks
+    def __init__(self, separator: str, rows: Sequence[Sequence[str]]) -> None:
+        self.separator, self.rows, self.marks = separator, rows, Marks()
+        self.width = len(rows[0]) if rows else 0
+        self.columns = list(zip(*(row for row in rows if any(map(is_number, row))), strict=True))
+        numbers = [sum(map(is_number, cells)) for cells in self.columns]
+        words = [sum(number_in(cell) is None for cell in cells) for cells in self.columns]
+        self.numeric: list[int] = np.flatnonzero(np.greater(numbers, words)).tolist()
+        self.numbers_seen = sum(numbers)
 
     def split(self, line: str) -> list[str]:
         """A line's cells."""
         return split_cells(line, self.separator)
 
-    def fitted(self, line: str, least: int) -> list[str] | None:
+    def fitted(self, line: str, least: int) -> list[str]:
         """A line's cells, if only empty ones are missing after the first ``least``, or spare."""
-        cells = self.split(line)
-        if len(cells) < least or any(map(str.strip, cells[self.width :])):
-            return None
-        return cells[: self.width] + [""] * (self.width - len(cells))
+        if len(cells := split_cells(line, self.separator)) == self.width:
+            return cells
+        fits = len(cells) >= least and not any(map(str.strip, cells[self.width :]))
+        return (cells + [""] * self.width)[: self.width] if fits else []
 
 
 def sample_of(lines: Sequence[str]) -> list[str]:
     """Runs of three lines from all over a file, so that a repeating pattern cannot hide."""
     rows: set[int] = set()
-    for start in np.linspace(0, max(len(lines) - 3, 0), _SAMPLED_LINES // 3).astype(int).tolist():
+    for start in np.linspace(0, max(len(lines) - 3, 0), _SAMPLED_RUNS).astype(int).tolist():
         rows.update(islice((at for at in range(start, len(lines)) if lines[at].strip(" \t,;")), 3))
     return [lines[row] for row in sorted(rows)]
 
@@ -105,5 +76,8 @@ def find_dialect(sample: Sequence[str]) -> Dialect:
             dialects.append(Dialect(separator, [row for row in rows if len(row) == width]))
     usual = (one for one in dialects if one.separator in "\t;" and 2 * len(one.rows) > len(sample))
     whole = (one for one in usual if len(one.numeric) == sum(map(any, one.columns)) > 1)
-    best = max(dialects, key=lambda dialect: dialect.numbers_seen, default=Dialect(",", []))
-    return next(whole, best)  # commas may only be marks in the numbers, however many there are
+    most = max(dialects, key=lambda dialect: dialect.numbers_seen, default=Dialect(",", []))
+    best = next(whole, most)  # commas may only be marks in the numbers, however many there are
+    for row in best.rows:
+        best.marks.learn(row, best.separator)
+    return best

@@ -30,7 +30,7 @@ from firmware_bridge.text.numbers import is_number
 from firmware_bridge.units import find_time_unit, find_unit
 
 _MLX90640_RAM_WORDS = (832, 834)
-_IN_A_ROW = re.compile(r"(?!pix|px)\D*\d+")  # a name that may be a pixel's, or a sample's
+_IN_A_ROW = re.compile(r"\D*\d+")  # a name that may be a pixel's, or a sample's
 _MEASURED = Role.AXIS, Role.PIXEL, Role.PLAIN
 _ROWS_TO_JUDGE = 10_000
 _AS_TAKES = "If a line is one take, give its channels and rate, as in --columns {} --rate 100"
@@ -49,9 +49,10 @@ def named(table: Table, options: ReadOptions) -> Table:
     titles = complete_titles(table.names, table.numbers[:_ROWS_TO_JUDGE], options.frame, keep)
     changes = [(old, new) for old, new in zip(table.names, titles, strict=True) if old != new]
     long = [at for at, one in enumerate(meanings(titles)) if _IN_A_ROW.fullmatch(one.name)]
-    if len(long) in (768, *_MLX90640_RAM_WORDS) and is_bare:
-        refuse_registers(table.numbers[:_ROWS_TO_JUDGE, long])
-    if len(long) >= 16 and not (options.frame or is_fixed) and (is_bare or "p1" not in titles):
+    if len(long) in (768, *(_MLX90640_RAM_WORDS if is_bare else ())):
+        _refuse_registers(table.numbers[:_ROWS_TO_JUDGE, long])
+    is_said = options.frame or is_fixed or (long and table.names[long[0]].lower().startswith("p"))
+    if len(long) >= (16 if is_bare else 64) and not is_said:
         table = table.noting(*_doubts_of_frames(table.numbers[:50, long], is_bare))
     if is_bare:
         table = table.noting(*_check_guess(titles[:own], {new for _, new in changes}))
@@ -75,7 +76,7 @@ def _with_times(table: Table) -> Table:
     return replace(table, names=tuple(titles), numbers=numbers, extra=None)
 
 
-def refuse_registers(pixels: Floats) -> None:
+def _refuse_registers(pixels: Floats) -> None:
     """Refuse an MLX90640's raw words, which lie at both ends of their range at once."""
     wrapped = ((pixels > 60_000) & (pixels <= 65_535)).mean() > 0.05
     if is_whole(pixels) and (wrapped or pixels.shape[1] in _MLX90640_RAM_WORDS):

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby, repeat
 
 import numpy as np
@@ -45,19 +45,20 @@ def parts_of(
             )
     if segments:
         return [Part(0, len(table), "")] if whole else list(segments)
-    parts = _parts_by_columns(table, clock is not None)
+    parts = _parts_by_columns(table, clock is not None, whole)
     if clock is not None and len(parts) > 1:  # a totals row has no time
         timed = [part for part in parts if np.isfinite(clock[part.start : part.stop]).any()]
-        if timed != parts:
-            notes.append("rows without a time were dropped")
-        parts = timed
-    return _without_label_changes(parts) if whole else parts
+        notes += ["rows without a time were dropped"] if timed != parts else []
+        return timed or parts
+    return parts
 
 
-def _parts_by_columns(table: Table, has_clock: bool) -> list[Part]:
+def _parts_by_columns(table: Table, has_clock: bool, whole: bool) -> list[Part]:
     keys = [_key_column(table, role) for role in PART_ROLES]
     if not any(keys):
         return [Part(0, len(table))] if has_clock else _captures(table)
+    if whole and len({*(keys[0] or ()), ""}) > 2:
+        keys[0] = [""] * len(table)
     parts: list[Part] = []
     for key, rows in groupby(zip(*(key or repeat(None) for key in keys), strict=False)):
         start = parts[-1].stop if parts else 0
@@ -67,15 +68,6 @@ def _parts_by_columns(table: Table, has_clock: bool) -> list[Part]:
                 f"its label changes over {MAX_PARTS:,} times. Keep each take's rows together."
             )
     return parts
-
-
-def _without_label_changes(parts: list[Part]) -> list[Part]:
-    merged = []
-    for _, run in groupby(parts, lambda part: (part.group, part.take)):
-        take = list(run)
-        label = take[0].label if len({part.label for part in take}) == 1 else ""
-        merged.append(replace(take[0], stop=take[-1].stop, label=label))
-    return merged
 
 
 def _key_column(table: Table, role: Role) -> list[str] | None:

@@ -1,6 +1,7 @@
 """A file's rows and columns, before anything is known of what they mean."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,6 +17,7 @@ from firmware_bridge.text.records import excerpt
 
 MAX_COLUMNS = 100_000
 _NO_ROWS = "it holds no rows of numbers. Save one sample a line, with commas between its numbers."
+_NUMBER = re.compile(r"\d[\d.:/]*")
 _MOST_LEFT_OUT = 0.2  # numbers, for each one that is read
 _MOST_SOURCES = 16
 _FEWEST_TURNS = 0.05  # of the rows; a device that is swapped now and then is one sensor
@@ -112,12 +114,15 @@ class Table:
         return ["" if math.isnan(n) else f"{n:.15g}" for n in self.numbers[:, column].tolist()]
 
 
-def check_left_out(numbers: Sequence[int], lines: Sequence[str], share: float, what: str) -> str:
-    """A note on the lines that were skipped. Refuses if they hold a real ``share`` of the data."""
+def left_out(numbers: Sequence[int], lines: Sequence[str], read: int, what: str) -> list[str]:
+    """A note on skipped lines. Refuses if they hold many numbers, beside those that were read."""
+    if not numbers:
+        return []
     first = f"line {numbers[0]}, {excerpt(lines[numbers[0] - 1])}"
-    if math.isinf(share) or (len(numbers) > 2 and share > _MOST_LEFT_OUT):
+    lost = sum(len(_NUMBER.findall(lines[number - 1])) for number in numbers)
+    if not read or (len(numbers) > 2 and lost > _MOST_LEFT_OUT * read):
         raise FieldelmError(
             f"{len(numbers):,} lines are not {what} like the rest; the first is {first}. Keep "
             "one kind of sample in a file, and write numbers plainly, as in -1234.5."
         )
-    return Note("lines that are not samples were skipped", f"{len(numbers):,}, from {first}")
+    return [Note("lines that are not samples were skipped", f"{len(numbers):,}, from {first}")]

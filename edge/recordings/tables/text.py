@@ -4,7 +4,6 @@ import csv
 import re
 from array import array
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
 
@@ -14,11 +13,10 @@ from edge.recordings.entries import refusing
 from edge.recordings.options import ReadOptions
 from edge.recordings.tables.delimited import header_of, read_delimited, read_plain_csv
 from edge.recordings.tables.dialect import Dialect, Lines, find_dialect, sample_of
-from edge.recordings.tables.table import MAX_COLUMNS, NoTableError, Table, check_left_out
+from edge.recordings.tables.table import MAX_COLUMNS, NoTableError, Table, left_out
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.text.header import split_header
-from firmware_bridge.text.lines import Line, read_line, split_prefix
-from firmware_bridge.text.names import PART_ROLES, STAMP, is_thermometer, meaning_of, sensor_of
+from firmware_bridge.text.lines import Form, Line, read_line, split_prefix
+from firmware_bridge.text.names import PART_ROLES, STAMP, meaning_of, sensor_of
 from firmware_bridge.text.numbers import Marks
 from firmware_bridge.text.records import HEXADECIMAL, Assembler, Pattern, find_pattern
 
@@ -51,7 +49,6 @@ def table_in_text(text: str, options: ReadOptions) -> Table:
 
 
 def _table_in(lines: Lines, sample: list[str], options: ReadOptions) -> Table:
-    _refuse_hexadecimal(lines, sample)
     rows: Sequence[str] = lines
     stamps: Sequence[float] = ()
     if 2 * sum(split_prefix(line)[2] != line for line in sample) > len(sample):
@@ -61,35 +58,25 @@ def _table_in(lines: Lines, sample: list[str], options: ReadOptions) -> Table:
     plain = sample if rows is lines else sample_of(rows)
     dialect = find_dialect(plain)
     is_labelled = 2 * len(_LABELLED_NUMBER.findall("\n".join(plain))) >= dialect.numbers_seen
-    has_header = not is_labelled and _has_header(rows, dialect)
-    if not has_header or any(map(_LABELLED_NUMBER.match, islice(rows, 50, 2000))):
+    names, start = ((), 0) if is_labelled else header_of(rows, dialect)
+    forms = [read_line(line, Marks()).form for line in sample]
+    if not names or any(map(_LABELLED_NUMBER.match, islice(rows, 50, 2000))):
         parsed = (read_line(line, dialect.marks) for line in lines)
-        head = _head(parsed)
-        pattern = find_pattern(head, ended=True, frame=options.frame)
-        is_log = pattern and not has_header and _is_no_table(pattern, sample, dialect, options)
+        pattern = find_pattern(head := _head(parsed), ended=True, frame=options.frame)
+        is_log = (
+            pattern and not names and _is_no_table(pattern, forms, dialect, len(options.columns))
+        )
         if pattern and (is_labelled or is_log or pattern.thermometer):
             return _read_log(lines, pattern, chain(head, parsed)).noting(*dialect.marks.notes())
         if is_labelled:
             raise NoTableError
-    table = read_delimited(rows, dialect)
+    has_labels = any(meaning_of(name).role in PART_ROLES for name in names)  # one may well be 1A
+    if 4 * sum(form.style == "hexadecimal" for form in forms) > len(forms) and not has_labels:
+        raise FieldelmError(HEXADECIMAL)
+    table = read_delimited(rows, dialect, names, start)
     if np.isfinite(stamps).any() and table.lines is not None:
         return replace(table, extra=Table((STAMP,), np.array(stamps)[table.lines - 1, None]))
     return table
-
-
-def _refuse_hexadecimal(lines: Lines, sample: list[str]) -> None:
-    forms = [read_line(line[:200], Marks()).form for line in sample]
-    is_address = any(is_thermometer(title) for form in forms for title in form.titles)
-    if 4 * sum(form.style == "hexadecimal" for form in forms) > len(sample) and not is_address:
-        roles = {meaning_of(title).role for title in split_header(lines[0])}
-        if roles.isdisjoint(PART_ROLES):  # a label may well be 1A
-            raise FieldelmError(HEXADECIMAL)
-
-
-def _has_header(lines: Sequence[str], dialect: Dialect) -> bool:
-    with suppress(NoTableError):
-        return bool(header_of(lines, dialect)[0])
-    return False
 
 
 def _head(lines: Iterable[Line]) -> list[Line]:
@@ -101,48 +88,38 @@ def _head(lines: Iterable[Line]) -> list[Line]:
     return head
 
 
-def _is_no_table(
-    pattern: Pattern, sample: list[str], dialect: Dialect, options: ReadOptions
-) -> bool:
+def _is_no_table(pattern: Pattern, forms: list[Form], dialect: Dialect, given: int) -> bool:
     """Whether samples span several lines, or hold words that are no column of their own."""
     form = pattern.form
     if len(pattern.slots) > 1 or not dialect.numeric:
         return True
-    forms = (read_line(line, dialect.marks).form for line in sample)
     alike = [other for other in forms if other.width == form.width]
     has_changing_words = alike.count(form) < 0.8 * len(alike)  # such as a column of labels
-    if has_changing_words or len(options.columns) == dialect.width != form.width:
+    if has_changing_words or given == dialect.width != form.width:
         return False
     has_own_words = form.titles and not any(re.search(r"^value|_\d+$", x) for x in form.titles)
-    is_bare = not form.titles and not form.tags and '"' not in sample[-1]
-    is_split_otherwise = is_bare and len(dialect.numeric) < form.width
+    is_split_otherwise = not form.titles and not form.tags and len(dialect.numeric) < form.width
     return bool(form.style in ("labels", "list") or has_own_words or is_split_otherwise)
 
 
 def _read_log(lines: Lines, pattern: Pattern, parsed: Iterable[Line]) -> Table:
     """Read the lines as they would be from a port."""
     assembler, values, firsts = Assembler(pattern), array("d"), array("q")
-    rivals, lost = [], 0  # the other lines that are as wide as a sample's, and their numbers
+    rivals = []  # the other lines that are as wide as a sample's
     for number, line in enumerate(parsed, 1):
         if record := assembler.add(line):
             values.extend(record.values)
             firsts.append(record.line)
         elif assembler.is_stray and _is_rival(line, pattern):
             rivals.append(number)
-            lost += line.form.width
     if not firsts or (len(firsts) < 2 and pattern.width < 16):
         raise NoTableError
-    if rivals:
-        check_left_out(rivals, lines, lost / len(values), "samples")
     numbers = np.array(values).reshape(len(firsts), -1)
-    numbers[np.isinf(numbers)] = np.nan
-    own, extra = np.hsplit(numbers, [pattern.width])
+    own, extra = np.hsplit(np.where(np.isinf(numbers), np.nan, numbers), [pattern.width])
+    skipped = sorted({*rivals, *(line for line in assembler.damaged if line > firsts[0])})
+    notes = *left_out(skipped, lines, len(values), "samples"), *assembler.notes()
     table = Table(pattern.titles, own, lines=np.array(firsts), is_log=True, unit=pattern.form.unit)
-    table = replace(table, extra=Table(pattern.extra, extra))
-    if damaged := [line for line in assembler.damaged if line > firsts[0]]:
-        share = len(damaged) / len(firsts) / len(pattern.slots)
-        table = table.noting(check_left_out(damaged, lines, share, "samples"))
-    return table.noting(*assembler.notes())
+    return replace(table, extra=Table(pattern.extra, extra), notes=notes)
 
 
 def _is_rival(line: Line, pattern: Pattern) -> bool:
