@@ -52,6 +52,7 @@ def _channels(layout: Layout, wanted: Sequence[str]) -> str:
     return ",".join(sorted([x for x in layout.channels if x in wanted] or layout.channels))
 
 
+@np.errstate(invalid="ignore", over="ignore")
 def doubts(recordings: Sequence[Recording], channels: Sequence[str] = ()) -> list[str]:
     """Warnings of what would mislead training, or make its score too good."""
     labels, groups = {x.label or "" for x in recordings}, {x.group or "" for x in recordings}

@@ -7,10 +7,11 @@ import re
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from charset_normalizer import from_bytes
@@ -86,26 +87,21 @@ def refusing(errors: tuple[type[Exception], ...], cause: str, fix: str) -> Itera
 
 def entries_under(path: Path) -> list[FoundFile]:
     """What is in a folder or a zip, in order, without the litter of operating systems."""
-    if path.is_dir():
-        files = _walk(path, (_name_of(path),), set())
-    else:
-        files = iter([_on_disk(path, (_name_of(path.parent),))])
-    entries, unpacked = list[FoundFile](), 0
-    for depth in range(MAX_ZIP_DEPTH + 1):
-        members = list[FoundFile]()
+    unpacked = 0
+
+    def opened(files: Iterable[FoundFile], depth: int) -> Iterator[FoundFile]:
+        nonlocal unpacked
         for entry in files:
-            if entry.suffix != ".zip":
-                entries.append(entry)
-            else:
-                above = (*entry.folder, entry.stem) if depth or path.is_dir() else (entry.stem,)
+            if entry.suffix == ".zip":
                 with reading(entry.path):
                     archive, unpacked = _open_zip(entry, depth, unpacked)
-                members += _members(archive, entry.path, above)
-            if len(entries) + len(members) > MAX_FILES:
-                raise FieldelmError(
-                    f"{path} holds over {MAX_FILES:,} files. Name the data set's own folder."
-                )
-        files = iter(members)
+                yield from opened(_members(archive, entry), depth + 1)
+            else:
+                yield entry
+
+    files = _walk(path, (_name_of(path),), set()) if path.is_dir() else [_on_disk(path, ())]
+    if len(entries := list(islice(opened(files, 0), MAX_FILES + 1))) > MAX_FILES:
+        raise FieldelmError(f"{path} holds over {MAX_FILES:,} files. Name the data's own folder.")
     return sorted(entries, key=lambda entry: (entry.folder, entry.name))
 
 
@@ -170,14 +166,14 @@ def _open_zip(entry: FoundFile, depth: int, before: int) -> tuple[zipfile.ZipFil
     return archive, before + size
 
 
-def _members(archive: zipfile.ZipFile, path: str, above: tuple[str, ...]) -> Iterator[FoundFile]:
+def _members(archive: zipfile.ZipFile, entry: FoundFile) -> Iterator[FoundFile]:
     for member in archive.infolist():
         # Finder and Info-ZIP write UTF-8 names without the flag that says so.
         raw = member.filename.encode("utf-8" if member.flag_bits & 0x800 else "cp437", "replace")
         parts = [part for part in re.split(r"[/\\]", _composed(raw)) if part != "."]
         if parts and all(parts) and not any(map(_STRAY.fullmatch, parts)):
-            read = partial(_unzip, archive, member)
-            yield FoundFile((*above, *parts[:-1]), parts[-1], "/".join([path, *parts]), read)
+            folder, path = (*entry.folder, entry.stem, *parts[:-1]), "/".join([entry.path, *parts])
+            yield FoundFile(folder, parts[-1], path, partial(_unzip, archive, member))
 
 
 def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:

@@ -8,13 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from edge.arrays import Floats
 from edge.recordings.entries import FoundFile, reading
 from edge.recordings.options import ReadOptions
 from edge.recordings.phones import METADATA, Tables, add_gyroscope, motion_among, motion_table
 from edge.recordings.tables.documents import parse_cbor, parse_json, tables_in, tables_in_capture
 from edge.recordings.tables.parts import Part
-from edge.recordings.tables.row_times import join
 from edge.recordings.tables.signals import Piece, pieces_of, saved_piece
 from edge.recordings.tables.table import NoTableError, Table
 from edge.recordings.tables.text import table_in_text
@@ -28,6 +26,7 @@ _JSON_LINES = re.compile(r"\}[ \r]*\n\{")
 _DATED_S = 1e8  # a clock past this counts from 1970
 
 
+@np.errstate(invalid="ignore", over="ignore")  # a file may hold any number
 def load_take(
     take: Take, options: ReadOptions, segments: Sequence[Part], whole: bool
 ) -> list[Piece]:
@@ -45,9 +44,8 @@ def load_take(
                 by_table.append(pieces_of(table, own, member.sensor, segments, whole))
     with reading(take.entry.path):
         pieces = _side_by_side(by_table, one_sensor=take.members[0].sensor is None)
-    pieces = [_end_to_end(pieces)] if whole and len(pieces) > 1 else pieces
     pieces[0].notes += options.unapplied(pieces[0].signals)
-    origin = _span(pieces[0])[0]
+    origin = min(signal.times[0] for signal in pieces[0].signals.values())
     if origin > _DATED_S and not take.sidecar:
         for signals in (piece.signals for piece in pieces):
             signals |= {name: replace(x, times=x.times - origin) for name, x in signals.items()}
@@ -121,23 +119,3 @@ def _side_by_side(by_table: list[list[Piece]], one_sensor: bool) -> list[Piece]:
                     f"its sensors' times lie {apart_s:.3g} s apart. Give both files the same clock."
                 )
     return pieces
-
-
-def _end_to_end(pieces: list[Piece]) -> Piece:
-    labels = {piece.part.label for piece in pieces}
-    joined = Piece(replace(pieces[0].part, label=labels.pop() if len(labels) == 1 else ""))
-    spans = [_span(piece) for piece in pieces]
-    shifts = join(spans, 0.0)[::2] - [span[0] for span in spans]
-    for name, first in pieces[0].signals.items():
-        signals = [piece.signals[name] for piece in pieces]
-        times = np.concatenate([s.times + shift for s, shift in zip(signals, shifts, strict=True)])
-        values = np.concatenate([signal.values for signal in signals])
-        joined.signals[name] = replace(first, times=times, values=values)
-    joined.notes = [note for piece in pieces for note in piece.notes]
-    joined.untimed = pieces[0].untimed
-    return joined
-
-
-def _span(piece: Piece) -> Floats:
-    signals = piece.signals.values()
-    return np.array([min(s.times[0] for s in signals), max(s.times[-1] for s in signals)])

@@ -11,23 +11,17 @@ from edge.recordings.tables.table import Table
 from edge.signals.signal import Signal
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import ACCEL_CHANNELS, GYRO_CHANNELS
-from firmware_bridge.text.names import Note
+from firmware_bridge.text.names import Note, under_heading, with_unit
 
-# Name -> what its bare x, y and z are, in the order of preference
-_ACCELEROMETERS = {
-    "accelerometer": "acceleration {} (m/s2)",
-    **dict.fromkeys(("acceleration", "accel", "acc"), "acceleration {}"),
-    "totalacceleration": "acceleration {} (m/s2)",
-    "rawdata": "{}",
-    "linearacceleration": "acceleration {}",
-    "linearaccelerometer": "acceleration {}",
-    "accelerometeruncalibrated": "acceleration {}",  # g on iOS, m/s2 on Android
-    "wristmotion": "{}",
-}
-_GYROSCOPES = dict.fromkeys(
-    ("gyroscope", "gyroscopeuncalibrated", "gyro", "gyr"), "gyroscope {} (rad/s)"
+# In the order of preference
+_ACCELEROMETERS = (
+    *("accelerometer", "acceleration", "accel", "acc", "totalacceleration", "rawdata"),
+    *("linearacceleration", "linearaccelerometer", "accelerometeruncalibrated", "wristmotion"),
 )
-_SENSORS = _ACCELEROMETERS | _GYROSCOPES | {"gravity": "gravity {}", "magnetometer": "magnetic {}"}
+_GYROSCOPES = ("gyroscope", "gyroscopeuncalibrated", "gyro", "gyr")
+_SENSORS = (*_ACCELEROMETERS, *_GYROSCOPES, "gravity", "magnetometer")
+# Sensor Logger's. Its uncalibrated accelerometer is in g on iOS, and in m/s2 on Android.
+_UNITS = dict.fromkeys(_GYROSCOPES, "rad/s") | dict.fromkeys(_ACCELEROMETERS[:5], "m/s2")
 _FURTHEST_S = 0.5
 _ELAPSED = "seconds_elapsed"  # only Sensor Logger has this column
 METADATA = "metadata"
@@ -57,13 +51,9 @@ def motion_table(name: str, tables: Tables, gravity: bool) -> Table:
     table = tables[name]()
     if gravity and _key(name) == "accelerometer" and _ELAPSED in table.names:
         table = _with_gravity(table, {_key(other): read for other, read in tables.items()})
-    spelling, bare = _SENSORS.get(_key(name)), [title.strip().lower() for title in table.names]
-    if not spelling:
-        return table
-    if _ELAPSED not in bare:  # only Sensor Logger's units are known
-        spelling = spelling.partition(" (")[0]
-    axes = {axis: spelling.format(axis) for axis in "xyz"}
-    return replace(table, names=tuple(map(axes.get, bare, table.names)))
+    unit = _UNITS.get(_key(name)) if _ELAPSED in table.names else None
+    heading = with_unit(name, unit) if is_phone_sensor(name) else ""
+    return replace(table, names=tuple(under_heading(title, heading) for title in table.names))
 
 
 def _with_gravity(table: Table, tables: Tables) -> Table:
@@ -77,13 +67,11 @@ def _with_gravity(table: Table, tables: Tables) -> Table:
     facts = tables[METADATA]() if METADATA in tables else Table((), np.empty((1, 0)))
     said = {name: facts.texts(column)[0].lower() for column, name in enumerate(facts.names)}
     is_reversed = said.get("platform") == "ios" and said.get("standardisation") not in ("true", "1")
-    columns = [table.names.index(name) for name in (_ELAPSED, *"xyz")]
-    own = table.readings(columns)
     times, *pulls = gravity.readings([gravity.names.index(x) for x in (_ELAPSED, *"xyz")]).T
-    numbers, order = table.numbers.copy(), times.argsort()
-    for column, motion, pull in zip(columns[1:], own.T[1:], pulls, strict=True):
-        total = motion + np.interp(own[:, 0], times[order], pull[order])
-        numbers[:, column] = -total if is_reversed else total
+    numbers, order, clock = table.numbers.copy(), times.argsort(), table.names.index(_ELAPSED)
+    for axis, pull in zip(map(table.names.index, "xyz"), pulls, strict=True):
+        numbers[:, axis] += np.interp(numbers[:, clock], times[order], pull[order])
+        numbers[:, axis] *= -1 if is_reversed else 1
     doubt = () if "platform" in said else ("with no Metadata, an iPhone's signs stay reversed",)
     return replace(table, numbers=numbers).noting(*doubt)
 

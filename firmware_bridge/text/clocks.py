@@ -22,7 +22,6 @@ _LONGEST_PRINTED_STEP_S = 5.0
 Clock = dict[int, float]  # each column that holds a part of the time -> its ticks in a second
 
 
-@np.errstate(invalid="ignore", over="ignore")
 def rises(values: Floats) -> bool:
     """Whether these values may be a clock's or a counter's."""
     steps = np.diff(values)
@@ -33,7 +32,6 @@ def rises(values: Floats) -> bool:
     return bool((steps > 0).mean() >= least or (is_date(values[0]) and values[-1] >= values[0]))
 
 
-@np.errstate(invalid="ignore", over="ignore")
 def ticks_evenly(values: Floats, slack: float = 0.01) -> bool:
     """Whether these values rise by one step, within this share of it, or within a tick."""
     steps = np.diff(values)
@@ -53,14 +51,12 @@ def is_clock(values: Floats, may_be_axis: bool) -> bool:
     return len(values) >= ROWS_TO_OVERRULE and ticks_evenly(values, slack)
 
 
-@np.errstate(invalid="ignore", over="ignore")
 def counts_rows(values: Floats) -> bool:
     """Whether these values go up by one from row to row, but for some rows that were lost."""
     steps = np.diff(values)
     return bool(len(steps) and (steps == 1).mean() >= 0.65 and (steps == 0).mean() < 0.05)
 
 
-@np.errstate(invalid="ignore")
 def is_whole(values: Floats) -> bool:
     """Whether these are all whole numbers."""
     return not (values % 1).any()
@@ -71,21 +67,35 @@ def is_date(ticks: float) -> bool:
     return any(_SINCE_1970_S[0] < ticks / unit < _SINCE_1970_S[1] for unit in TIME_UNITS.values())
 
 
-def split_clock(rows: Floats) -> dict[int, str]:
-    """A title for each of the columns that rise only together, as hours, minutes and seconds do."""
-    for start, parts in _rising_together(rows) if len(rows) >= ROWS_TO_OVERRULE else ():
-        steps, last, count = np.diff(parts, axis=0), parts[:, -1], len(parts.T)
-        wraps, ticks = (steps[:, -1] < 0).any(), steps.any(axis=1).sum()
-        # After other numbers it takes more to tell a clock from a gyroscope at rest.
-        if count == 2 and is_date(parts[0, 0]):
-            is_split = ticks >= 0.4 * len(steps)
-        elif count == 2:  # one step of the first may as well be a change of label
-            is_split = np.ptp(parts[:, 0]) > 1 and (wraps or not start)
-        else:
+def split_clock(rows: Floats, may_wait: bool = False) -> dict[int, str] | None:
+    """A title for each of the columns that rise only together, as hours, minutes and seconds do.
+
+    With ``may_wait``, None if a few more seconds of a stream may show such a clock.
+    """
+    for start, parts in _rising_together(rows):
+        last, count, titles = parts[:, -1], len(parts.T), _titles_of(parts)
+        steps, ticks = np.diff(last), np.diff(parts, axis=0).any(axis=1).sum()
+        first, wraps = parts[:, : min(3, count - 1)], steps.min() < 0
+        fits = ((first >= 0) & (first < 60)) | ((first >= 2000) & (first < 2100))
+        is_dated = count > 2 and fits.all() and (not start or first[0, :2].max() > 1)  # no flags
+        if count > 2:  # after other numbers it takes more to tell a clock from a gyroscope at rest
             is_shown = ticks > 2 and (wraps or (last.max() < 60 and not counts_rows(last)))
-            is_split = _starts_like_a_date(parts, start) and (is_shown if start else ticks > 0)
+            is_split = is_dated and (is_shown if start else ticks > 0)
+        elif is_date(parts[0, 0]):
+            is_split = ticks >= 0.4 * len(steps)
+        else:  # one step of the first may as well be a change of label
+            is_split = titles[-1] in _FRACTIONS or (np.ptp(first) > 1 and (wraps or not start))
+        is_split = is_split and len(rows) >= ROWS_TO_OVERRULE
+        second = next((size for size in _FRACTIONS.values() if last.max() < size), np.inf)
+        is_told = len(rows) >= ROWS_TO_OVERRULE and np.ptp(parts[:, -2])
+        may_wrap = second <= _ROWS_IN_A_SECOND * np.median(steps) and not is_told
+        may_tick = is_dated and last.max() < 60 and not is_split
+        is_open = may_tick or (may_wrap and (is_dated or count == 2))
+        patience = _ROWS_IN_A_SECOND * (3 if np.ptp(last[-_ROWS_IN_A_SECOND:]) else 1)
+        if may_wait and is_open and len(rows) < patience:
+            return None
         if is_split:
-            return dict(enumerate((("day",) * count + _titles_of(parts))[-count:], start))
+            return dict(enumerate((("day",) * count + titles)[-count:], start))
     return {}
 
 
@@ -105,20 +115,6 @@ def _titles_of(parts: Floats) -> tuple[str, ...]:
     return next(((*day_time, title) for title in fitting), skipped)
 
 
-def may_be_split_clock(rows: Floats) -> bool:
-    """Whether a few more seconds of a stream may show a clock that is split over columns."""
-    for start, parts in _rising_together(rows):
-        last, is_dated = parts[:, -1], parts.shape[1] > 2 and _starts_like_a_date(parts, start)
-        second = next((size for size in _FRACTIONS.values() if last.max() < size), 0)
-        is_fraction = last.max() < second <= _ROWS_IN_A_SECOND * np.median(np.diff(last))
-        if (is_dated and last.max() < 60) or (is_fraction and (is_dated or parts.shape[1] == 2)):
-            titles = split_clock(rows).values()
-            is_open = not titles or (SKIPPED in titles and not np.ptp(parts[:, -2]))
-            is_ticking = np.ptp(last[-_ROWS_IN_A_SECOND:]) > 0
-            return is_open and len(rows) < _ROWS_IN_A_SECOND * (3 if is_ticking else 1)
-    return False
-
-
 def _rising_together(rows: Floats) -> Iterator[tuple[int, Floats]]:
     """Each run of columns, near an end of the line, that fall only when one before them rises."""
     count = rows.shape[1]
@@ -127,20 +123,13 @@ def _rising_together(rows: Floats) -> Iterator[tuple[int, Floats]]:
         for values in rows[:, start : start + min(_MOST_PARTS, count - 1)].T:
             starts_again = np.isin(values[:-1], (12, 23, 59)) & (values[1:] <= 1)
             moves = np.where(moves == 0, np.sign(np.diff(values)) + 2 * starts_again, moves)
-            if not (moves >= 0).mean() > 0.998:
+            if not (moves >= 0).sum() > 0.998 * len(moves):
                 break
             width += 1
             if (moves > 0).mean() >= 0.4 or not is_whole(values):
                 break
         if width > 1:
             yield start, rows[:, start : start + width]
-
-
-def _starts_like_a_date(parts: Floats, start: int) -> bool:
-    """Whether the first parts could be a year, month and day, or a time of day, and no flags."""
-    first = parts[:, : min(3, len(parts.T) - 1)]
-    fits = ((first >= 0) & (first < 60)) | ((first >= 2000) & (first < 2100))
-    return bool(fits.all() and (not start or first[0, :2].max() > 1))
 
 
 def find_counter(columns: Sequence[Column], rows: Floats) -> int | None:
@@ -162,15 +151,11 @@ def find_clock(
     """
     clocks = [at for at, one in enumerate(columns) if one.role is Role.CLOCK]
     clocks = [at for at in clocks if np.isfinite(rows[:, at]).any()]
-    if not clocks:
-        return {}, [f"the file has no clock, so --time-unit {unit} was not applied"] if unit else []
     roles, notes = {column.role for column in columns}, list[str]()
     kind = next((role for role in LONGEST_STEP_S if role in roles), Role.PLAIN)
     for at in sorted(clocks, key=lambda at: _trust_in(columns[at], rows[:, at]), reverse=True):
         if stated := columns[at].unit or unit:
-            notes = [f"its clock states {stated}, so --time-unit {unit} was not applied"]
-            clock = {at: TIME_UNITS[stated], **_coarser_parts(columns, rows, at, stated)}
-            return clock, notes if unit not in (None, stated) else []
+            return {at: TIME_UNITS[stated], **_coarser_parts(columns, rows, at, stated)}, []
         pace, notes = _guess_pace(rows[:, at], columns[at].name, kind, rate_hz, printed)
         if pace:
             return {at: pace}, notes
@@ -182,7 +167,6 @@ def read_clock(clock: Clock, rows: Floats) -> Floats:
     return np.asarray(sum(rows[:, at] / pace for at, pace in clock.items()))
 
 
-@np.errstate(invalid="ignore", over="ignore")
 def _trust_in(column: Column, ticks: Floats) -> tuple[bool, float, bool, bool]:
     """Whether a clock is the board's, how steadily it ticks, and if it has a unit and a name."""
     steps = np.diff(ticks)
@@ -234,7 +218,6 @@ def _guess_pace(
     return TIME_UNITS[unit], [] if is_usual else [guess]
 
 
-@np.errstate(over="ignore")
 def _typical_step(ticks: Floats) -> float:
     """The step of one row, even if rows share a tick or come in bursts."""
     steps = np.abs(np.diff(ticks))

@@ -11,13 +11,13 @@ import numpy as np
 from firmware_bridge.layout import MOTION_CHANNELS, Floats, Layout, frame_shape, pixel_names
 from firmware_bridge.text import clocks, names
 from firmware_bridge.text.lines import SMALLEST_FRAME
-from firmware_bridge.text.names import CLOCK, COUNTER, Column, Role, unit_text_of
+from firmware_bridge.text.names import CLOCK, COUNTER, MEASURED, Column, Role, unit_text_of
 from firmware_bridge.units import find_time_unit
 
 SOURCE = re.compile(
     r"\W*(sensor|device|source|node|address|type|imu|id)[ _]?(id|name|type)?\W*", re.I
 )
-MEASURED = (Role.PLAIN, Role.AXIS, Role.COUNTER)
+_TIMED = (Role.CLOCK, Role.CALENDAR)
 UNNAMED = "?"  # the title of a bare number
 _FEW = 16  # numbers on a line; more are a frame or a take
 NUMBERED = re.compile(r"(?P<prefix>\D*?)_?(?:(?P<row>\d{1,4})_?[a-z]*_?(?<=\D))?(?P<last>\d{1,6})")
@@ -58,10 +58,9 @@ def complete_titles(
         is_index = columns[at].role is Role.COUNTER and clocks.is_whole(rows[:, at])
         if not is_index or clocks.is_date(rows[0, at]):
             found[at] = names.with_unit(_rising_title(rows[:, at]), unit_text_of(titles[at]))
-    for place, title in clocks.split_clock(clock_parts(titles, rows, frame)).items():
-        column = columns[at := (place - (names.STAMP in titles)) % len(titles)]
-        is_epoch = title == "second" and not column.unit and clocks.is_date(rows[0, at])
-        if at not in keep and (column.role is not Role.CLOCK or is_epoch):
+    for at, title in (split_clock(titles, rows, frame) or {}).items():
+        is_epoch = title == "second" and not columns[at].unit and clocks.is_date(rows[0, at])
+        if at not in keep and (columns[at].role not in _TIMED or is_epoch):
             found[at] = title
     bare = [at for at, title in enumerate(found) if title == UNNAMED]
     for at, title in zip(bare, _guess_titles(rows[:, bare], frame), strict=True):
@@ -70,38 +69,35 @@ def complete_titles(
     return titles if is_empty and UNNAMED not in titles else tuple(found)
 
 
-def clock_parts(titles: Titles, rows: Floats, frame: Shape | None = None) -> Floats:
-    """The rows with NaN in each column that is no part of a clock, and with a stamp first."""
+def split_clock(
+    titles: Titles, rows: Floats, frame: Shape | None = None, may_wait: bool = False
+) -> dict[int, str] | None:
+    """``clocks.split_clock``, of the columns whose titles allow it. A stamp counts as the first."""
     is_frame = (bare := titles.count(UNNAMED)) >= _FEW and titles_by_count(bare, frame)
-    timed, unsure = (Role.CLOCK, Role.CALENDAR), [] if is_frame else may_be_clocks(titles)
+    unsure, shift = [] if is_frame else may_be_clocks(titles), int(names.STAMP in titles)
     roles = enumerate(column.role for column in meanings(titles))
-    may_be = [role in timed or (at in unsure and role is not Role.AXIS) for at, role in roles]
-    return np.roll(np.where(may_be, rows, np.nan), names.STAMP in titles, axis=1)
+    may_be = [role in _TIMED or (at in unsure and role is not Role.AXIS) for at, role in roles]
+    split = clocks.split_clock(np.roll(np.where(may_be, rows, np.nan), shift, axis=1), may_wait)
+    return split and {(at - shift) % len(titles): title for at, title in split.items()}
 
 
 def _guess_titles(rows: Floats, frame: Shape | None) -> Titles:
     """Titles for bare numbers, by their count, once clocks and a thermistor are set apart."""
-    usual = titles_by_count(width := rows.shape[1], frame)
-    is_settled = width < 2 or (usual and width >= _FEW)
-    at, apart = (0, ()) if is_settled else _odd_one_out(rows, frame)
-    if not apart:
-        return usual or numbered_titles(width)
-    others = _guess_titles(np.delete(rows, at, axis=1), frame)
-    return (*others[:at], *apart, *others[at:])
-
-
-def _odd_one_out(rows: Floats, frame: Shape | None) -> tuple[int, Titles]:
-    """The place and the title of a bare number that is no channel, if there is one."""
     last = rows.shape[1] - 1
-    fits, rest_fits = titles_by_count(last + 1, frame), titles_by_count(last, frame)
+    usual, rest_fits = titles_by_count(last + 1, frame), titles_by_count(last, frame)
+    if last < 1 or (usual and last + 1 >= _FEW):
+        return usual or numbered_titles(last + 1)
     if last >= _FEW and rest_fits:  # asked first, as over a few frames a pixel may rise by chance
         ends = [at for at in (0, last) if _stands_out(rows[:, at], rows[:, 1:-1])]
         if len(ends) == 1 and not clocks.rises(rows[:, ends[0]]):
-            return ends[0], ("the last number" if ends[0] else "the first number",)
+            return (*rest_fits, "the last number") if ends[0] else ("the first number", *rest_fits)
     ticking = _ticking(rows, dict.fromkeys(range(last + 1) if last < _FEW else (), True))
-    if not fits:  # then less evidence will do
+    if not usual:  # then less evidence will do
         ticking += [at for at in ((0, last) if rest_fits else (0,)) if clocks.rises(rows[:, at])]
-    return (ticking[0], (_rising_title(rows[:, ticking[0]]),)) if ticking else (0, ())
+    if not ticking:
+        return usual or numbered_titles(last + 1)
+    others = _guess_titles(np.delete(rows, at := ticking[0], axis=1), frame)
+    return (*others[:at], _rising_title(rows[:, at]), *others[at:])
 
 
 @lru_cache(maxsize=16)
@@ -126,7 +122,6 @@ def _rising_title(values: Floats) -> str:
     return COUNTER if clocks.counts_rows(values) else CLOCK
 
 
-@np.errstate(invalid="ignore", over="ignore")
 def _stands_out(values: Floats, pixels: Floats) -> bool:
     """Whether each value is further from its frame's pixels than they are from each other."""
     low, high = np.fmin.reduce(pixels, axis=1), np.fmax.reduce(pixels, axis=1)

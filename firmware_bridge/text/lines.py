@@ -43,6 +43,8 @@ _HEXADECIMAL = re.compile(r"(?:0x)?[0-9a-f]+", re.I)
 _BINARY = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\ufffd]")
 # A port's lines are UTF-8, in which the ° or ² of another encoding is lost, but no number is.
 _UNREADABLE_SIGN = re.compile(r"\ufffd(?=[CF]\b|/s)|(?<=/s)\ufffd")
+_TORN_REMARK = re.compile(r"[\d.]{2}|\d[^\x00-\x7f]|[^\x00-\x7f]\d")
+_QUOTED_IN_DOUBT = re.compile(r'[0,"\s]*"0,0"[0,"\s]*')  # or else it had been read as bare
 _AXIS_LETTER = re.compile(r"[xyz](?:\d|-?axis)?", re.I)
 _BRACKETED_UNIT = re.compile(r"(?<=\w) ?[(\[](?![xyzXYZ][)\]])([^()\[\],\"']+)[)\]]")
 _OTHER_UNIT = re.compile(r"[mu\u00b5n]?s|[u\u00b5m]T|hPa|m?V|Hz|deg|.*[/^%\u00b0].*")
@@ -50,6 +52,10 @@ _SAYS_NOTHING = re.compile(r"|data|values?|raw|imu|sensor|sample|reading|xyz|[a-
 # Adafruit's MPU-6050 plotter sketch prints no units, but nothing else spaces its labels so.
 _ADAFRUIT_PLOTTER = ("AccelX:", ",AccelY:", ",AccelZ:", ", GyroX:", ",GyroY:", ",GyroZ:", "")
 _MAX6675 = ("C = ", "")  # its Fahrenheit follows on another line
+_STOCK_UNITS = {_ADAFRUIT_PLOTTER: ["m/s2"] * 3 + ["rad/s"] * 3, _MAX6675: ["degC"]}
+
+# labels: marked with : or =. list: one label before all. words: unmarked labels.
+Style = Literal["bare", "labels", "list", "words", "prose", "garbled", "hexadecimal"]
 
 
 class Form(NamedTuple):
@@ -59,8 +65,7 @@ class Form(NamedTuple):
     titles: tuple[str, ...] = ()  # one for each number, or none if they are bare
     tags: tuple[str, ...] = ()  # for each number, words that only tell it from a namesake
     unit: str | None = None  # of bare numbers
-    # labels: marked with : or =. list: one label before all. words: unmarked labels.
-    style: Literal["bare", "labels", "list", "words", "prose", "garbled", "hexadecimal"] = "bare"
+    style: Style = "bare"
 
 
 class Line(NamedTuple):
@@ -90,8 +95,6 @@ def read_line(text: str, marks: Marks, usual_width: int = 0) -> Line:
         return Line(Form(len(values), tags=(tag,) if tag else ()), values, text, stamp=stamp)
     parts = _NUMBER.split(text.replace("\u2212", "-").strip())
     values = [math.nan if word.lstrip("-").isalpha() else float(word) for word in parts[1::2]]
-    if '"' in text and not any(map(str.isalpha, text)) and re.search(r'"[^"]*\d,\d', text):
-        return Line(Form(len(values), style="garbled"), values, text)  # a number in doubt
     form, heading = _form_of(tuple(parts[::2]), tag)
     if form.style not in ("bare", "garbled") and (width := _hexadecimal_width(text)):
         return Line(Form(width, style="hexadecimal"), [math.nan] * width, text)
@@ -144,18 +147,14 @@ def _form_of(between: tuple[str, ...], tag: str) -> tuple[Form, str]:
     width = len(between) - 1
     run_together = any(not text or text[0] in ".-+" for text in between[1:-1])
     words = _UNREADABLE_SIGN.sub("?", "".join(between))
-    if run_together or between[-1][:1] == "." or _BINARY.search(words):
+    groups, remark = _groups(between)
+    is_torn = run_together or between[-1][:1] == "." or (width and _TORN_REMARK.search(remark))
+    if is_torn or _BINARY.search(words) or _QUOTED_IN_DOUBT.fullmatch("0".join(between)):
         return Form(width, style="garbled"), ""
     if not width:
         return Form(0, style="prose"), between[0].strip(" \t:=-*#[]")
-    groups, remark = _groups(between)
-    if re.search(r"[\d.]{2}|\d[^\x00-\x7f]|[^\x00-\x7f]\d", remark):
-        return Form(width, style="garbled"), ""
-    if between == _MAX6675:
-        groups[0].unit = "degC"
-    if between == _ADAFRUIT_PLOTTER:
-        for group in groups:
-            group.unit = "m/s2" if group.words[0].startswith("A") else "rad/s"
+    for group, unit in zip(groups, _STOCK_UNITS.get(between, ()), strict=False):
+        group.unit = unit
     if len(groups) == 1 and not groups[0].words and sensor_of(remark):
         groups[0].words, remark = [remark], ""
     if len(groups) == 1 and _is_unnamed(groups[0]):
@@ -270,9 +269,7 @@ def _titles_in(group: _Group, is_alone: bool) -> list[str]:
     return [f"{label or 'value'}_{index}" for index in range(group.count)]
 
 
-def _style(
-    groups: list[_Group], titles: tuple[str, ...]
-) -> Literal["labels", "list", "words", "prose"]:
+def _style(groups: list[_Group], titles: tuple[str, ...]) -> Style:
     labelled = [group for group in groups if group.words]
     has_axes = [title[-2:].lower() for title in titles[-3:]] == [" x", " y", " z"]
     if len(groups) == 1 and len(titles) > 1 and groups[0].is_marked:

@@ -44,6 +44,7 @@ class Role(Enum):
     SKIPPED = auto()
 
 
+MEASURED = (Role.PLAIN, Role.AXIS, Role.COUNTER)
 PART_ROLES = (Role.LABEL, Role.GROUP, Role.TAKE)  # a change in one starts another recording
 
 

@@ -116,8 +116,9 @@ class Marks:
 
     def bare_numbers(self, text: str, usual_width: int) -> list[float] | None:
         """The numbers of a line that has no words. The width of those before it settles a doubt."""
-        is_learning = not self.decimal and text.count(",") < 16
-        if not (is_learning or _FAILED_READ in text):
+        if _FAILED_READ in text and ((count := text.count(".")) in (8, 32) or count >= 64):
+            text = text.replace(_FAILED_READ, "nan")
+        if self.decimal or text.count(",") >= 16:  # or else there is more to learn
             with suppress(msgspec.DecodeError):
                 return _json_numbers(f"[{text.rstrip(', ')}]")
         is_plain = self.decimal == {"."} and not _MARKED.search(text)
@@ -126,19 +127,15 @@ class Marks:
             self.learn(cells, separator)
             values, unread = self.numbers_in(cells, range(len(cells)))
             return None if unread else values
-        words = text.replace("ovf", "nan").translate(_TO_SPACES).split()
-        if _FAILED_READ in text and (len(words) in (8, 32) or len(words) >= 64):
-            words = ["nan" if word == _FAILED_READ else word for word in words]
-        try:
-            return list(map(float, words))
-        except ValueError:
-            return None
+        with suppress(ValueError):
+            return list(map(float, text.replace("ovf", "nan").translate(_TO_SPACES).split()))
+        return None
 
 
 def _cells_of(text: str, usual_width: int) -> tuple[list[str], str]:
     """The cells and their separator, if one splits the line into nothing but numbers."""
     is_open = _MAYBE_COUNTED.fullmatch(text) and text.count(",") + 1 != usual_width
-    if is_open or _FAILED_READ in text or not _NUMBERS_ONLY.fullmatch(text):
+    if is_open or not _NUMBERS_ONLY.fullmatch(text):
         return [], ""
     for separator in SEPARATORS:
         cells = split_cells(text.rstrip(" \t;,|"), separator)

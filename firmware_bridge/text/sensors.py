@@ -8,25 +8,11 @@ from functools import lru_cache
 import numpy as np
 
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.layout import (
-    MOTION_CHANNELS,
-    TEMPERATURE,
-    UNSPECIFIED,
-    Floats,
-    Layout,
-    frame_shape,
-    pixel_names,
-)
+from firmware_bridge.layout import MOTION_CHANNELS, TEMPERATURE, UNSPECIFIED, Floats, Layout
+from firmware_bridge.text import names
 from firmware_bridge.text.clocks import is_whole
-from firmware_bridge.text.columns import MEASURED, NUMBERED, Shape, Titles, meanings
-from firmware_bridge.text.names import (
-    Note,
-    Role,
-    is_thermometer,
-    meaning_of,
-    spelling_of,
-    unit_text_of,
-)
+from firmware_bridge.text.columns import NUMBERED, Shape, Titles, layout_by_width, meanings
+from firmware_bridge.text.names import Role, is_thermometer, meaning_of
 
 MOTION, THERMAL = "accel", "thermal"
 _MOST_PLAIN_CHANNELS = 64
@@ -54,22 +40,29 @@ def find_sensors(
     numeric: Collection[int],
     keep: Collection[int] = (),
     frame: Shape | None = None,
+    is_printed: bool = True,
 ) -> tuple[list[SensorColumns], list[str]]:
     """The sensors, and notes on what they leave out.
 
     Other measurements beside axes, pixels or a thermometer are left out, unless among ``keep``.
     """
     columns, frames = meanings(titles, frame), _frames(titles, frame)
-    measured = [at for at in sorted(numeric) if columns[at].role in MEASURED]
+    measured = [at for at in sorted(numeric) if columns[at].role in names.MEASURED]
     renamed = {at for at in keep if columns[at] != meaning_of(titles[at])}
     claims = _claims(titles, set(measured) - renamed)
-    is_open = any(rivals[1:] for rivals in claims.values())
-    axes = {name: claim[0] for name, claim in claims.items() if claim and not is_open}
+    rivals = next((claim for claim in claims.values() if claim[1:]), None)
+    if rivals and not is_printed:  # a board's labels still name its numbers, as they stand
+        first, second, *_ = (titles[at] for at in rivals)
+        raise FieldelmError(
+            f"both {first!r} and {second!r} could be {columns[rivals[0]].name}. "
+            "Name the columns in order with --columns, using '-' to skip one."
+        )
+    axes = {name: claim[0] for name, claim in claims.items() if claim and not rivals}
     spare = [at for at in measured if at not in axes.values()]
     spare = [at for at in spare if columns[at].role is not Role.COUNTER or _falls(rows[:, at])]
     warm = None
     if axes or not frames:
-        warm = find_thermometer(titles, [at for at in spare if at not in keep], axes)
+        warm = _find_thermometer(titles, [at for at in spare if at not in keep], axes)
     plain: dict[str, int] = {}
     for at in (at for at in spare if at in keep or not (axes or frames or warm)):
         name = plain_name(titles[at])
@@ -82,32 +75,32 @@ def find_sensors(
     used = {at for one in sensors for at in one.columns}
     left_out = [titles[at].removesuffix(" ()") for at in spare if at not in used]
     unitless = [at for at in [*axes.values(), *sorted(used)[-1:]] if not columns[at].unit]
-    units = {unit_text_of(titles[at]) for at in unitless if axes or frames}
+    units = {names.unit_text_of(titles[at]) for at in unitless if axes or frames}
     notes = _listed("numbers that are neither axes nor pixels were left out", left_out)
     unknown = sorted(units - {"", "-", "n/a", UNSPECIFIED})
     notes += _listed("a unit is not known, so its values are not converted", unknown)
     return sensors, notes + (_unsigned(rows[:10_000, motion.columns]) if motion else [])
 
 
-def find_thermometer(
+def _find_thermometer(
     titles: Titles, spare: Sequence[int], axes: Collection[str] = ()
 ) -> SensorColumns | None:
     """The point thermometers among the spare columns, each once: in Celsius, if there is any."""
-    names = {at: meaning_of(titles[at]).name for at in spare}
+    called = {at: meaning_of(titles[at]).name for at in spare}
     units = {at: meaning_of(titles[at]).unit for at in spare if is_thermometer(titles[at])}
-    if "c" in names.values() and "b" not in names.values():  # C = 21.5, F = 70.7
-        units |= {at: f"deg{name.upper()}" for at, name in names.items() if name in ("c", "f")}
+    if "c" in called.values() and "b" not in called.values():  # C = 21.5, F = 70.7
+        units |= {at: f"deg{name.upper()}" for at, name in called.items() if name in ("c", "f")}
     found = sorted(units)
     if axes:  # an IMU prints its own chip's temperature, which is not the machine's
-        found = [at for at in found if not _OF_THE_CHIP.search(names[at])]
+        found = [at for at in found if not _OF_THE_CHIP.search(called[at])]
         is_plain = re.compile(r"te?mp(erature)?[cf]?|deg(rees)?(_[cf])?").fullmatch
-        found = [at for at in found if "gx" not in axes or not is_plain(names[at])]
+        found = [at for at in found if "gx" not in axes or not is_plain(called[at])]
     if not found or (not axes and len(found) < len(spare)):
         return None
     unit = next((x for x in ("degC", "K", "degF") if x in map(units.get, found)), None)
     found = [at for at in found if units[at] == unit]
-    found = [at for at in found if not _OF_THE_CHIP.search(names[at])] or found
-    channels = [names[at] for at in found] if found[1:] else [TEMPERATURE]
+    found = [at for at in found if not _OF_THE_CHIP.search(called[at])] or found
+    channels = [called[at] for at in found] if found[1:] else [TEMPERATURE]
     if len(set(channels)) < len(found) or len(found) > _MOST_PLAIN_CHANNELS:
         return None
     return SensorColumns(TEMPERATURE, Layout(tuple(channels), None, unit or UNSPECIFIED), (*found,))
@@ -116,12 +109,7 @@ def find_thermometer(
 def plain_name(title: str) -> str:
     """The name of a channel that is no axis or pixel."""
     column = meaning_of(title)
-    return column.name if column.role is Role.PLAIN else spelling_of(title)
-
-
-def rival_axes(titles: Titles) -> list[int]:
-    """Columns that have an equal claim to one axis, if there are any."""
-    return next((x for x in _claims(titles, range(len(titles))).values() if x[1:]), [])
+    return column.name if column.role is Role.PLAIN else names.spelling_of(title)
 
 
 def _falls(values: Floats) -> bool:
@@ -131,7 +119,7 @@ def _falls(values: Floats) -> bool:
 
 def _listed(note: str, items: list[str]) -> list[str]:
     shown = ", ".join(items[:6]) + (", ..." if len(items) > 6 else "")
-    return [Note(note, shown)] if items else []
+    return [names.Note(note, shown)] if items else []
 
 
 def _unsigned(values: Floats) -> list[str]:
@@ -167,11 +155,9 @@ def _channels(titles: Titles, axes: dict[str, int], plain: dict[str, int]) -> Se
             "sample on each row. For frames, name the pixels p0, p1, ... or give --columns."
         )
     gyro = [index for name, index in axes.items() if name[0] == "g"]
-    if axes:
-        unit = _shared_unit(titles, [index for index in axes.values() if index not in gyro])
-    else:
-        units = {meaning_of(titles[index]).unit or UNSPECIFIED for index in plain.values()}
-        unit = units.pop() if len(units) == 1 else UNSPECIFIED
+    main = [index for index in (axes or plain).values() if index not in gyro]
+    is_mixed = not axes and len({meaning_of(titles[index]).unit for index in main}) > 1
+    unit = UNSPECIFIED if is_mixed else _shared_unit(titles, main)
     layout = Layout((*axes, *plain), None, unit, _shared_unit(titles, gyro))
     is_warm = not axes and all(is_thermometer(titles[index]) for index in plain.values())
     return SensorColumns(THERMAL if is_warm else MOTION, layout, (*axes.values(), *plain.values()))
@@ -201,9 +187,10 @@ def _frames(titles: Titles, frame: Shape | None) -> SensorColumns | None:
         raise FieldelmError(
             f"its frames have {pixels:,} pixels, which --frame {frame[0]}x{frame[1]} does not fit."
         )
-    if not (shape := frame or ((rows, columns) if rows > 1 else frame_shape(pixels))):
+    implied = layout_by_width(pixels).shape
+    if not (shape := frame or ((rows, columns) if rows > 1 else implied)):
         raise FieldelmError(
             f"the shape of its frames of {pixels:,} pixels is open. Give --frame ROWSxCOLUMNS."
         )
-    layout = Layout(pixel_names(pixels), shape, _shared_unit(titles, order))
+    layout = replace(names.frame_layout(*shape), unit=_shared_unit(titles, order))
     return SensorColumns(THERMAL, layout, order)

@@ -8,6 +8,8 @@ import re
 from collections import Counter
 from dataclasses import replace
 
+import numpy as np
+
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.text.lines import NUL_AS_LINE_END, Form, Line, is_frame, read_line
 from firmware_bridge.text.numbers import Marks, Template
@@ -30,8 +32,7 @@ class TextDecoder(Decoder):
         self._partial = b""
         self._skipping = True  # the first line may be the tail of one, and still parse
         self._is_torn = self._is_sample = False
-        self._marks, self._in_doubt = Marks(), list[str]()
-        self._doubts_left = _MOST_IN_DOUBT
+        self._marks, self._in_doubt, self._doubts_left = Marks(), list[str](), _MOST_IN_DOUBT
         self._template: Template | None = None  # of the last line, if that was a whole sample
         self._held: list[Line] = []  # since the first line that found no place
         self._used = self._size = 0  # how many of them gave samples; their characters
@@ -67,9 +68,8 @@ class TextDecoder(Decoder):
             self._doubts_left -= 1
             self._in_doubt.append(text)
             return
-        waiting, self._in_doubt = self._in_doubt, []
-        for earlier in waiting:
-            self._add(read_line(earlier, self._marks, width))
+        while self._in_doubt:
+            self._add(read_line(self._in_doubt.pop(0), self._marks, width))
         self._add(line)
 
     def _template_of(self, line: bytes) -> Template | None:
@@ -106,24 +106,22 @@ class TextDecoder(Decoder):
         if record and assembler:
             self._keep(record)
             self._used = len(self._held)
-            if self._strays.keys() <= assembler.pattern.beside:
+            if self._held and self._strays.keys() <= assembler.pattern.beside:
                 self._forget()
         if is_stray:
             self._strays[line.form] += 1
             is_first_frame = not assembler and is_frame(line.form.width)
-            if is_first_frame or self._strays[line.form] >= LINES_TO_AGREE:
+            is_due = is_first_frame or self._strays[line.form] >= LINES_TO_AGREE
+            if is_due and line.form.style not in ("prose", "garbled"):
                 self._reconsider(line.form)
         if self._size > _MOST_HELD:
             self._forget()
 
     def _forget(self) -> None:
-        if self._held:
-            self._held, self._used, self._size = [], 0, 0
-            self._strays.clear()
+        self._held, self._used, self._size = [], 0, 0
+        self._strays.clear()
 
     def _reconsider(self, stray: Form) -> None:
-        if stray.style in ("prose", "garbled"):
-            return
         try:
             pattern = find_pattern(self._held, ended=False)
         except FieldelmError as error:
@@ -159,6 +157,7 @@ class TextDecoder(Decoder):
             self._release()
             self._sampler = None
 
+    @np.errstate(invalid="ignore", over="ignore")
     def _settle(self, pattern: Pattern) -> None:
         records = self._records
         if needs_more(pattern, records):

@@ -33,7 +33,7 @@ def needs_more(pattern: Pattern, records: list[Record]) -> bool:
         return count < _FEWEST_RECORDS
     rows = as_rows(records)
     moves = np.ptp(rows[:, :width], axis=0) > 0
-    if moves.any() and clocks.may_be_split_clock(columns.clock_parts(_given(pattern), rows)):
+    if moves.any() and columns.split_clock(_given(pattern), rows, may_wait=True) is None:
         return True
     if titles or width in (3, 6):
         ticking = (clocks.ticks_evenly(rows[:, at], 0.6) for at in unsure)

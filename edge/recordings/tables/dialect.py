@@ -11,6 +11,7 @@ from firmware_bridge.text.lines import NUL_AS_LINE_END
 from firmware_bridge.text.numbers import SEPARATORS, Marks, is_number, number_in, split_cells
 
 _SAMPLED_RUNS = 8
+_DEAD = {"nan", "NaN", "ovf"}  # a dead pixel keeps its place
 
 
 class Lines(Sequence[str]):
@@ -42,7 +43,7 @@ class Dialect:
         self.separator, self.rows, self.marks = separator, rows, Marks()
         self.width = len(rows[0]) if rows else 0
         self.columns = list(zip(*(row for row in rows if any(map(is_number, row))), strict=True))
-        numbers = [sum(map(is_number, cells)) for cells in self.columns]
+        numbers = [sum(is_number(x) or x.strip() in _DEAD for x in cells) for cells in self.columns]
         words = [sum(number_in(cell) is None for cell in cells) for cells in self.columns]
         self.numeric: list[int] = np.flatnonzero(np.greater(numbers, words)).tolist()
         self.numbers_seen = sum(numbers)

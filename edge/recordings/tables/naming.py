@@ -11,29 +11,22 @@ from edge.arrays import Floats
 from edge.recordings.options import ReadOptions
 from edge.recordings.tables.table import Table
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.layout import frame_shape
+from firmware_bridge.layout import MOTION_CHANNELS, frame_shape
+from firmware_bridge.text import names
 from firmware_bridge.text.clocks import is_date, is_whole
-from firmware_bridge.text.columns import NUMBERED, UNNAMED, Titles, complete_titles, meanings
+from firmware_bridge.text.columns import UNNAMED, Titles, complete_titles, meanings
 from firmware_bridge.text.dates import is_time, seconds_of
-from firmware_bridge.text.names import (
-    CLOCK,
-    PART_ROLES,
-    SKIPPED,
-    Note,
-    Role,
-    given_names,
-    meaning_of,
-    unit_text_of,
-    with_unit,
-)
-from firmware_bridge.text.numbers import is_number
+from firmware_bridge.text.names import CLOCK, SKIPPED, Note, Role, meaning_of, with_unit
 from firmware_bridge.units import find_time_unit, find_unit
 
 _MLX90640_RAM_WORDS = (832, 834)
 _IN_A_ROW = re.compile(r"\D*\d+")  # a name that may be a pixel's, or a sample's
 _MEASURED = Role.AXIS, Role.PIXEL, Role.PLAIN
 _ROWS_TO_JUDGE = 10_000
-_AS_TAKES = "If a line is one take, give its channels and rate, as in --columns {} --rate 100"
+_AS_TAKES = (
+    "If a line is one take, give its channels and rate, as in --columns {} --rate 100. "
+    "If it is a frame, give --frame {}"
+)
 
 
 def named(table: Table, options: ReadOptions) -> Table:
@@ -56,7 +49,7 @@ def named(table: Table, options: ReadOptions) -> Table:
         table = table.noting(*_doubts_of_frames(table.numbers[:50, long], is_bare))
     if is_bare:
         table = table.noting(*_check_guess(titles[:own], {new for _, new in changes}))
-    elif not table.is_log and (rising := [x for x, _ in changes if x and not unit_text_of(x)]):
+    elif not table.is_log and (rising := [x for x, _ in changes if x and "(" not in x]):
         table = table.noting(Note("columns that only count up are no channels", ", ".join(rising)))
     main = [one.role in _MEASURED and one.name[:1] != "g" for one in meanings(titles)[:own]]
     units = [table.unit if is_main else None for is_main in main]
@@ -67,7 +60,7 @@ def _with_times(table: Table) -> Table:
     """The table with its extra columns, and with seconds for each written time."""
     numbers, titles = table.numbers, list(table.names)
     for at, words in table.words.items():
-        is_open = titles[at] != SKIPPED and meaning_of(titles[at]).role not in PART_ROLES
+        is_open = titles[at] != SKIPPED and meaning_of(titles[at]).role not in names.PART_ROLES
         if is_open and is_time(_usual(words)):
             numbers = numbers.copy()
             numbers[:, at], titles[at] = list(map(seconds_of, words)), "time (s)"
@@ -103,7 +96,7 @@ def _without_preamble(table: Table) -> Table:
 
 def _as_frames(table: Table, frame: tuple[int, int] | None) -> Table:
     """Join lines that are the rows of frames, with nothing between two frames."""
-    numeric = _unbroken(table)
+    numeric = [at for at in range(table.width) if at not in table.words]
     if not frame or frame[1] != len(numeric) or frame[0] == 1:
         return table
     if len(table) % frame[0]:
@@ -118,75 +111,65 @@ def _as_frames(table: Table, frame: tuple[int, int] | None) -> Table:
 
 def _named_by_user(table: Table, given: Sequence[str]) -> Table:
     """The table under the names of ``--columns``. Empty columns, and units, need no name."""
-    used = list(range(table.width))
+    used, titles = list(range(table.width)), table.names or ("",) * table.width
     if len(given) != table.width:
         usual = {at: _usual(words) for at, words in table.words.items()}
-        texts = [at for at in usual if usual[at] and not find_unit(usual[at])]
-        filled = {*_unbroken(table), *texts}
-        used = [at for at in used if at in filled or (table.names and table.names[at].strip(" -"))]
-    names = given_names(given, len(used))
-    if len(names) == len(used):
-        by_column = {c: _keeping_unit(name, table, c) for c, name in zip(used, names, strict=True)}
-        return replace(table, names=tuple(by_column.get(c, SKIPPED) for c in range(table.width)))
-    roles = [column.role for column in meanings(table.names)]
-    tags = [at for at, role in enumerate(roles) if role in (Role.LABEL, Role.GROUP)]
-    take = [at for at in used if not roles or NUMBERED.fullmatch(meaning_of(table.names[at]).name)]
-    if len(take) % len(names) or len(take) < 8 * len(names):
+        spare = {at for at, word in usual.items() if not word or find_unit(word)}
+        used = [at for at in used if at not in spare or titles[at].strip(" -")]
+    found = names.given_names(given, len(used))
+    if len(found) == len(used):
+        by_column = dict(zip(used, found, strict=True))
+        renamed = (_keeping_unit(by_column.get(at, SKIPPED), old) for at, old in enumerate(titles))
+        return replace(table, names=tuple(renamed))
+    tags = [at for at in used if meaning_of(titles[at]).role in (Role.LABEL, Role.GROUP)]
+    take = [at for at in used if not table.names or _IN_A_ROW.fullmatch(titles[at])]
+    if len(take) % len(found) or len(take) < 8 * len(found):
         raise FieldelmError(
             f"it has {len(used)} columns, but --columns names {len(given)}. "
             f"Name each column in order, with '{SKIPPED}' for one to skip."
         )
-    samples = table.readings(take).reshape(-1, len(names))
+    samples = table.readings(take).reshape(-1, len(found))
     takes = np.repeat(np.arange(len(table)), len(samples) // len(table))
     words = {n: np.take(table.texts(at), takes).tolist() for n, at in enumerate(tags)}
     numbers = np.column_stack([np.full((len(takes), len(tags)), np.nan), takes, samples])
-    return Table((*(table.names[at] for at in tags), "take", *names), numbers, words)
+    return Table((*(table.names[at] for at in tags), "take", *found), numbers, words)
 
 
-def _keeping_unit(name: str, table: Table, column: int) -> str:
-    title = table.names[column] if table.names else ""
-    unit = meaning_of(title).unit or unit_text_of(title)
+def _keeping_unit(name: str, title: str) -> str:
+    unit = meaning_of(title).unit or names.unit_text_of(title)
     is_known = find_unit(unit) or find_time_unit(unit)
     return with_unit(name, unit) if is_known and name != SKIPPED else name
 
 
 def _named_by_words(table: Table) -> Table:
     """Titles for a table with no header, as far as its columns of text give any."""
-    numeric, unit = set(_unbroken(table)), table.unit
-    names = [UNNAMED if at in numeric else SKIPPED for at in range(table.width)]
+    found, unit = [UNNAMED] * table.width, table.unit
     for at, words in table.words.items():
-        if is_time(usual := _usual(words)):
-            names[at] = CLOCK
-        elif any(word.endswith("-") and is_number(word[:-1]) for word in words[:100]):
-            table.readings([at])  # which names the cell
-        elif len(set(words[1:-1]) - {""}) > 1 and not (
-            find_unit(usual) or is_time(f"{usual} 0:00")
-        ):
-            names[at] = "label"
+        usual, changes = _usual(words), len(set(words[1:-1]) - {""}) > 1
+        is_label = changes and not (find_unit(usual) or is_time(f"{usual} 0:00"))  # or a date
+        found[at] = CLOCK if is_time(usual) else "label" if is_label else SKIPPED
         unit = find_unit(usual) or unit
-    return replace(table, names=tuple(names), unit=unit)
+    return replace(table, names=tuple(found), unit=unit)
 
 
 def _check_guess(titles: Titles, guessed: set[str]) -> list[str]:
     """Notes on a guess, unless it is unsafe. Then the example can be typed as it stands."""
-    names = [{CLOCK: "time", "time (s)": "time"}.get(title, title) for title in titles]
-    example = f"--columns {','.join(names)}{'' if {'time', 'second'} & {*names} else ' --rate 100'}"
+    found = [{CLOCK: "time", "time (s)": "time"}.get(title, title) for title in titles]
+    example = f"--columns {','.join(found)}{'' if {'time', 'second'} & {*found} else ' --rate 100'}"
     is_split = not guessed.isdisjoint(("second", SKIPPED))
-    if "label" not in names and guessed.isdisjoint(("c0", SKIPPED)):
-        parts = ",".join(x for x in names if meaning_of(x).role in (Role.CLOCK, Role.CALENDAR))
+    if "label" not in found and guessed.isdisjoint(("c0", SKIPPED)):
+        parts = ",".join(x for x in found if meaning_of(x).role in (Role.CLOCK, Role.CALENDAR))
         return [f"the parts of a clock were read as {parts}; or give --columns"] if is_split else []
     why = "a column rises like a clock" if CLOCK in guessed else "it has no header"
     why = "some columns rise together, like the parts of a clock" if is_split else why
-    why = f"its column {names.index('label') + 1} holds text" if "label" in names else why
+    why = f"its column {found.index('label') + 1} holds text" if "label" in found else why
     fix = f"Name them in order, as in {example} ('{SKIPPED}' skips a column)."
-    if len(names) > 16:
-        fix = (
-            f"{_AS_TAKES.format('ax')}. If it is a frame, give --frame ROWSxCOLUMNS, and name any "
-            "other columns as in --columns time,pixels,label."
-        )
-    elif len(names) >= 8:
+    if len(found) > 16:
+        fix = _AS_TAKES.format("ax", "ROWSxCOLUMNS")
+        fix += ", and name any other columns as in --columns time,pixels,label."
+    elif len(found) >= 8:
         fix += " If the lines are the rows of frames, give --frame ROWSxCOLUMNS."
-    raise FieldelmError(f"{why}, so what the {len(names):,} values on a line mean is open. {fix}")
+    raise FieldelmError(f"{why}, so what the {len(found):,} values on a line mean is open. {fix}")
 
 
 def _doubts_of_frames(rows: Floats, is_bare: bool) -> list[str]:
@@ -198,30 +181,17 @@ def _doubts_of_frames(rows: Floats, is_bare: bool) -> list[str]:
     shape = frame_shape(width)
     lags = (1, 3, 6, shape[1] if shape else 1)
     change = {lag: np.abs(values[:, lag:] - values[:, :-lag]).mean() for lag in lags}
-    for axes, example in ((3, "ax,ay,az"), (6, "ax,ay,az,gx,gy,gz")):
-        if width >= 16 * axes and width % axes == 0 and change[axes] < 0.5 * change[1]:
-            raise FieldelmError(
-                f"its values repeat in groups of {axes}. {_AS_TAKES.format(example)}. If it is a "
-                "frame, give --frame ROWSxCOLUMNS."
-            )
+    groups = (n for n in (3, 6) if width >= 16 * n and width % n == 0)
+    axes = next((n for n in groups if change[n] < 0.5 * change[1]), 1)
     is_room, is_picture = 12 < np.median(values) < 45, change[lags[-1]] <= 3 * change[1]
-    if not shape or (is_room and is_picture):
+    if axes == 1 and (not shape or (is_room and is_picture)):
         return []
-    doubt = (
-        f"its lines of {width:,} values do not look like thermal frames. {_AS_TAKES.format('ax')}. "
-        f"If it is a frame, give --frame {shape[0]}x{shape[1]}"
-    )
-    if is_room or is_picture or not is_bare:
-        return [doubt]
-    raise FieldelmError(f"{doubt}.")
-
-
-def _unbroken(table: Table) -> list[int]:
-    """The columns of numbers, and those that say "nan" throughout, as a dead pixel does."""
-    if table.is_log:
-        return list(range(table.width))
-    dead = (at for at, words in table.words.items() if _usual(words).lower() in ("nan", "ovf"))
-    return sorted([*table.numeric, *dead])
+    sign = f"repeat in groups of {axes}" if axes > 1 else "do not look like thermal frames"
+    frame = "x".join(map(str, shape or ("ROWS", "COLUMNS")))
+    fix = _AS_TAKES.format(",".join(MOTION_CHANNELS[:axes]), frame)
+    if is_bare and (axes > 1 or not (is_room or is_picture)):
+        raise FieldelmError(f"its lines of {width:,} values {sign}. {fix}.")
+    return [f"its lines of {width:,} values {sign}. {fix}"]
 
 
 def _usual(words: Sequence[str]) -> str:

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby, repeat
+from itertools import groupby, pairwise, repeat
 
 import numpy as np
 
@@ -33,32 +33,16 @@ class Part:
         return (before.group, before.take) == (self.group, self.take)
 
 
-def parts_of(
-    table: Table, clock: Floats | None, segments: Sequence[Part], whole: bool, notes: list[str]
-) -> list[Part]:
-    """The listed ``segments``, or else the table's own parts. ``whole`` runs on across labels."""
+def parts_of(table: Table, clock: Floats | None, segments: Sequence[Part]) -> list[Part]:
+    """The listed ``segments``, or else the table's own parts."""
     for segment in segments:
         if not 0 <= segment.start < segment.stop <= len(table):
             raise FieldelmError(
                 f"its labels mark rows {segment.start} to {segment.stop - 1} as {segment.label!r}, "
                 f"but it has {len(table)} rows. {EXPORT_AGAIN}"
             )
-    if segments:
-        return [Part(0, len(table), "")] if whole else list(segments)
-    parts = _parts_by_columns(table, clock is not None, whole)
-    if clock is not None and len(parts) > 1:  # a totals row has no time
-        timed = [part for part in parts if np.isfinite(clock[part.start : part.stop]).any()]
-        notes += ["rows without a time were dropped"] if timed != parts else []
-        return timed or parts
-    return parts
-
-
-def _parts_by_columns(table: Table, has_clock: bool, whole: bool) -> list[Part]:
-    keys = [_key_column(table, role) for role in PART_ROLES]
-    if not any(keys):
-        return [Part(0, len(table))] if has_clock else _captures(table)
-    if whole and len({*(keys[0] or ()), ""}) > 2:
-        keys[0] = [""] * len(table)
+    if segments or not any(keys := [_key_column(table, role) for role in PART_ROLES]):
+        return list(segments) or (clock is None and _captures(table)) or [Part(0, len(table))]
     parts: list[Part] = []
     for key, rows in groupby(zip(*(key or repeat(None) for key in keys), strict=False)):
         start = parts[-1].stop if parts else 0
@@ -67,7 +51,8 @@ def _parts_by_columns(table: Table, has_clock: bool, whole: bool) -> list[Part]:
             raise FieldelmError(
                 f"its label changes over {MAX_PARTS:,} times. Keep each take's rows together."
             )
-    return parts
+    # A totals row has no time.
+    return [x for x in parts if clock is None or np.isfinite(clock[x.start : x.stop]).any()]
 
 
 def _key_column(table: Table, role: Role) -> list[str] | None:
@@ -83,11 +68,8 @@ def _key_column(table: Table, role: Role) -> list[str] | None:
 
 def _captures(table: Table) -> list[Part]:
     """Gesture sketches print a fixed number of samples for each move, then a blank line."""
-    if table.lines is not None:
-        steps = np.diff(table.lines, prepend=-len(table) - 1)
-        starts = np.flatnonzero(steps > steps[1:].min(initial=len(table))).tolist()
-        spans = list(zip(starts, [*starts[1:], len(table)], strict=True))
-        lengths = {stop - start for start, stop in spans[:-1]}
-        if len(spans) > 2 and len(lengths) == 1 and min(lengths) >= _SHORTEST_CAPTURE:
-            return [Part(start, stop, take=str(start)) for start, stop in spans]
-    return [Part(0, len(table))]
+    steps = np.diff(np.arange(0) if table.lines is None else table.lines)
+    edges = [0, *(np.flatnonzero(steps > steps.min(initial=len(table))) + 1).tolist(), len(table)]
+    lengths = set(np.diff(edges[:-1]))
+    are_captures = len(edges) > 3 and len(lengths) == 1 and min(lengths) >= _SHORTEST_CAPTURE
+    return [Part(a, b, take=str(a)) for a, b in pairwise(edges)] if are_captures else []

@@ -11,11 +11,12 @@ from firmware_bridge.errors import FieldelmError
 from firmware_bridge.text.clocks import find_clock, is_date, read_clock
 from firmware_bridge.text.columns import meanings
 from firmware_bridge.text.names import STAMP, Note, Role
+from firmware_bridge.units import TIME_UNITS
 
 NO_CLOCK = "its times make no clock. Check which column holds the time."
 _GAP_STEPS = 4
 _MOST_TIMELESS = 0.1  # of the rows; a totals row or a torn line may lack a time
-_RESTART_S = 10.0  # the least pause put where a clock ran backward, so that it reads as a gap
+RESTART_S = 10.0  # the least pause put where a clock ran backward, so that it reads as a gap
 _LONGEST_DELAY_S = 0.25  # for which USB or a serial monitor holds samples back
 _LARGEST_BURST = 64
 _TICKS_BETWEEN_ANCHORS = 64
@@ -49,12 +50,6 @@ class RowTimes:
         """The seconds from each row to the next."""
         return np.diff(self.times)
 
-    @property
-    def tick(self) -> float:
-        """The usual step of the clock when it moves on."""
-        steps = self.steps
-        return float(np.median(steps[steps > 0])) if (steps > 0).any() else 0.0
-
 
 def seconds_by_clock(
     table: Table, options: ReadOptions, rate_hz: float | None
@@ -64,6 +59,8 @@ def seconds_by_clock(
         return np.arange(len(table)) / table.rate_hz, False, []
     columns, rows = meanings(table.names, options.frame), table.numbers
     clock, notes = find_clock(columns, rows, options.time_unit, rate_hz, table.is_log)
+    if options.time_unit and TIME_UNITS[options.time_unit] not in clock.values():
+        notes.append(f"no clock lacks a unit, so --time-unit {options.time_unit} was not applied")
     texts = [at for at in table.words if columns[at].role is Role.CLOCK]
     unread = [at for at in texts if not rate_hz and len(set(table.words[at])) > 2]
     for at in clock or [at for at in texts if ":" in table.words[at][0]] or unread:
@@ -79,17 +76,14 @@ def seconds_by_clock(
     return times, {table.names[at] for at in clock} == {STAMP} and is_date(times[-1]), notes
 
 
-@np.errstate(invalid="ignore", over="ignore")
 def _unwrapped(times: Floats) -> Floats:
     """A jump of just whole hours is midnight, noon, winter time, or a day read as a month."""
     steps = np.diff(times, prepend=times[:1])
     jumps = np.flatnonzero((steps < -1800) | (steps > 27 * 86_400))
-    if not len(jumps):
-        return times
-    hours, rest = np.divmod(steps[jumps], 3600)
-    shifts, usual = np.zeros(len(times)), np.median(np.nan_to_num(steps))
-    shifts[jumps] = np.where(rest <= min(max(2 * usual, 1), 1800), 3600 * hours, 0)
-    return times - shifts.cumsum()
+    usual = np.median(np.nan_to_num(steps))
+    jumps = jumps[(steps[jumps] % 3600 <= max(2 * usual, 1)) & (0 <= usual < 1800)]
+    hours = np.bincount(jumps, steps[jumps] // 3600, len(times))
+    return np.asarray(times - 3600 * hours.cumsum())
 
 
 def mend(clock: Floats, values: Floats, arrivals: bool = False) -> RowTimes | None:
@@ -105,40 +99,28 @@ def mend(clock: Floats, values: Floats, arrivals: bool = False) -> RowTimes | No
         return line
     if (line.steps <= 0).any():
         _put_in_order(line)
-        _drop_copies(line, values)
+        # If other rows also share a time, none was written twice: the clock is coarse.
+        first, again = (values[line.rows[np.flatnonzero(line.steps == 0) + n]] for n in (0, 1))
+        if np.array_equal(first, again, equal_nan=True):
+            line.drop(np.append(False, line.steps == 0), "repeated rows")
     return _spread(line, arrivals) if len(line.rows) > 1 else line
-
-
-def join(stretches: list[Floats], pause_s: float) -> Floats:
-    """One clock from several. A stretch that starts too early is moved to after a pause."""
-    joined, shift = [stretches[0]], 0.0
-    for stretch in stretches[1:]:
-        if stretch[0] + shift <= joined[-1][-1]:
-            shift = joined[-1][-1] + max(pause_s, _RESTART_S) - stretch[0]
-        joined.append(stretch + shift)
-    return np.concatenate(joined)
 
 
 def _put_in_order(line: RowTimes) -> None:
     if (line.steps < 0).sum() > 4 * (line.steps > 0).sum():
         line.select(np.arange(len(line.rows))[::-1])
         line.notes.append("its rows run newest first, and were reversed")
-    steps, reach = line.steps, _GAP_STEPS * line.tick
+    steps = line.steps
+    tick = np.median(steps[steps > 0]) if (steps > 0).any() else 0.0
+    reach = _GAP_STEPS * tick
     there_and_back = steps[:-1] + steps[1:]
     wild = (np.abs(steps[:-1]) > reach) & (there_and_back >= 0) & (there_and_back <= reach)
     line.drop(np.pad(wild, 1), "rows whose time is far from both neighbours'")
     steps = line.steps
-    restarts = steps < -line.tick * 2.5
+    restarts = steps < -2.5 * tick
     if (late := (steps < 0) & ~restarts).any():
         line.select(np.lexsort((line.times, np.cumsum(np.append(0, restarts)))))
         line.count(late, "rows whose time steps backward a little were put in order")
-
-
-def _drop_copies(line: RowTimes, values: Floats) -> None:
-    """Rows written twice. If other rows also share a time, it is the clock that is coarse."""
-    repeats = np.flatnonzero(line.steps == 0) + 1
-    if np.array_equal(values[line.rows[repeats]], values[line.rows[repeats - 1]], equal_nan=True):
-        line.drop(np.append(False, line.steps == 0), "repeated rows")
 
 
 def _bunched(steps: Floats) -> Bools:
@@ -167,7 +149,10 @@ def _spread(line: RowTimes, arrivals: bool) -> RowTimes | None:
     if coarse or bunched.any():
         ticks = np.split(np.append(True, ~bunched), breaks)
         stretches = [_evenly(*pair, period, coarse) for pair in zip(stretches, ticks, strict=True)]
-    line.times = join(stretches, 10 * gap)
+    times = np.concatenate(stretches)
+    pauses = times[breaks] - times[breaks - 1]
+    delays = np.where(pauses > 0, 0, max(10 * gap, RESTART_S) - pauses)  # for a restarted clock
+    line.times = times + np.bincount(breaks, delays, len(times)).cumsum()
     if not (line.steps > 0).all():
         raise FieldelmError(NO_CLOCK)
     return line

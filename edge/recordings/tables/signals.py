@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,15 +11,15 @@ from edge.recordings.options import ReadOptions
 from edge.recordings.sidecar import SavedSensor
 from edge.recordings.tables.naming import named
 from edge.recordings.tables.parts import Part, parts_of
-from edge.recordings.tables.row_times import NO_CLOCK, RowTimes, mend, seconds_by_clock
+from edge.recordings.tables.row_times import NO_CLOCK, RESTART_S, RowTimes, mend, seconds_by_clock
 from edge.recordings.tables.table import Table
 from edge.signals.signal import Signal
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import ACCEL_CHANNELS, TEMPERATURE, UNSPECIFIED
 from firmware_bridge.text.clocks import find_counter
 from firmware_bridge.text.columns import meanings
-from firmware_bridge.text.names import Note, Role, channel_name
-from firmware_bridge.text.sensors import SensorColumns, find_sensors, rival_axes
+from firmware_bridge.text.names import Note, Role
+from firmware_bridge.text.sensors import SensorColumns, find_sensors
 from firmware_bridge.units import format_rate, quantity_of, unit_of_gravity
 
 
@@ -62,7 +63,16 @@ def pieces_of(
     counter = find_counter(meanings(table.names), table.numbers)
     if counter is not None and (np.diff(table.numbers[:, counter]) >= 1).all():
         counts = table.numbers[:, counter]
-    pieces = [Piece(part) for part in parts_of(table, clock, segments, whole, notes)]
+    parts = parts_of(table, clock, segments)
+    if whole:  # a clock shows by itself where the next take starts
+        starts = [part.start for before, part in pairwise(parts) if not part.continues(before)]
+        pauses = np.bincount(starts, minlength=len(table)).cumsum()
+        counts, labels = counts + pauses * RESTART_S * (rate_hz or 1), {x.label for x in parts}
+        label = "" if segments or len(labels) > 1 else labels.pop()
+        parts = [Part(0, len(table), label, parts[0].group)]
+    elif not segments and sum(part.stop - part.start for part in parts) < len(table):
+        notes.append("rows without a time were dropped")
+    pieces = list(map(Piece, parts))
     pieces[0].notes += [*table.notes, *notes, *on_clock]
     for sensor in sensors:
         values, first = sensor.checked(table.readings(sensor.columns)), pieces[0].part
@@ -98,20 +108,14 @@ def _untimed(sensor: str, has_clock: bool, options: ReadOptions) -> list[str]:
 def _sensors(
     table: Table, options: ReadOptions, name: str | None
 ) -> tuple[list[SensorColumns], list[str]]:
-    if not table.is_log and (rivals := rival_axes(table.names)):
-        first, second = (table.names[column] for column in rivals[:2])
-        raise FieldelmError(
-            f"both {first!r} and {second!r} could be {channel_name(first)}. "
-            "Name the columns in order with --columns, using '-' to skip one."
-        )
-    find = partial(find_sensors, table.names, table.numbers, table.numeric, frame=options.frame)
+    find = partial(find_sensors, table.names, table.numbers, table.numeric)
     keep = {at for at in table.numeric if options.asks_for(table.names[at])}
     if table.declared or options.columns:
         keep |= {at for at in table.numeric if table.names[at] != TEMPERATURE}
-    sensors, notes = find(keep)
+    sensors, notes = find(keep, options.frame, table.is_log)
     if options.keep_all and sensors[0].name != TEMPERATURE:
         warm = [sensor for sensor in sensors if sensor.name == TEMPERATURE]
-        sensors, notes = find(set(table.numeric))
+        sensors, notes = find(table.numeric, options.frame)
         sensors += warm  # a model may know a thermometer as a sensor, or as a channel
     if name and all(sensor.name == TEMPERATURE for sensor in sensors[1:]):
         sensors[0] = replace(sensors[0], name=name)

@@ -24,7 +24,7 @@ _LABELLED_NUMBER = re.compile(r"(?<![\w:])[A-Za-z_]\w*[)\]\"']? ?[:=]\s*[-+\[]?\
 _LIST = re.compile(r"[\[(] ?(?:-?\d[\d.e-]*+[, ]++){2}")
 _BRACKETS = re.compile(r"\"?[\[(]|[\])]\"?")
 _BRACKETED_WORD = re.compile(r"[\[(][^\d\W]")
-_ACCOUNTING = re.compile(r'(?<![^,;\t])"?\(\d+(?:\.\d+)?\)"?(?![^,;\t])')
+_ACCOUNTING = re.compile(r'(?<![^,;\t])"?(?:\(\d+(?:\.\d+)?\)|\d[\d.]*-)"?(?![^,;\t])')
 _CONTROL = re.compile(r"(?<![\r\n])[\x01-\x08\x0e-\x1a](?![\r\n])")  # some wrap a line in them
 _CHARACTERS_TO_JUDGE = 200_000
 _MOST_CONTROL = 0.04  # of the characters; in random bytes it is twice that
@@ -62,10 +62,10 @@ def _table_in(lines: Lines, sample: list[str], options: ReadOptions) -> Table:
     forms = [read_line(line, Marks()).form for line in sample]
     if not names or any(map(_LABELLED_NUMBER.match, islice(rows, 50, 2000))):
         parsed = (read_line(line, dialect.marks) for line in lines)
-        pattern = find_pattern(head := _head(parsed), ended=True, frame=options.frame)
-        is_log = (
-            pattern and not names and _is_no_table(pattern, forms, dialect, len(options.columns))
-        )
+        length = 50 + min(max(map(len, sample), default=0), 2000)
+        head = list(islice(parsed, _CHARACTERS_TO_JUDGE // length))
+        pattern, given = find_pattern(head, ended=True, frame=options.frame), len(options.columns)
+        is_log = pattern and not names and _is_no_table(pattern, forms, dialect, given)
         if pattern and (is_labelled or is_log or pattern.thermometer):
             return _read_log(lines, pattern, chain(head, parsed)).noting(*dialect.marks.notes())
         if is_labelled:
@@ -77,15 +77,6 @@ def _table_in(lines: Lines, sample: list[str], options: ReadOptions) -> Table:
     if np.isfinite(stamps).any() and table.lines is not None:
         return replace(table, extra=Table((STAMP,), np.array(stamps)[table.lines - 1, None]))
     return table
-
-
-def _head(lines: Iterable[Line]) -> list[Line]:
-    head, size = [], 0
-    for line in lines:
-        head.append(line)
-        if (size := size + min(len(line.text), 2000) + 50) > _CHARACTERS_TO_JUDGE:
-            break
-    return head
 
 
 def _is_no_table(pattern: Pattern, forms: list[Form], dialect: Dialect, given: int) -> bool:
