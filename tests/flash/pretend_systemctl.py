@@ -18,7 +18,7 @@ DEADLINE_S = 90  # as systemd has
 
 
 def start(unit):
-    parser = configparser.ConfigParser(interpolation=None)
+    parser = configparser.ConfigParser(interpolation=None, strict=False)  # keys may repeat
     parser.read(UNITS / unit)
     service = parser["Service"]
     NOTIFY.unlink(missing_ok=True)
