@@ -159,4 +159,4 @@ def _shares(blocks: Sequence[Block], variances: Floats) -> list[str]:
     shares = Counter[str]()
     for block, share in zip(blocks, variances / variances.sum(), strict=True):
         shares[f"{block.sensor} {block.name}"] += share
-    return [f"{share:4.0%} {name}" for name, share in shares.most_common() if share]
+    return [f"{share:4.0%} {name}" for name, share in shares.most_common() if share > 1e-3]

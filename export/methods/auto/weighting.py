@@ -105,6 +105,8 @@ INDEPENDENT_WINDOWS = 300  # neighbouring windows repeat each other, so more pro
 WIDEST = 8.0  # a log weight; a line search may try a wild one
 SHARPNESS = 8.0
 IDLE_SHARE = 0.05  # of its usual weight, which leaves a sensor some say for later lessons
+# A doubtful block is left out unless it cuts the loss to this share, or the loss is slight anyway.
+EARNED, SLIGHT_LOSS, LEFT_OUT_SHARE = 0.95, 2.0, 1e-4
 FORGIVEN = 0.02  # caps the loss of one window, which may be mislabelled
 
 
@@ -116,28 +118,29 @@ def column_variances(blocks: Sequence[Block], scatter: Scatter) -> tuple[Floats,
     before = (priors / priors.sum() / np.bincount(block_of) / RIDGE)[block_of]
     if not scatter.moments.any():  # one class, so there is nothing to tell apart
         return before, before
+    start = np.zeros(len(distinct) + 2)
+
+    def loss_with(variances: Floats) -> float:
+        return HeldOutLoss(scatter, block_of, variances)(start)[0]
+
     sensors = np.array([block.sensor for block in blocks])
-    parts = [sensors == name for name in np.unique(sensors)]
-    doubtful = np.array([block.is_doubtful for block in blocks])
-    for candidates in (parts if len(parts) > 1 else [], [doubtful] if doubtful.any() else []):
-        before = _without_idle_part(scatter, block_of, before, candidates)
+    if len(names := np.unique(sensors)) > 1:
+        muted = (_muted(before, sensors == name, IDLE_SHARE) for name in names)
+        before = min([before, *muted], key=loss_with)
+    if any(doubtful := [block.is_doubtful for block in blocks]):
+        without = _muted(before, np.array(doubtful), LEFT_OUT_SHARE)
+        if loss_with(before) > EARNED * loss_with(without) + SLIGHT_LOSS:
+            before = without
     loss = HeldOutLoss(scatter, block_of, before)
     options = {"maxfun": STEPS, "maxiter": STEPS}
-    start = np.zeros(len(distinct) + 2)
     found = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
     return before, loss.variances(found.x)
 
 
-def _without_idle_part(
-    scatter: Scatter, block_of: Ints, before: Floats, parts: Sequence[Bools]
-) -> Floats:
-    """The prior variances, with one part's turned far down if held-out groups gain by that."""
-    if not parts:
-        return before
-    muted = (before * np.where(part, IDLE_SHARE, 1) for part in parts)
-    tried = [before, *(variances * before.sum() / variances.sum() for variances in muted)]
-    start = np.zeros(block_of.max() + 3)
-    return min(tried, key=lambda variances: HeldOutLoss(scatter, block_of, variances)(start)[0])
+def _muted(variances: Floats, columns: Bools, share: float) -> Floats:
+    """The variances, with those of some columns turned down to a share, and the same sum."""
+    muted: Floats = variances * np.where(columns, share, 1)
+    return muted * float(variances.sum() / muted.sum())
 
 
 class HeldOutLoss:
@@ -178,4 +181,5 @@ def _cross_entropy(logits: Floats, labels: Ints) -> tuple[float, Floats]:
     """The loss, and its slope against each logit."""
     chances, truth = special.softmax(logits, axis=1), np.eye(logits.shape[1])[labels]
     right = (chances * truth).sum(axis=1, keepdims=True)
-    return -np.log(right + FORGIVEN).sum(), (chances - truth) * right / (right + FORGIVEN)
+    loss = np.log((1 + FORGIVEN) / (right + FORGIVEN)).sum()
+    return loss, (chances - truth) * right / (right + FORGIVEN)
