@@ -5,11 +5,12 @@ import statistics
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 from msgspec.structs import replace
 
 from edge.contract import MAX_WINDOW_S, MAX_WINDOW_VALUES, Contract, SensorSpec, WindowSpec
 from edge.recordings import Recording
-from edge.signals.signal import gap_at
+from edge.signals.signal import Signal, gap_at
 from export.fitting.settings import SHORTEST_S, Settings, Window
 from export.methods.auto.rooms import room_of
 from firmware_bridge.errors import FieldelmError, UsageError
@@ -115,8 +116,16 @@ def _suitable_window(
         return "take"
     longest = dict.fromkeys(takes, 0.0)
     for one, length in zip(recordings, lengths, strict=True):
-        longest[one.label] = max(longest[one.label], length)
+        unbroken = (_unbroken_s(x) for x in one.signals.values() if x.rate_hz)
+        longest[one.label] = max(longest[one.label], min(length, max(unbroken, default=length)))
     return max(SHORTEST_S, float(f"{min(seconds, min(longest.values()) / 2) or seconds:.2g}"))
+
+
+def _unbroken_s(signal: Signal) -> float:
+    """The longest stretch with no gap, which for a sensor that sends snapshots is one of those."""
+    period_s, times = 1 / (signal.rate_hz or 1), signal.times
+    gaps = np.flatnonzero(np.diff(times) > gap_at(1 / period_s))
+    return float((times[[*gaps, -1]] - times[[0, *(gaps + 1)]]).max()) + period_s
 
 
 def _median_take(lengths: Sequence[float]) -> float:
