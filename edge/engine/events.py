@@ -8,8 +8,10 @@ import math
 from collections import deque
 from dataclasses import dataclass, field
 
-from edge.arrays import Floats32, Windows
-from edge.contract import WindowSpec
+import numpy as np
+
+from edge.arrays import Ints, Windows
+from edge.contract import SensorSpec, WindowSpec
 from edge.engine.results import EndReason, Event, Window
 from edge.engine.rhythm import RhythmCounter
 from edge.model.manifest import Manifest
@@ -19,6 +21,9 @@ from firmware_bridge.layout import ACCEL_CHANNELS
 
 ONSET_SHARE = 0.375  # of a window's length, for which a label must hold
 STILL_ONSET = 3
+# Under plain rules, other classes must lead an open event by this much score, for a window's length
+# or in proportion, so that two classes that are nearly tied do not take turns.
+LEAST_LEAD = 0.2
 
 
 def plain_rules(window: WindowSpec) -> EventRules:
@@ -62,6 +67,7 @@ class EventDetector:
         self._open: _Votes | None = None
         self._candidate: _Votes | None = None
         self._absent = 0  # windows since the open event's last vote
+        self._lead = 0.0  # of other classes over the open event, summed as for ``LEAST_LEAD``
         self._ended: dict[str, float] = {}  # when each label's last event was over
         self.use(manifest)
 
@@ -69,17 +75,23 @@ class EventDetector:
         """Go on with new scores, as after a lesson, and with this model's rules."""
         self._tuning = tuning or self._tuning
         self._rules = manifest.events or plain_rules(manifest.contract.window)
+        self._has_rules = manifest.events is not None
         self._is_plain = manifest.events is None and self._tuning.sensitivity == 1
         self._sharpness = manifest.calibration.sharpness
         self._scores: deque[tuple[float, ...]] = deque(maxlen=self._rules.smoothing)
-        self._contract = manifest.contract
+        self._window = manifest.contract.window
+        self._counted = {x.name: _counted(x) for x in manifest.contract.sensors if not x.shape}
 
     def feed(self, place: Place, window: Window, samples: Windows | None = None) -> list[Event]:
         """The starts and ends that this window causes. Its ``samples`` give events their count."""
         events = self.close("gap") if place.starts_segment else []
-        self._tally(place, *self._vote(window))
+        label, confidence = self._vote(window)
+        self._tally(place, label, confidence)
+        is_close = self._is_close_call(window, label)
         if samples and (self._open or self._candidate):
             self._follow_rhythm(place, samples)
+        if is_close:
+            return events
         if self._candidate and self._is_due(self._candidate):
             events += [*self._end("label"), self._candidate.started(place.end)]
             self._open, self._candidate, self._absent = self._candidate, None, 0
@@ -94,7 +106,7 @@ class EventDetector:
         return self._end(reason)
 
     def _end(self, reason: EndReason, time: float | None = None) -> list[Event]:
-        run, self._open = self._open, None
+        run, self._open, self._lead = self._open, None, 0.0
         if run is None:
             return []
         self._ended[run.label] = run.last.end
@@ -113,19 +125,22 @@ class EventDetector:
             self._candidate = _Votes(label, place, place)
         self._candidate.extend(place, confidence)
 
-    def _follow_rhythm(self, place: Place, samples: Windows) -> None:
-        motion = self._motion(samples)
-        for run in (self._open, self._candidate):
-            if run and motion is not None and place.end > place.start:
-                run.rhythm.add(place, motion)
+    def _is_close_call(self, window: Window, label: str | None) -> bool:
+        """Add to the lead over the open event, and say whether that is still too slight."""
+        if self._has_rules or not (self._open and label and self._open.label in window.scores):
+            return False
+        others, spec = dict(window.scores), self._window
+        own = others.pop(self._open.label)
+        lead = max(others.values(), default=own) - own
+        self._lead = max(0.0, self._lead + lead * spec.hop_s / spec.seconds)
+        return self._lead < LEAST_LEAD and self._tuning.sensitivity_of(label) <= 1
 
-    def _motion(self, samples: Windows) -> Floats32 | None:
-        """The first sensor that is no camera: its acceleration, or else all of its channels."""
-        for spec in self._contract.sensors:
-            if not spec.shape and spec.name in samples:
-                axes = [at for at, name in enumerate(spec.channels) if name in ACCEL_CHANNELS]
-                return samples[spec.name][:, axes or slice(None)]
-        return None
+    def _follow_rhythm(self, place: Place, samples: Windows) -> None:
+        """Count on the first sensor that is there and is no camera."""
+        name = next((name for name in self._counted if name in samples), None)
+        for run in (self._open, self._candidate):
+            if run and name and place.end > place.start:
+                run.rhythm.add(place, samples[name], self._counted[name])
 
     def _vote(self, window: Window) -> tuple[str | None, float]:
         """The best class that gives events, if its mean score is enough, and its confidence."""
@@ -161,3 +176,9 @@ class EventDetector:
     def _patience(self, label: str) -> int:
         own = self._rule(label).patience
         return self._rules.patience if own is None else own
+
+
+def _counted(spec: SensorSpec) -> Ints:
+    """A sensor's channels of acceleration, or else all of them."""
+    is_axis = np.isin(spec.channels, ACCEL_CHANNELS)
+    return np.flatnonzero(is_axis if is_axis.any() else ~is_axis)

@@ -50,6 +50,25 @@ def test_no_event_spans_a_gap():
     assert events_of("aa|aa") == [("a", 0, 1.25), ("a", 10.5, 11.75)]
 
 
+def starts_of(leads):
+    """When each event is announced, given by how much "b" leads "a" in each window."""
+    detector, lines = EventDetector(manifest()), []
+    for index, lead in enumerate(leads):
+        place, scores = Place(index / 4, index / 4 + 1, False), {"a": 0.5, "b": 0.5 + lead}
+        label = max(scores, key=scores.get)
+        lines += detector.feed(place, Window(place.end, label, 0.9, False, scores, 0, []))
+    return [(line.label, line.time) for line in lines if line.phase == "start"]
+
+
+def test_two_classes_that_are_nearly_tied_do_not_take_turns():
+    assert starts_of(([-0.1] * 6 + [0.1] * 6) * 5) == [("a", 1.25)]
+
+
+def test_a_clear_lead_takes_over_at_once_and_a_slight_one_in_time():
+    assert starts_of([-0.5] * 4 + [0.5] * 4) == [("a", 1.25), ("b", 2.25)]
+    assert starts_of([-0.5] * 4 + [0.09] * 20) == [("a", 1.25), ("b", 4.0)]
+
+
 def test_a_reader_that_falls_behind_loses_windows_first_and_is_told():
     feed, window = Feed(), Window(0, "a", 1, False, {}, 0, [])
     with feed.subscribe() as listener:
@@ -101,3 +120,28 @@ def test_no_count_is_given_without_a_rhythm():
     for signal in (noise(1000), noise(9000, 1).cumsum(axis=0), np.ones((500, 3)), one_stroke):
         assert count_in(signal) is None
     assert count_in(strokes(np.full(3000, 1.0)), hop=150) is None, "the windows left samples out"
+
+
+def test_two_slow_strokes_are_not_counted_by_their_overtone():
+    assert count_in(strokes(np.full(450, 0.5))) is None
+
+
+def shaking(amplitude):
+    return amplitude[:, None] * [1, 0.5, 0.7] + noise(len(amplitude)) / 100
+
+
+TIMES = np.arange(4000) / 100
+
+
+@pytest.mark.parametrize("hertz", [6.5, 9.8, 12.1, 19.3, 21.5, 41])
+def test_a_steady_hum_has_no_count(hertz):
+    angles = 2 * np.pi * hertz * TIMES
+    assert count_in(shaking(0.08 * np.sin(angles) + 0.03 * np.sin(2 * angles))) is None
+
+
+@pytest.mark.parametrize("size", [np.exp(-(TIMES % 0.8) / 0.03), 0.3 * (TIMES % 0.8 < 0.4)])
+def test_strokes_that_show_only_as_vibration_are_counted_through_a_hum(size):
+    hum = 0.05 * np.sin(2 * np.pi * 19.3 * TIMES)
+    assert count_in(shaking(size * np.sin(2 * np.pi * 31 * TIMES) + hum)) == pytest.approx(
+        50, abs=1
+    )
