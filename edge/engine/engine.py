@@ -320,6 +320,8 @@ def classify_recording(
 ) -> Iterator[Result]:
     """The results that the service would give. Without ``stream``, a take is one window."""
     engine, cutter = Engine(model, tuning), Cutter.of(signals, model.manifest.contract)
+    others = (signal for name, signal in signals.items() if name not in cutter.signals)
+    engine._supervisor.recorded = [signal for signal in others if signal.layout.is_thermometer]
     if engine.classifier and cutter.contract.window.kind == "take" and not stream:
         for cut in cutter.batches(cutter.places()):
             yield from shown(engine.classifier.classify(cut))
