@@ -7,6 +7,7 @@ never by when they arrived. Arrival shows where the stream fell silent, and deci
   One that never does, as when its unit was guessed wrongly, still counts the lost lines.
 - A given rate is believed until arrivals steadily contradict it, unless the stream is a replay.
   A board that stores a snapshot and then sends it, far slower or faster, replays it too.
+  The timing then stays in doubt, since the sensor is not set up as its owner thinks.
 - Where fewer samples come than should, and nothing numbers them, the sensor may be slow or may
   lose them. The two look alike, so the timing stays in doubt.
 """
@@ -17,7 +18,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edge.arrays import Floats
-from edge.inputs.rates import OSCILLATOR_ERROR, Measurement, PrintedClock, RateMeter, rounded
+from edge.inputs.rates import (
+    OSCILLATOR_ERROR,
+    MeanRate,
+    Measurement,
+    PrintedClock,
+    RateMeter,
+    rounded,
+)
 from edge.signals.signal import Signal, concatenated, gap_at, silence_at
 from firmware_bridge.layout import Layout
 from firmware_bridge.wire.base import Samples
@@ -29,6 +37,8 @@ _REMEASURE_S, _LATELY_S = 1.0, 3.0
 _UNREAD_S = 5.0  # without a poll, after which the port's buffer may have overflowed
 _LONGEST_DELAY_S = 10.0  # between the bursts of an unbroken stream
 _NEW_PACE = 0.1  # a rate that moves by this share makes a break
+_REFINED_BY = 0.001  # an error of five times this already moves a tone enough to alarm
+_CONTRADICTED_S = 600.0  # a given rate stays in doubt so long, as losses come and go
 _LAST_RESORT_HZ = 1.0
 _REPLAY_SPEED = 1.8  # from which a program or a virtual port is taken to be replaying
 _LONGEST_SNAPSHOT_S = 60.0  # that sending one takes
@@ -64,10 +74,10 @@ class SampleClock:
         self.is_replay = False
         self.is_uneven = False  # samples have lately not come at the rate in use
         self.delay_s = 0.0  # for which samples were lately held back, and then came all at once
-        self._delayed_at = -math.inf
+        self._delayed_at = self._contradicted_at = -math.inf
         self._may_be_replay = self._has_paused = False
         self._resumed_at = math.inf  # when samples began, or came again after a silence
-        self._meter = RateMeter()
+        self._meter, self._mean = RateMeter(), MeanRate()
         self._printed: PrintedClock | None = None
         self._measure_at = -math.inf
         self._held: list[_Arrival] = []
@@ -92,6 +102,12 @@ class SampleClock:
         if self.is_counted or not (due_hz and self.rate_hz):
             return False
         return 1 - _MOST_LOSS < self.rate_hz / due_hz < 1 - OSCILLATOR_ERROR
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether a change in the spectrum could come from the timing, and not from the machine."""
+        was_contradicted = self._polled_at - self._contradicted_at < _CONTRADICTED_S
+        return self.is_uneven or self.may_lose_samples or (was_contradicted and not self.is_timed)
 
     def add(self, layout: Layout, samples: Samples) -> int:
         """Take samples, and return how many were lost before or among them."""
@@ -187,8 +203,7 @@ class SampleClock:
             return False
         if self._may_be_snapshot(measured):
             return not self._has_paused
-        is_short = measured.rate_hz < (1 - OSCILLATOR_ERROR) * self.rate_hz  # be it not yet sure
-        if is_short or not measured.agrees_with(self.rate_hz):
+        if abs(measured.rate_hz / self.rate_hz - 1) > OSCILLATOR_ERROR:  # be it not yet sure
             return True
         lately = self._meter.measure(self._poll_s, _LATELY_S) or measured
         return abs(lately.rate_hz / measured.rate_hz - 1) > lately.error
@@ -221,7 +236,12 @@ class SampleClock:
         if likely and measured.agrees_with(likely, 0.5 if current else 1.0):
             self._retime(likely)
         elif not (current and measured.agrees_with(current)):
-            self._retime(rounded(measured.rate_hz))
+            self._mean = MeanRate()
+            self._retime(rounded(self._mean.add(measured)))
+        elif current != likely and abs(self._mean.add(measured) / current - 1) > _REFINED_BY:
+            self._retime(rounded(self._mean.rate_hz))
+        if self.declared_hz and self.rate_hz != self.declared_hz:
+            self._contradicted_at = self._polled_at
 
     def _retime(self, rate_hz: float) -> None:
         if self.rate_hz and abs(rate_hz / self.rate_hz - 1) > _NEW_PACE:

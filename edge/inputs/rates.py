@@ -77,6 +77,19 @@ class RateMeter:
         return Measurement(rate_hz, float(times[-1] - times[0]), doubt_s, is_steady)
 
 
+class MeanRate:
+    """The mean of about the last fifty measurements, in which the longer ones count for more."""
+
+    def __init__(self) -> None:
+        self.rate_hz = self._weight = 0.0
+
+    def add(self, measured: Measurement) -> float:
+        """Take a measurement, and give the new mean."""
+        self._weight = 0.98 * self._weight + measured.error**-2
+        self.rate_hz += (measured.rate_hz - self.rate_hz) * measured.error**-2 / self._weight
+        return self.rate_hz
+
+
 class PrintedClock:
     """Finds the rate of a clock that a sketch prints, and the lines that went missing by it."""
 

@@ -64,7 +64,7 @@ class Sensor:
             )
         if self.given_hz and abs(clock.rate_hz / self.given_hz - 1) > OSCILLATOR_ERROR:
             return (
-                f"It runs at {clock.rate_hz:g} Hz, so rate={self.given_hz:g} is not used. Leave "
+                f"It runs at {clock.rate_hz:.3g} Hz, so rate={self.given_hz:g} is not used. Leave "
                 "rate= out, or set the sensor to that rate."
             )
         is_slow = clock.measured.rate_hz < clock.rate_hz * (1 - RATE_SLACK - clock.measured.error)
@@ -143,7 +143,6 @@ class Sensor:
         if end - self.end > len(signal) / self.rate_hz + gap_s / 2:
             self.gaps += int(np.count_nonzero(np.diff(signal.times, prepend=self.end) > gap_s))
         has_lost, self._lost_by_then = self.lost > self._lost_by_then, self.lost
-        is_doubtful = has_lost or self.clock.is_uneven or self.clock.may_lose_samples
-        if is_doubtful and not self.layout.shape:
+        if (has_lost or self.clock.is_doubtful) and not self.layout.shape:
             self.doubted_until = end
         self.end, self.heard_at, self._is_running = end, now, True

@@ -41,6 +41,18 @@ def test_another_rate_is_measured(rig, true_hz):
     assert (np.diff(rig.times()) > 0).all()
 
 
+def test_a_measured_rate_is_refined_though_lines_arrive_unevenly(rig):
+    board, random, sent = rig.board(), np.random.default_rng(0), 0
+    rig.open(f"accel={board},rate=100")
+    board.send(b"\n")
+    for now in np.arange(0.25, 40, 0.25):
+        due = int(110 * (now - random.uniform(0, 0.08)))
+        board.send(b"1,2,3\n" * (due - sent))
+        rig.poll(now)
+        sent = due
+    assert rig.health().rate_hz == pytest.approx(110, rel=0.002)
+
+
 def test_a_board_that_restarts_on_opening_is_measured_from_its_first_sample(rig):
     board = rig.board()
     rig.open(f"accel={board}")

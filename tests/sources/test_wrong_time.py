@@ -30,6 +30,7 @@ def at_random(times):
 
 CASES = {  # the option, the true rate, which lines are sent, and what each begins with
     "91 Hz": (",rate=100", 91, None, ""),
+    "103 Hz": (",rate=100", 103, None, ""),
     "110 Hz": (",rate=100", 110, None, ""),
     "150 Hz": (",rate=100", 150, None, ""),
     "lossy": (",rate=100", 100, at_random, ""),
