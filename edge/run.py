@@ -28,7 +28,7 @@ from firmware_bridge.errors import FieldelmError
 from firmware_bridge.sources.settings import SensorSetting
 
 COMMAND_WAIT_S = 30.0  # for a command that is working on the folder
-CHECK_S = 1.0
+CHECK_S, CALM_CHECK_S = 1.0, 5.0  # the second while nothing but windows comes
 STALLED_S = 20.0
 CARD_CHECK_S = 86_400.0
 
@@ -69,7 +69,7 @@ def running(
         _add_parts(stack, service, mail, config)
         left_open = mail.left_open()
         mail.hear([span for span in left_open if span.type != "event"])  # for new receivers
-        stack.enter_context(service.feed.attach("mail", mail, tick_s=5))
+        stack.enter_context(service.feed.attach("mail", mail, mail.tick_s))
         stack.callback(service.stop)
         service.resume(left_open)
         service.pump.start(wait)
@@ -84,15 +84,16 @@ def follow(
 ) -> Iterator[Result]:
     """Give the results until ``stopped``. Without ``wait``, a wrong stream is an error."""
     _tell_systemd("READY=1")
-    checked_at, problems = 0.0, set[str]()
+    checked_at, problems, is_calm = 0.0, set[str](), False
     is_patient = wait
     while not stopped():
         if result := subscription.get(CHECK_S / 2):
             is_patient |= result.type == "window"
             yield result
-        if (now := time.monotonic()) - checked_at < CHECK_S:
+        is_calm &= result is not None and result.type == "window"
+        if (now := time.monotonic()) - checked_at < (CALM_CHECK_S if is_calm else CHECK_S):
             continue
-        checked_at, troubled = now, [x for x in service.pump.health() if x.problem]
+        checked_at, is_calm, troubled = now, True, [x for x in service.pump.health() if x.problem]
         if not is_patient and (mismatch := _mismatch(service, troubled)):
             raise FieldelmError(mismatch)
         if now - service.pump.polled_at < STALLED_S:

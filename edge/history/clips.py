@@ -1,18 +1,17 @@
 """Where the clips are stored: what is known of each, its samples, and its features."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
-from sqlite3 import Connection
 
 import msgspec
 import numpy as np
 from msgspec import Struct
 
 from edge.history.appraisal import ClipWindows
-from edge.history.database import Database
+from edge.history.database import Database, HistoryError
 from edge.protocol.history import Reason
-
-FILE_NAME = "clips.sqlite"
 
 # The features are a cache, which spares a ranking from running the graph over every clip.
 _SCHEMA = """
@@ -20,6 +19,7 @@ _SCHEMA = """
     CREATE TABLE features (id TEXT PRIMARY KEY, model TEXT, rows INTEGER, hidden BLOB, levels BLOB);
     CREATE TABLE samples (id TEXT PRIMARY KEY, samples BLOB NOT NULL);
 """
+_TABLES = "clips", "features", "samples"
 _SETTINGS = "PRAGMA journal_mode = TRUNCATE; PRAGMA secure_delete = ON"
 
 
@@ -47,13 +47,21 @@ class Clip(Struct):
 class ClipStore(Database):
     """The file of clips. What is deleted from it is overwritten."""
 
-    def __init__(self, state: Path) -> None:
-        super().__init__(state, FILE_NAME, _SCHEMA, _SETTINGS)
+    def __init__(self, state: Path, tell_loss: Callable[[str], None]) -> None:
+        super().__init__(state, "clips.sqlite", _SCHEMA, _SETTINGS, tell_loss)
 
-    def clips(self) -> list[Clip]:
-        """Give every clip, oldest first."""
-        rows = self.read("SELECT facts FROM clips ORDER BY rowid")
-        return [self.decoded(facts, Clip) for (facts,) in rows]
+    @cached_property
+    def clips(self) -> dict[str, Clip]:
+        """Every clip by its id, oldest first. They are read again whenever the file is opened."""
+        if rows := self.read("SELECT facts FROM clips ORDER BY rowid"):
+            with suppress(HistoryError):  # an earlier release left evicted clips in unused pages
+                self.shrink_to(0)
+        return {clip.id: clip for clip in (self.decoded(facts, Clip) for (facts,) in rows)}
+
+    def close(self) -> None:
+        with self.turn:
+            vars(self).pop("clips", None)
+            super().close()
 
     def samples(self, clip: Clip) -> bytes | None:
         """Give a clip's packed samples, unless it was dismissed."""
@@ -63,59 +71,41 @@ class ClipStore(Database):
     def features(self, clip: Clip, model_id: str) -> ClipWindows | None:
         """Give a clip's windows, if they are stored for this model."""
         query = "SELECT rows, hidden, levels FROM features WHERE id = ? AND model = ?"
-        for rows, *arrays in self.read(query, clip.id, model_id):
-            return ClipWindows(
-                *(
-                    np.frombuffer(array, "<f4").reshape(rows, len(array) // 4 // rows)
-                    for array in arrays
-                )
-            )
+        for rows, *packed in self.read(query, clip.id, model_id):
+            arrays = (np.frombuffer(array, "<f4") for array in packed)
+            return ClipWindows(*(array.reshape(rows, array.size // rows) for array in arrays))
         return None
 
-    def add(self, clip: Clip, samples: bytes, features: ClipWindows, model_id: str) -> None:
-        """Store a new clip."""
+    def save(self, clip: Clip, samples: bytes | None = None) -> None:
+        """Store a clip, with its samples if they are given. A dismissed one loses its samples."""
+        upsert = "INSERT INTO clips VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET facts = ?2"
         with self.transaction() as connection:
-            facts = msgspec.msgpack.encode(clip)
-            connection.execute("INSERT INTO clips VALUES (?, ?)", [clip.id, facts])
-            connection.execute("INSERT INTO samples VALUES (?, ?)", [clip.id, samples])
-            _put_features(connection, clip, features, model_id)
+            connection.execute(upsert, [clip.id, msgspec.msgpack.encode(clip)])
+            if samples:
+                connection.execute("REPLACE INTO samples VALUES (?, ?)", [clip.id, samples])
+            if clip.dismissed:
+                connection.execute("DELETE FROM samples WHERE id = ?", [clip.id])
+        self.clips[clip.id] = clip
 
-    def put_features(self, clip: Clip, features: ClipWindows, model_id: str) -> None:
-        """Store a clip's windows for another model."""
+    def save_features(self, clip: Clip, features: ClipWindows, model_id: str) -> None:
+        """Store a clip's windows. They outlast its samples, to know its near copies by."""
+        arrays = [array.astype("<f4").tobytes() for array in features]
         with self.transaction() as connection:
-            _put_features(connection, clip, features, model_id)
+            values = [clip.id, model_id, len(features.hidden), *arrays]
+            connection.execute("REPLACE INTO features VALUES (?, ?, ?, ?, ?)", values)
 
-    def update(self, clips: Iterable[Clip]) -> None:
-        """Store the changed facts of clips."""
+    def remove(self, clip: Clip) -> None:
+        """Delete a clip."""
         with self.transaction() as connection:
-            _update(connection, clips)
+            for table in _TABLES:
+                connection.execute(f"DELETE FROM {table} WHERE id = ?", [clip.id])
+        self.clips.pop(clip.id, None)
 
-    def dismiss(self, clip: Clip) -> None:
-        """Overwrite the samples. The features stay, to know the clip's near copies by."""
-        with self.transaction() as connection:
-            connection.execute("DELETE FROM samples WHERE id = ?", [clip.id])
-            _update(connection, [clip])
+    def merge(self, path: Path) -> None:
+        """Take in the clips of a copy that are missing here."""
+        with self.merging(path) as connection:
+            for table in _TABLES:
+                connection.execute(f"INSERT OR IGNORE INTO main.{table} SELECT * FROM copy.{table}")
 
-    def restore(self, clip: Clip, samples: bytes) -> None:
-        """Give a dismissed clip its samples again."""
-        with self.transaction() as connection:
-            connection.execute("REPLACE INTO samples VALUES (?, ?)", [clip.id, samples])
-            _update(connection, [clip])
-
-    def remove(self, clips: Iterable[Clip]) -> None:
-        """Delete clips."""
-        ids = [(clip.id,) for clip in clips]
-        with self.transaction() as connection:
-            for table in ("clips", "features", "samples"):
-                connection.executemany(f"DELETE FROM {table} WHERE id = ?", ids)
-
-
-def _update(connection: Connection, clips: Iterable[Clip]) -> None:
-    rows = [(msgspec.msgpack.encode(clip), clip.id) for clip in clips]
-    connection.executemany("UPDATE clips SET facts = ? WHERE id = ?", rows)
-
-
-def _put_features(connection: Connection, clip: Clip, features: ClipWindows, model_id: str) -> None:
-    arrays = [array.astype("<f4").tobytes() for array in features]
-    values = [clip.id, model_id, len(features.hidden), *arrays]
-    connection.execute("REPLACE INTO features VALUES (?, ?, ?, ?, ?)", values)
+    def salvage(self, damaged: Path) -> str:
+        return "The file of clips was damaged, and they are lost."

@@ -2,8 +2,9 @@
 
 import shutil
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,22 +35,55 @@ class DamagedHistoryError(HistoryError):
 
 
 class Database:
-    """One SQLite file, opened when it is first used. For one thread at a time."""
+    """One SQLite file, opened when it is first used. Hold ``turn`` to do several things as one."""
 
-    def __init__(self, state: Path, name: str, schema: str, settings: str) -> None:
-        self.path = state / FOLDER_NAME / name
+    def __init__(
+        self, state: Path, name: str, schema: str, settings: str, tell_loss: Callable[[str], None]
+    ) -> None:
+        self.path, self.turn, self.tell_loss = (
+            state / FOLDER_NAME / name,
+            threading.RLock(),
+            tell_loss,
+        )
         self._schema, self._settings = schema, settings
         self._connection: sqlite3.Connection | None = None
+        self._depth = 0
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        """Give the connection, and commit if the block ends well."""
-        try:
-            with self._connected() as connection:
-                yield connection
-        except (sqlite3.Error, OSError) as error:
-            self.close()
-            raise self._explained(error) from error
+        """Give the connection, and commit if the block ends well. An inner block joins it."""
+        with self.turn:
+            self._depth += 1
+            try:
+                connection = self._connected()
+                with connection if self._depth == 1 else nullcontext():
+                    yield connection
+            except (sqlite3.Error, OSError, HistoryError) as error:
+                if self._depth == 1:
+                    self.close()
+                if isinstance(error, HistoryError):
+                    raise
+                raise self._explained(error) from error
+            finally:
+                self._depth -= 1
+
+    def mending(self, work: Callable[[], T]) -> T:
+        """If the work meets damage, move what can be read to a new file, and do it again."""
+        with self.turn:
+            try:
+                return work()
+            except DamagedHistoryError:
+                self._remove(_SUFFIXES[1:])
+            try:
+                damaged = self.path.replace(self._beside(".damaged"))  # it stays while room lasts
+            except OSError as error:
+                raise self._explained(error) from error
+            self.tell_loss(f"{self.salvage(damaged)} The card may be failing.")
+            return work()
+
+    def salvage(self, damaged: Path) -> str:
+        """Copy what can be read of a damaged file, and say what was lost."""
+        raise NotImplementedError
 
     def read(self, statement: str, *values: object) -> list[Any]:
         """The rows of a query. Reading creates no file."""
@@ -58,26 +92,23 @@ class Database:
         with self.transaction() as connection:
             return connection.execute(statement, values).fetchall()
 
-    def copy_to(self, path: Path) -> None:
-        """Write the content to another file, if there is any. Deleted content stays behind."""
-        self.read("VACUUM INTO ?", str(path))
+    def copy_to(self, folder: Path) -> None:
+        """Write the content to another folder, if there is any. Deleted content stays behind."""
+        self.mending(lambda: self.read("VACUUM INTO ?", str(folder / self.path.name)))
 
     @contextmanager
     def merging(self, path: Path) -> Iterator[sqlite3.Connection]:
         """Give a transaction in which a file from ``copy_to`` is attached as ``copy``."""
-        connection = self._connected()
-        try:
-            connection.execute("ATTACH ? AS copy", [str(path)])
-            if connection.execute("PRAGMA copy.user_version").fetchone()[0] > VERSION:
-                raise HistoryError("The backup is from a newer fieldelm. Upgrade fieldelm.")
-            with connection:
+        with self.turn, closing(self), self.transaction() as connection:
+            try:
+                connection.execute("ATTACH ? AS copy", [str(path)])
+                if connection.execute("PRAGMA copy.user_version").fetchone()[0] > VERSION:
+                    raise HistoryError("The backup is from a newer fieldelm. Upgrade fieldelm.")
                 yield connection
-        except sqlite3.Error as error:
-            raise HistoryError(
-                f"The backup's {self.path.name} cannot be restored: {error}. Nothing was changed."
-            ) from error
-        finally:
-            self.close()
+            except sqlite3.Error as error:
+                raise HistoryError(
+                    f"The backup's {path.name} cannot be restored: {error}. Nothing was changed."
+                ) from error
 
     def decoded(self, packed: bytes, kind: type[T]) -> T:
         """A value that was stored as MessagePack."""
@@ -88,28 +119,15 @@ class Database:
 
     def close(self) -> None:
         """Close the file, until it is next used."""
-        if self._connection:
-            self._connection.close()
-        self._connection = None
+        with self.turn:
+            if self._connection:
+                self._connection.close()
+            self._connection = None
 
     def erase(self) -> None:
         """Delete the files, which works even if they are damaged or the card is full."""
-        self.close()
-        try:
-            for suffix in _SUFFIXES:
-                self._beside(suffix).unlink(missing_ok=True)
-        except OSError as error:
-            raise self._explained(error) from error
-
-    def set_aside(self) -> Path:
-        """Make way for a new file, and give the damaged one's path. It stays while room lasts."""
-        self.close()
-        try:
-            for suffix in _SUFFIXES[1:-1]:
-                self._beside(suffix).unlink(missing_ok=True)
-            return self.path.replace(self._beside(".damaged"))
-        except OSError as error:
-            raise self._explained(error) from error
+        with self.turn:
+            self._remove(_SUFFIXES)
 
     def used_bytes(self) -> int:
         """Give the size of the pages that hold anything."""
@@ -130,6 +148,14 @@ class Database:
         with self.transaction() as connection:
             if self._pragma("page_count") * PAGE_BYTES > limit_bytes:
                 connection.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint")
+
+    def _remove(self, suffixes: tuple[str, ...]) -> None:
+        self.close()
+        try:
+            for suffix in suffixes:
+                self._beside(suffix).unlink(missing_ok=True)
+        except OSError as error:
+            raise self._explained(error) from error
 
     def _pragma(self, name: str) -> int:
         return int(self._connected().execute(f"PRAGMA {name}").fetchone()[0])
@@ -152,7 +178,6 @@ class Database:
         connection.execute("PRAGMA locking_mode = EXCLUSIVE")
         [version] = connection.execute("PRAGMA user_version").fetchone()
         if version > VERSION:
-            self.close()
             raise HistoryError(f"{self.path} was written by a newer fieldelm. Upgrade fieldelm.")
         if version == 0:
             connection.executescript(

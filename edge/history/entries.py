@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
-from typing import NamedTuple, cast, get_args
+from typing import cast, get_args
 
 import msgspec
 
@@ -17,22 +17,15 @@ SHORTEST_OFF_S = 10.0  # a quicker restart is no outage
 _SPANS = tuple(kind for kind in get_args(EntryType) if kind != "minute")
 
 
-class Present(NamedTuple):
-    """What only a running service knows."""
-
-    elapsed_s: float = 0.0
-    under_way: Collection[int] = ()  # the numbers of rows
-
-
-def find_entries(log: Log, request: History, present: Present) -> Iterator[Entries]:
-    """Answer a request about the log, in parts."""
+def find_entries(log: Log, request: History, under_way: Collection[int] = ()) -> Iterator[Entries]:
+    """Answer a request about the log, in parts. ``under_way`` are numbers of this run's rows."""
     runs = log.runs()
     if runs and runs[-1].key == log.run_key and runs[-1].began is None and request.now:
-        runs[-1] = runs[-1]._replace(began=request.now - present.elapsed_s)
+        runs[-1] = runs[-1]._replace(began=request.now - runs[-1].length)
     since = -math.inf if request.since is None else request.since
     until = math.inf if request.until is None else request.until
     query = Query(request.types or _SPANS, request.label, since, until)
-    found = itertools.islice(_entries(log, runs, query, present), request.skip, None)
+    found = itertools.islice(_entries(log, runs, query, under_way), request.skip, None)
     wanted = itertools.islice(found, request.limit)
     part = list(itertools.islice(wanted, ENTRIES_PER_REPLY))
     while following := list(itertools.islice(wanted, ENTRIES_PER_REPLY)):
@@ -54,7 +47,7 @@ def date_of(run: ServiceRun | None, run_s: float) -> str | None:
 
 
 def _entries(
-    log: Log, runs: Sequence[ServiceRun], query: Query, present: Present
+    log: Log, runs: Sequence[ServiceRun], query: Query, under_way: Collection[int]
 ) -> Iterator[Entry]:
     """An alarm or an outage that outlived restarts has a row in each run, and is one entry."""
     merged = set[tuple[int, int]]()
@@ -71,7 +64,7 @@ def _entries(
             "label": row.label,
             "start": date_of(first_run, first.start),
             "end": date_of(run, row.end),
-            "ongoing": run.key == log.run_key and row.number in present.under_way,
+            "ongoing": run.key == log.run_key and row.number in under_way,
             "run": first_run.id,
             "run_s": round(first.start, 3),
         }

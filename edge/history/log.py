@@ -1,21 +1,19 @@
 """The log of what happened, in the order in which it happened."""
 
 import math
-import threading
 import uuid
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any, NamedTuple, get_args
 
 import msgspec
 
-from edge.history.database import DamagedHistoryError, Database
+from edge.history.database import Database
 from edge.history.salvage import salvage
 from edge.protocol.history import EntryType
 from edge.service.clock import JUMP_S, Dating
 
-FILE_NAME = "log.sqlite"
 LASTING = ("hour", "alarm", "outage")  # these outlive the rest, so that a year can be shown
 BYTES_PER_LASTING = 1500  # of the room; one takes 250, or a page more if it is long
 ROWS_PER_READ = 1000
@@ -40,8 +38,6 @@ _SETTINGS = """
 """
 
 _DETAILS = msgspec.msgpack.Decoder(dict[str, Any])
-
-T = TypeVar("T")
 
 
 class LogRow(NamedTuple):
@@ -75,23 +71,12 @@ class Query(NamedTuple):
     until: float = math.inf
 
 
-class Log:
+class Log(Database):
     """The stored rows. Safe from any thread; the state folder's lock keeps other processes out."""
 
     def __init__(self, state: Path, tell_loss: Callable[[str], None]) -> None:
+        super().__init__(state, "log.sqlite", _SCHEMA, _SETTINGS, tell_loss)
         self.run_key = uuid.uuid4().hex  # of the run that this writes
-        self._database = Database(state, FILE_NAME, _SCHEMA, _SETTINGS)
-        self._turn, self._tell_loss = threading.Lock(), tell_loss
-
-    def close(self) -> None:
-        """Close the file."""
-        with self._turn:
-            self._database.close()
-
-    def erase(self) -> None:
-        """Delete the file."""
-        with self._turn:
-            self._database.erase()
 
     def write(
         self, rows: Sequence[LogRow], elapsed_s: float, dating: Dating | None, limit_bytes: int
@@ -99,26 +84,22 @@ class Log:
         """Store rows of this run in one transaction, and drop the oldest to make room."""
 
         def store() -> None:
-            with self._database.transaction() as connection:
+            with self.transaction() as connection:
                 run = _run_id(connection, self.run_key)
                 _add_rows(connection, run, rows)
                 connection.execute("UPDATE runs SET length = ? WHERE id = ?", [elapsed_s, run])
                 if dating:
                     _date_run(connection, run, dating)
-                room = self._database.room_bytes(limit_bytes - JOURNAL_BYTES)
-                while self._database.used_bytes() > room and _drop_oldest(connection, run, room):
+                room = self.room_bytes(limit_bytes - JOURNAL_BYTES)
+                while self.used_bytes() > room and _drop_oldest(connection, run, room):
                     pass
-            self._database.shrink_to(limit_bytes - 3 * JOURNAL_BYTES // 4)
+            self.shrink_to(limit_bytes - 3 * JOURNAL_BYTES // 4)
 
-        self._mending(store)
-
-    def copy_to(self, path: Path) -> None:
-        """Write the log as it is now to another file, if there is a log."""
-        self._mending(lambda: self._database.copy_to(path))
+        self.mending(store)
 
     def merge(self, path: Path) -> None:
         """Take in the runs of a copy that are missing here, as earlier than those here."""
-        with self._turn, self._database.merging(path) as connection:
+        with self.merging(path) as connection:
             connection.execute("DELETE FROM copy.runs WHERE key IN (SELECT key FROM main.runs)")
             [shift] = connection.execute(
                 "SELECT (SELECT max(id) FROM copy.runs) + ifnull(max(id), 0) FROM main.runs"
@@ -136,10 +117,10 @@ class Log:
         """Store more rows of any run."""
 
         def store() -> None:
-            with self._database.transaction() as connection:
+            with self.transaction() as connection:
                 _add_rows(connection, run.id, rows)
 
-        self._mending(store)
+        self.mending(store)
 
     def runs(self) -> list[ServiceRun]:
         """Give the runs, oldest first. If clocks contradict, the less trusted gives no date."""
@@ -178,7 +159,7 @@ class Log:
                 try:
                     yield LogRow(number, kind, label, start, end, _DETAILS.decode(details))
                 except (msgspec.DecodeError, UnicodeDecodeError, TypeError):
-                    self._tell_loss("An entry of the history was damaged, and is left out.")
+                    self.tell_loss("An entry of the history was damaged, and is left out.")
             before = start, number
 
     def find(self, runs: Sequence[ServiceRun], query: Query) -> Iterator[tuple[ServiceRun, LogRow]]:
@@ -195,23 +176,15 @@ class Log:
             for row in self.rows_of(run, query._replace(since=since, until=until)):
                 yield run, row
 
-    def _read(self, statement: str, *values: object) -> list[Any]:
-        return self._mending(lambda: self._database.read(statement, *values))
+    def salvage(self, damaged: Path) -> str:
+        with self.transaction() as connection:
+            kept = salvage(damaged, connection)
+        return (
+            f"The history's file was damaged. {kept:,} entries were saved, and the rest are lost."
+        )
 
-    def _mending(self, work: Callable[[], T]) -> T:
-        """If the work meets damage, move what can be read to a new file, and do it again."""
-        with self._turn:
-            try:
-                return work()
-            except DamagedHistoryError:
-                damaged = self._database.set_aside()
-            with self._database.transaction() as connection:
-                kept = salvage(damaged, connection)
-            self._tell_loss(
-                f"The history's file was damaged. {kept:,} entries were saved, and the rest are "
-                "lost. The card may be failing."
-            )
-            return work()
+    def _read(self, statement: str, *values: object) -> list[Any]:
+        return self.mending(lambda: self.read(statement, *values))
 
 
 def _run_id(connection: Connection, key: str) -> int:

@@ -9,17 +9,12 @@ import numpy as np
 
 from edge.arrays import Floats
 from edge.contract import WindowSpec
-from edge.engine.results import Alarm, Event, Unknown, Window
+from edge.engine.results import Alarm, Event, Knock, Output, Unknown, Window
 from edge.protocol.history import Reason
 
 # A clip is so many windows long, within these bounds in seconds, and never under one window.
 CLIP_WINDOWS, SHORTEST_WINDOWS, LONGEST_S = 2.5, 1.25, 30.0
-LEAST_S: dict[Reason, float] = {
-    "unsure": 2.0,
-    "event": 5.0,
-    "unknown": 10.0,
-    "alarm": 10.0,
-}
+LEAST_S: dict[Reason, float] = {"unsure": 2.0, "event": 5.0, "unknown": 10.0, "alarm": 10.0}
 LASTING_TAKES = 4
 SETTLING = 1.5  # a lasting state is cut from the middle of this many clip lengths
 AGAIN_S = 60.0  # a lasting alarm or unknown stretch may have changed, so it is looked at again
@@ -75,6 +70,17 @@ class Chooser:
         self._judged_at = self._event_end = -np.inf
         self._unsure_s = self._length("unsure")
         self._kept_s = SETTLING * self._length("unknown")
+
+    def add(self, result: Output) -> list[Moment]:
+        """Give the moments that fall due with any result."""
+        match result:
+            case Window():
+                return self.add_window(result)
+            case Event() | Alarm() | Unknown():
+                return self.add_span(result)
+            case Knock(start=start):
+                return [Moment("knock", start, result.end, change=result.change, began=start)]
+        return self.close() if result.type == "outage" else []
 
     def add_window(self, window: Window) -> list[Moment]:
         """Give the moments that fall due with a window."""

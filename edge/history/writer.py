@@ -5,10 +5,10 @@ import math
 import statistics
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from edge.engine.results import Alarm, Event, Knock, Outage, Span, Unknown, Window
+from edge.engine.results import Alarm, Event, Knock, Notice, Outage, Output, Span, Unknown, Window
 from edge.engine.spans import LULL_S, SpanKey, key_of
 from edge.history.log import LogRow
 
@@ -101,9 +101,47 @@ class LogWriter:
         self._minute: _Minute | None = None
         self._latest_s = -math.inf  # the stream time of the last window
 
-    def add_window(self, window: Window, hop_s: float, elapsed_s: float) -> None:
-        """Count a window in its minute."""
-        self.arrivals.note(window.time, elapsed_s)
+    def add(
+        self, results: Sequence[Output], under_way: Iterable[Span], hop_s: float, elapsed_s: float
+    ) -> None:
+        """Take the results that have come by so many seconds of the run."""
+        for span in under_way:  # one that began before this run has no start line in it
+            if span.start < 0 and key_of(span) not in self._rows:
+                self._add_span(span, 0.0)
+        if last := next((x for x in reversed(results) if isinstance(x, Window)), None):
+            self.arrivals.note(last.time, elapsed_s)  # the rest came earlier
+        for result in results:
+            if isinstance(result, Window):
+                self._add_window(result, hop_s)
+            elif isinstance(result, Knock):
+                self._add_knock(result, elapsed_s)
+            elif not isinstance(result, Notice):
+                self._add_span(result, elapsed_s)
+
+    def unwritten(self, elapsed_s: float, under_way: Iterable[Span] = ()) -> list[LogRow]:
+        """Give what has ended since ``mark_written``, and what is under way as it is now."""
+        rows = self._ended + ([self._minute_row(self._minute)] if self._minute else [])
+        current = {(key_of(span), span.start): span for span in under_way}
+        for key, (row, line) in self._rows.items():
+            span, stream_end = current.get((key, line.start), line), max(self._latest_s, line.time)
+            is_lasting = span.type in ("alarm", "outage")  # it goes on while there are no windows
+            end = elapsed_s if is_lasting else self.arrivals.elapsed_at(stream_end)
+            rows.append(_completed(row, span, end, stream_end))
+        return rows
+
+    def mark_written(self) -> None:
+        """Note that the rows of ``unwritten`` are stored."""
+        self._ended = []
+
+    def forget(self) -> None:
+        """Drop all but the spans that are still under way."""
+        self._ended, self._minute = [], None
+
+    def under_way(self) -> set[int]:
+        """Give the numbers of the rows that have not ended."""
+        return {row.number for row, _ in self._rows.values()}
+
+    def _add_window(self, window: Window, hop_s: float) -> None:
         step, self._latest_s = window.time - self._latest_s, window.time
         seconds = step if 0 < step <= max(1.5 * hop_s, LULL_S) else hop_s
         if self._minute and window.time - self._minute.stream_start > MINUTE_S + 1e-3:
@@ -114,14 +152,7 @@ class LogWriter:
             self._minute = _Minute(next(self._numbers), self.arrivals.elapsed_at(start), start)
         self._minute.add(window, seconds, ("alarm", "") in self._rows)
 
-    def resume(self, under_way: Iterable[Span]) -> None:
-        """Open a row for each span that began before this run, and so has no start line in it."""
-        for span in under_way:
-            if span.start < 0 and key_of(span) not in self._rows:
-                self.add_span(span, 0.0)
-
-    def add_span(self, span: Span, elapsed_s: float) -> None:
-        """Open, update or close a span's row."""
+    def _add_span(self, span: Span, elapsed_s: float) -> None:
         is_resumed = span.start < 0 and span.type in ("alarm", "outage")
         if key_of(span) in self._rows:
             row, _ = self._rows.pop(key_of(span))
@@ -139,42 +170,12 @@ class LogWriter:
             end = self._elapsed_at(span.end, span, elapsed_s)
             self._keep(_completed(row, span, end, span.end))
 
-    def add_knock(self, knock: Knock, elapsed_s: float) -> None:
-        """Make a knock's row."""
+    def _add_knock(self, knock: Knock, elapsed_s: float) -> None:
         self.arrivals.note(knock.time, elapsed_s)
         start, end = map(self.arrivals.elapsed_at, (knock.start, knock.end))
-        details = {
-            "seconds": round(knock.end - knock.start, 3),
-            "peak": knock.peak,
-            "change": knock.change,
-        }
+        seconds = round(knock.end - knock.start, 3)
+        details = {"seconds": seconds, "peak": knock.peak, "change": knock.change}
         self._keep(LogRow(next(self._numbers), "knock", None, start, end, details))
-
-    def unwritten(self, elapsed_s: float, under_way: Iterable[Span] = ()) -> list[LogRow]:
-        """Give what has ended since ``mark_written``, and what is under way as it is now."""
-        rows = self._ended + ([self._minute_row(self._minute)] if self._minute else [])
-        current = {(key_of(span), span.start): span for span in under_way}
-        for key, (row, line) in self._rows.items():
-            span, stream_end = current.get((key, line.start), line), max(self._latest_s, line.time)
-            end = self.arrivals.elapsed_at(stream_end)
-            rows.append(
-                _completed(
-                    row, span, elapsed_s if key[0] in ("alarm", "outage") else end, stream_end
-                )
-            )
-        return rows
-
-    def mark_written(self) -> None:
-        """Note that the rows of ``unwritten`` are stored."""
-        self._ended = []
-
-    def forget(self) -> None:
-        """Drop all but the spans that are still under way."""
-        self._ended, self._minute = [], None
-
-    def under_way(self) -> set[int]:
-        """Give the numbers of the rows that have not ended."""
-        return {row.number for row, _ in self._rows.values()}
 
     def _elapsed_at(self, stream_s: float, line: Span, elapsed_s: float) -> float:
         if line.type == "outage":  # the stream may not have begun, so count back from now

@@ -42,15 +42,19 @@ class Listener(Protocol):
 class Backlog(Generic[T]):
     """The results that wait for one reader. Setting ``wake`` ends the reader's wait."""
 
-    def __init__(self) -> None:
-        self.wake = threading.Event()
+    def __init__(self, tick_s: Callable[[], float | None] = lambda: 0.0) -> None:
+        self.wake, self.tick_s = threading.Event(), tick_s
+        self.is_resting = False  # the reader waits with no tick to wake it
         self._results: deque[T | Notice] = deque()
         self._missed = 0
 
     def offer(self, result: T) -> None:
-        """Queue a result, unless the reader is too far behind."""
+        """Queue a result, unless it is a window that is not wanted, or the reader is far behind."""
+        is_window = result.type == "window"
+        if (tick_s := self.tick_s() if is_window else 0.0) is None:
+            return
         waiting = len(self._results)
-        if waiting >= (BACKLOG if result.type == "window" else 2 * BACKLOG):
+        if waiting >= (BACKLOG if is_window else 2 * BACKLOG):
             self._missed += 1
             return
         if self._missed and waiting < BACKLOG:
@@ -59,6 +63,8 @@ class Backlog(Generic[T]):
             )
             self._missed = 0
         self._results.append(result)
+        if not tick_s or self.is_resting:
+            self.wake.set()
 
     def get(self, timeout_s: float) -> T | Notice | None:
         """The next result, or None if none comes in time."""
@@ -107,13 +113,19 @@ class Feed:
                 self._readers.remove(subscription)
 
     @contextmanager
-    def attach(self, name: str, listener: Listener, tick_s: float = TICK_S) -> Iterator[None]:
-        """Tell a listener every result until the block ends, and then close it."""
-        stop, backlog = threading.Event(), Backlog[Output]()
+    def attach(
+        self, name: str, listener: Listener, tick_s: Callable[[], float | None] = lambda: TICK_S
+    ) -> Iterator[None]:
+        """Tell a listener every result until the block ends, and then close it.
+
+        While ``tick_s`` gives None, it gets no windows, and wakes only for other results.
+        """
+        stop, backlog = threading.Event(), Backlog[Output](tick_s)
 
         def tell() -> None:
             while not stop.is_set():
-                if backlog.wake.wait(tick_s):
+                backlog.is_resting = (wait_s := tick_s()) is None
+                if backlog.wake.wait(wait_s):
                     backlog.wake.clear()
                 listener.hear(backlog.drain())
             try:
@@ -141,12 +153,9 @@ class Feed:
                 self._remember(result)
                 for listener in self._listeners:
                     listener.offer(result)
-                    if result.type != "window":
-                        listener.wake.set()
             for result in shown(results):
                 for reader in self._readers:
                     reader.offer(result)
-                    reader.wake.set()
 
     def _remember(self, result: Output) -> None:
         if result.type == "unknown":

@@ -188,6 +188,10 @@ class Mail:
             self._mended_s = self._clock.elapsed()
             self._outbox.mend()
 
+    def tick_s(self) -> float | None:
+        """Say how soon it must hear again: only a failed outbox needs that."""
+        return MEND_EVERY_S if self._outbox.problem else None
+
     def close(self) -> None:
         """Do nothing: the senders go on for a moment, and then the outbox is closed."""
 

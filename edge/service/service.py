@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -31,7 +31,7 @@ from edge.protocol.live import (
 from edge.service import takes
 from edge.service.comparison import compare
 from edge.service.feed import Feed, supervised
-from edge.service.ledger import Ledger, LedgerKeeper, read_ledger
+from edge.service.ledger import LedgerKeeper
 from edge.service.live_view import live_view
 from edge.service.pump import Pump
 from edge.service.teaching import Teacher
@@ -65,7 +65,7 @@ class Service:
         tuning: Tuning = AS_TRAINED,
     ) -> None:
         self.device, self.router, self.feed = device, router, Feed()
-        self._model, self.tuning = device.view.model, tuning
+        self._model = device.view.model
         device.alarm_sensitivity = tuning.alarm_sensitivity
         self._engine = Engine(self._model, tuning, settings)
         self.pump = Pump(self._engine, capture, self._feed_engine)
@@ -74,14 +74,9 @@ class Service:
         self._polls = 0
         self._short_of_memory_until = -math.inf
         self._noticed: dict[tuple[str, str], float] = {}
-        self._condition = self._engine.condition()
-        kept = read_ledger(device.folder)
-        self._engine.pauses_s, self._engine.rooms = kept.pauses_s, kept.rooms
-        self._keeper = LedgerKeeper(device.folder, self._totals)
+        self._keeper = LedgerKeeper(device.folder, self._engine)
         self.clock = self._keeper.clock
         self._polled_s: float | None = None
-        self._resources = ExitStack()
-        self._resources.enter_context(self.feed.attach("ledger", self._keeper, tick_s=5))
 
     def resume(self, spans: Iterable[Span]) -> None:
         """Take over, before the first sample, the spans that an earlier run left open."""
@@ -92,7 +87,7 @@ class Service:
         self.pump.close()
         self._publish(self._engine.pause())
         self.feed.latest = None
-        self._resources.close()
+        self._keeper.close()
 
     def status(self) -> StatusReport:
         """Report on the device, its sensors and its parts."""
@@ -108,10 +103,10 @@ class Service:
 
     def condition(self) -> Condition:
         """Say how the machine is, with the running time and the starts of all runs."""
-        ledger = self._keeper.ledger
-        condition = replace(self._condition, running_s=ledger.running_s, starts=ledger.starts)
+        condition = self._keeper.total()
         if self.clock.elapsed() - (self._polled_s or 0.0) > PAUSE_S:
-            return Condition("not watching", {SERVICE: "paused"}, ledger.running_s, ledger.starts)
+            totals = condition.running_s, condition.starts
+            return Condition("not watching", {SERVICE: "paused"}, *totals)
         return condition
 
     def compare(self, request: Compare) -> Comparison:
@@ -187,12 +182,8 @@ class Service:
     def _publish(self, results: Sequence[Output]) -> None:
         if any(result.type == "alarm" for result in results):
             self._keeper.mark_seen(False)
-        self._condition, self.feed.latest = self._engine.condition(), self._engine.latest
+        self._keeper.condition, self.feed.latest = self._engine.condition(), self._engine.latest
         self.feed.publish(results, self._engine.spans.under_way)
-
-    def _totals(self) -> Ledger:
-        now, pauses_s, rooms = self._condition, self._engine.pauses_s, self._engine.rooms
-        return Ledger(running_s=now.running_s, starts=now.starts, pauses_s=pauses_s, rooms=rooms)
 
     def _note_pause(self) -> None:
         """A process that was stopped, or a machine that slept, watched nothing meanwhile."""

@@ -216,8 +216,9 @@ def test_a_clip_that_makes_way_cannot_be_read_from_the_file(state):
     pieces = [samples[at : at + 64] for at in range(0, len(samples) - 64, 500)]
     path = state / "history" / "clips.sqlite"
     assert any(piece in path.read_bytes() for piece in pieces)
-    with closing(ClipStore(state)) as store:
-        store.remove(store.clips())
+    with closing(ClipStore(state, pytest.fail)) as store:
+        for clip in list(store.clips.values()):
+            store.remove(clip)
     assert not any(piece in path.read_bytes() for piece in pieces)
 
 

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from edge.history.entries import Present, find_entries
+from edge.history.entries import find_entries
 from edge.history.log import Log, LogRow, Query
 from edge.history.trend import sum_hours
 from edge.protocol.history import History
@@ -34,7 +34,7 @@ def write_days(log, days, limit_bytes):
 
 
 def ask(log, **query):
-    return list(find_entries(log, History(**query), Present()))[-1]
+    return list(find_entries(log, History(**query)))[-1]
 
 
 @pytest.fixture

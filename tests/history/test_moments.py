@@ -63,10 +63,10 @@ def test_a_time_of_the_stream_is_placed_when_it_arrived(late_s, speed):
 
 def test_a_sensor_that_is_absent_at_the_start_is_out_for_all_that_time():
     writer, start = LogWriter(), Outage("start", 0.0, "accel", 0.0, None, "silent")
-    writer.add_span(start, 20.0)
-    writer.add_span(replace(start, phase="end", time=0.1, end=0.0), 72.1)
-    writer.add_window(window(1.0), SPEC.hop_s, 73.0)
-    writer.add_span(Event("start", 1.5, "a", 0.0, None, 1.0), 73.5)
+    writer.add([start], [], SPEC.hop_s, 20.0)
+    writer.add([replace(start, phase="end", time=0.1, end=0.0)], [], SPEC.hop_s, 72.1)
+    writer.add([window(1.0)], [], SPEC.hop_s, 73.0)
+    writer.add([Event("start", 1.5, "a", 0.0, None, 1.0)], [], SPEC.hop_s, 73.5)
     rows = {row.type: row for row in writer.unwritten(74.0)}
     assert (rows["outage"].start, rows["outage"].details["seconds"]) == (0, pytest.approx(72))
     assert rows["event"].start == pytest.approx(72)
