@@ -43,9 +43,9 @@ class LocalDevice(Target):
 
     def ask(self, request: Request[R]) -> Iterator[R | Working]:
         if isinstance(request, Doctor):
-            from edge.doctor import diagnosis
+            from edge.doctor.diagnosis import diagnose
 
-            yield cast(R, diagnosis.answer(self.folder, request))
+            yield cast(R, diagnose(self.folder, request))
             return
         started = time.monotonic()
         while (connection := control.connect(self.folder)) is None:

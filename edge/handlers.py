@@ -10,6 +10,7 @@ from edge.device.device import Device
 from edge.protocol import history, lessons, live
 from edge.protocol.base import Request, Router
 from edge.protocol.delivery import TryAction
+from edge.service import takes
 from edge.service.service import Service
 from firmware_bridge.errors import FieldelmError, UsageError
 
@@ -29,7 +30,7 @@ def add_live_handlers(service: Service) -> None:
     add(live.Status, lambda _: service.status())
     add(live.Watch, lambda _: service.watch())
     add(live.Live, lambda _: service.live_view())
-    add(live.RecordTake, service.record)
+    add(live.RecordTake, lambda asked: takes.record(service.pump, asked.seconds))
     add(live.Acknowledge, service.acknowledge)
     add(live.Compare, service.compare)
     add(live.Hold, teacher.hold)

@@ -93,17 +93,14 @@ class Notification(Effect):
         """Start a notifier, and wait for its answer."""
         action, pipe = self._action, subprocess.PIPE
         job = Job(action.url, message["title"], message["body"], message["urgency"], action.timeout)
-        command, wait_s = (
-            [sys.executable, "-P", "-m", notifier.__name__],
-            STARTING_S + job.timeout_s,
-        )
+        command = sys.executable, "-P", "-m", notifier.__name__
         with (
             _AT_ONCE,
             subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as child,
         ):
             self._process = child
             try:
-                printed, _ = child.communicate(msgspec.json.encode(job), wait_s)
+                printed, _ = child.communicate(msgspec.json.encode(job), STARTING_S + job.timeout_s)
                 answer = msgspec.json.decode(printed, type=Answer)
             except (subprocess.TimeoutExpired, msgspec.DecodeError):
                 child.kill()

@@ -1,6 +1,6 @@
 """The changes that can be made to a device: to its lessons, and to its models."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import IO
@@ -63,20 +63,16 @@ class Device(State):
                 self.unseed(self.view)
 
     def add_to_set(
-        self,
-        set_id: str,
-        lessons: Sequence[Lesson],
-        drop: Collection[str] = (),
-        replaces: str | None = None,
+        self, set_id: str, lessons: Sequence[Lesson], replaces: str | None = None
     ) -> None:
-        """Add lessons to a set that is undone as one, and ``drop`` some that it has, for good.
+        """Add lessons to a set that is undone as one.
 
         The set may replace another, which is kept for if this one is undone.
         """
         with self._changing():
             if set_id in self.view.records.undone:
                 raise FieldelmError("That set of lessons has been undone.", "undone")
-            records = self.view.records.giving(lessons, replaces, set_id).undoing(drop)
+            records = self.view.records.giving(lessons, replaces, set_id)
             self._apply(records, lessons, self._admit(lessons, new=True))
             self._keep_sums()
 
@@ -96,8 +92,9 @@ class Device(State):
             self._apply(before.records.relabelling(key, lesson_id, label))
             taught = self._outcome(lesson, rows, before)
             # What the model made of these samples came from the wrong label, and is no warning.
-            taught = structs.replace(taught, resembled=[], new_conditions=False)
-            return structs.replace(taught, id=key, relabelled=lesson_id)
+            return structs.replace(
+                taught, id=key, relabelled=lesson_id, resembled=[], new_conditions=False
+            )
 
     def rename(self, old: str, new: str) -> Renamed:
         """Give a class a new name, or merge it into the class that has that name."""
@@ -148,14 +145,12 @@ class Device(State):
                 features = learner.features
                 del learner
                 learner = Learner(self._sums_of(file, features, entries, read))
-            content = pack_model(file.with_lessons([], NO_RECORDS))
-            pushed = StoredModel(file.id, "", name, date), content
+            pushed = StoredModel(file.id, "", name, date), _bare(file)
             pardon = recovery.pardon(self._store, file.id)
             self._store.change(
                 read({x.id for x in brought}), pushed, records=file.records, **pardon
             )
-            self._skipped = []
-            self._use(learner)
+            self._use(learner, skipped=[])
             return self._swapped(before)
 
     def merge(self, model: bytes | IO[bytes]) -> Swapped:
@@ -187,8 +182,7 @@ class Device(State):
                     reason = f"Model {models[at].id} cannot be loaded. {error}"
                     continue
                 self._store.change(models=models[at:])
-                self._skipped = []
-                self._use(learner)
+                self._use(learner, skipped=[])
                 return self._swapped(self.view)
             raise FieldelmError(f"{reason} Push the one you want.", "no_earlier_model")
 
@@ -262,6 +256,8 @@ class Device(State):
     def _check_safe(self, file: ModelFile, force: bool) -> None:
         if not force:
             recovery.check_welcome(self._store, file)
+        if any(self._store.holds(x, _bare(file)) for x in self.view.models if x.id == file.id):
+            return  # these very bytes have been tried here before
         if self._is_service or self._learner:
             sandbox.try_out(file)
         else:  # nothing is serving, so there is nothing to shield
@@ -278,6 +274,10 @@ def no_model() -> FieldelmError:
         "teach LABEL --new', or push one that you have trained.",
         "no_model",
     )
+
+
+def _bare(file: ModelFile) -> bytes:
+    return pack_model(file.with_lessons([], NO_RECORDS))
 
 
 def _checked_entry(lesson: Lesson) -> LessonEntry:

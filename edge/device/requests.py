@@ -1,19 +1,25 @@
-"""Answers the requests about a state folder's lessons and models."""
+"""Answers the requests about a state folder's lessons, models and backup."""
 
+import secrets
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import msgspec
 
-from edge.device import backup
 from edge.device.device import Device, SensorCheck
 from edge.device.view import View
 from edge.inputs.health import Health
 from edge.model.lesson import MAX_TAUGHT_BYTES, Lesson, unpack_signals
 from edge.protocol import lessons
 from edge.protocol.base import Router
-from edge.protocol.lessons import Given, Swapped, Taught, Teach
+from edge.protocol.lessons import DeviceFacts, Given, Swapped, Taught, Teach
 from edge.protocol.live import Status, StatusReport
+
+IDS = "device_ids"  # its own, and those of the devices that were restored onto it
+CARRIED = "clips", "fleet_release"  # the facts that a backup holds
+# Any other setting may hold a password or a token, as a URL or a program's arguments do.
+OPEN = "version", "sensors", "listen", "name", "group", "fleet_key", "history_mb", "tuning"
 
 
 def add_handlers(router: Router, device: Device) -> None:
@@ -70,7 +76,7 @@ def _teach(device: Device, request: Teach) -> Taught:
     signals = unpack_signals(given.samples, MAX_TAUGHT_BYTES)
     lesson = Lesson.of(request.label, signals, lesson_id, packed=given.samples)
     del signals
-    return device.teach(lesson, request.new, request.replaces)
+    return device.teach(lesson, request.new)
 
 
 def _lessons(view: View) -> lessons.LessonList:
@@ -80,12 +86,41 @@ def _lessons(view: View) -> lessons.LessonList:
 def _pull(device: Device, request: lessons.Pull) -> Iterator[lessons.PullPart]:
     view, model, stored = device.pull()
     held = [x.id for x in view.models] + [x.id for x in view.entries]
-    facts = backup.facts_of(device, request.secrets)
+    facts = _facts_of(device, request.secrets)
     yield lessons.PulledModel(model, view.records, held, facts, view.card.warning)
     for lesson in stored:
         yield lessons.PulledLesson(msgspec.msgpack.encode(lesson))
 
 
+def _facts_of(device: Device, with_secrets: bool) -> DeviceFacts:
+    """Give what a new card needs to stand in for a device, beside its lessons and history."""
+    ids = device.lasting(IDS, lambda: secrets.token_hex(8))
+    settings: dict[str, Any] = msgspec.json.decode(device.fact("settings") or "{}")
+    if token := device.fact("page_token"):
+        settings["page_token"] = token
+    actions = settings.pop("actions", {})
+    plain = {key: x for key, x in settings.items() if _is_open(key, x)}
+    secret = {key: x for key, x in settings.items() if key not in plain}
+    left_out = [*secret, *(f"actions.{name}" for name, x in actions.items() if "pin" not in x)]
+    for name, action in actions.items():
+        (plain if "pin" in action else secret).setdefault("actions", {})[name] = action
+    return DeviceFacts(
+        ids=ids.split() if device.fact(IDS) else [],  # a read-only card may have none
+        facts={name: value for name in CARRIED if (value := device.fact(name))},
+        settings=plain,
+        secret_names=left_out,
+        secrets=secret if with_secrets else None,
+    )
+
+
+def _is_open(key: str, value: Any) -> bool:
+    return key in OPEN or (key == "mqtt" and not {"@", "?"} & set(value))
+
+
 def _restore(device: Device, request: lessons.Restore) -> Swapped:
-    backup.restore(device, request.device)
+    """Let a device stand in for the one that was backed up. Its own facts stay."""
+    if ids := dict.fromkeys([*(device.fact(IDS) or "").split(), *request.device.ids]):
+        device.set_fact(IDS, " ".join(ids))
+    for name in request.device.facts.keys() & CARRIED:
+        device.set_fact(name, device.fact(name) or request.device.facts[name])
     return device.settle()

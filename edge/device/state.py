@@ -143,11 +143,8 @@ class State:
         """This reads the new lessons again, so let go of their rows first."""
         if self._learner and self._uncounted >= checkpoint.WORTH_KEEPING:
             with suppress(MemoryError, FieldelmError):
-                file, entries = (
-                    self._file(self.view.models[0], self.view.records),
-                    self._store.entries(),
-                )
-                self._sums_of(file, self._learner.features, entries, self._store.lessons)
+                file = self._file(self.view.models[0], self.view.records)
+                self._sums_of(file, self._learner.features, self.view.entries, self._store.lessons)
 
     def _relearn(self, records: Records, entries: list[LessonEntry], more: Lessons) -> None:
         """Solve afresh, before anything is stored, so that a failure changes nothing."""
@@ -176,7 +173,7 @@ class State:
         return replace(unpack_model(self._store.model(stored)), records=records)
 
     def _sums_of(
-        self, file: ModelFile, features: Features, entries: list[LessonEntry], read: Reader
+        self, file: ModelFile, features: Features, entries: Sequence[LessonEntry], read: Reader
     ) -> Sums:
         labels = features.labels(file.records, entries)
         sums = checkpoint.sums_of(self._store, file, features, labels, read)
@@ -197,8 +194,7 @@ class State:
                     raise
                 cause = "Memory ran out." if isinstance(error, MemoryError) else error
                 skipped.append(f"Model {stored.id} could not be loaded. {cause}")
-        self._skipped = skipped
-        self._use(learner)
+        self._use(learner, skipped)
 
     def _load(self, stored: StoredModel) -> Learner:
         with self.blackbox.watching(stored.id, loading=True):
@@ -206,7 +202,8 @@ class State:
             entries, read = self._store.entries(), self._store.lessons
             return Learner(self._sums_of(file, Features(file), entries, read))
 
-    def _use(self, learner: Learner | None) -> None:
+    def _use(self, learner: Learner | None, skipped: list[str] | None = None) -> None:
+        self._skipped = self._skipped if skipped is None else skipped
         entries, records, unusable = self._store.entries(), self._store.index.records, {}
         if learner:
             waiting = records.waiting(records.labels(entries), learner.manifest.classes)

@@ -75,11 +75,11 @@ class Store:
         """List the lessons as they were given, oldest first."""
         return [entry for pack in self.index.packs for entry in pack.entries]
 
-    def lessons(self, ids: Collection[str] | None = None) -> Iterator[Lesson]:
-        """Give these lessons, or all, oldest first, with one pack in memory at a time."""
-        wanted = None if ids is None else set(ids)
+    def lessons(self, ids: Collection[str]) -> Iterator[Lesson]:
+        """Give these lessons, oldest first, with one pack in memory at a time."""
+        wanted = set(ids)
         for pack in self.index.packs:
-            if entries := [x for x in pack.entries if wanted is None or x.id in wanted]:
+            if entries := [x for x in pack.entries if x.id in wanted]:
                 found = self._found_in(pack.file)
                 yield from filter(None, (found.pop(entry, None) for entry in entries))
 
@@ -88,6 +88,10 @@ class Store:
         if (content := self._mirror.read(stored.file)) is None:
             raise ModelRefusedError("Both of its copies on the card are damaged. Push it again.")
         return content
+
+    def holds(self, stored: StoredModel, content: bytes) -> bool:
+        """Say whether a model's file is just these bytes."""
+        return self._mirror.read(stored.file) == content
 
     def change(
         self,
@@ -104,7 +108,8 @@ class Store:
             packs = [new for old in index.packs for new in self._without(old, index.records.undone)]
             if push:
                 file = self.keep_model(KEPT_MODELS + index.generation, push[1])
-                below = index.models[1:] if self._is_on_top(index, push[0]) else index.models
+                is_on_top = any(stored.id == push[0].id for stored in index.models[:1])
+                below = index.models[1:] if is_on_top else index.models
                 index = replace(index, models=[replace(push[0], file=file), *below][:KEPT_MODELS])
             self._commit(replace(index, packs=self._extended(packs, iter(add))))
 
@@ -198,9 +203,6 @@ class Store:
             return scan(content)
         first, second = map(scan, self._mirror.remains(file))
         return {entry: first.get(entry) or second.get(entry) for entry in first | second}
-
-    def _is_on_top(self, index: Index, model: StoredModel) -> bool:
-        return any(stored.id == model.id for stored in index.models[:1])
 
     def _without(self, pack: Pack, undone: Collection[str]) -> list[Pack]:
         kept = [entry for entry in pack.entries if entry.id not in undone]

@@ -15,7 +15,7 @@ from edge.device.recovery import card_of
 from edge.doctor import system_checks
 from edge.doctor.runtime import probe_onnxruntime
 from edge.doctor.service_checks import check_delivery, check_last_crash, check_watching
-from edge.doctor.stream_checks import check_streams, listen, overhear
+from edge.doctor.stream_checks import check_streams, listen, until_clear
 from edge.doctor.system import System
 from edge.inputs.health import Health
 from edge.model.archive import unpack_model
@@ -30,42 +30,44 @@ from firmware_bridge.sources.settings import PROGRAM_PREFIX, SensorSetting, pars
 
 _FLASHED_CONFIG = "etc/fieldelm/config.toml"
 _LOCK_WAIT_S = 5.0
+_NOT_RUNNING = Finding(
+    "service",
+    "failed",
+    "It is installed, but not running, so nothing is watched. Read why, and start it.",
+    ("journalctl -u fieldelm -n 30", "sudo systemctl start fieldelm"),
+)
 
 
-def answer(folder: Path, request: Doctor) -> Diagnosis:
-    """Answer a request. A capture travels in the reply, to reach a user on another machine."""
-    settings = parse_sensors(request.sensors)
+def diagnose(folder: Path, request: Doctor, system: System | None = None) -> Diagnosis:
+    """Check the computer, the state, and the sensors that are given or else found.
+
+    A capture travels in the reply, to reach a user on another machine.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         capture = Path(scratch, "capture") if request.capture else None
-        findings = diagnose(folder, settings, capture=capture, at_least_s=request.seconds)
-        captured = capture.read_bytes() if capture and capture.exists() else None
-    return Diagnosis(findings, captured)
+        findings = list(_findings(system or System(), folder, request, capture))
+        return Diagnosis(findings, capture.read_bytes() if capture and capture.exists() else None)
 
 
-def diagnose(
-    folder: Path,
-    settings: Sequence[SensorSetting] = (),
-    *,
-    capture: Path | None = None,
-    at_least_s: float = 0.0,
-    system: System | None = None,
-) -> list[Finding]:
-    """Check the computer, the state in ``folder``, and the sensors given or else found."""
-    system = system or System()
-    findings = [system_checks.check_os(system), probe_onnxruntime()]
+def _findings(
+    system: System, folder: Path, request: Doctor, capture: Path | None
+) -> Iterator[Finding]:
+    settings = parse_sensors(request.sensors)
+    yield from (system_checks.check_os(system), probe_onnxruntime())
     manifest = None
     try:
         status = _service_status(folder)
-        findings += check_last_crash(folder, is_running=status is not None)
+        yield from check_last_crash(folder, is_running=status is not None)
         if status is None:
-            findings += _check_stopped_service(system, folder)
+            if _is_flashed(system, folder):
+                yield _NOT_RUNNING
             manifest, warning = _stored_state(folder)
         else:
             warning = status.card.warning
         if warning:
-            findings.append(Finding("card", "warning", warning))
+            yield Finding("card", "warning", warning)
     except FieldelmError as error:
-        findings.append(Finding("state", "failed", str(error)))
+        yield Finding("state", "failed", str(error))
         status = None
     if status and _holds_ports(system, status, settings):
         if capture:
@@ -73,9 +75,17 @@ def diagnose(
                 "The service holds the ports, so their bytes cannot be captured. Stop it first (on "
                 "a flashed Pi: sudo systemctl stop fieldelm), or start it with 'run --capture'."
             )
-        return [*findings, *_through_service(system, folder, status)]
+        yield from _through_service(system, folder, status)
+        return
+    if manifest:
+        yield Finding("model", "ok", f"The sensors are held against model {manifest.id}.")
     settings = settings or _flashed_settings(system, folder)
-    return [*findings, *_directly(system, settings, manifest, capture, at_least_s)]
+    ports = list(dict.fromkeys(setting.port for setting in settings)) or system_sources()
+    contract = manifest.contract if manifest else None
+    heard = listen(settings, contract, capture, request.seconds) if ports else []
+    serial = [port for port in ports if not port.startswith(PROGRAM_PREFIX)]
+    yield from system_checks.check_permissions(system, serial)
+    yield from _check_sensors(system, heard, expected=bool(settings or manifest))
 
 
 def _through_service(system: System, folder: Path, status: StatusReport) -> Iterator[Finding]:
@@ -83,28 +93,10 @@ def _through_service(system: System, folder: Path, status: StatusReport) -> Iter
     yield Finding("service", "ok", f"Running, with {model}. The sensors are shown as it sees them.")
     if status.rolled_back:
         yield Finding("service", "warning", status.rolled_back)
-    heard = overhear(lambda: _service_status(folder) or status)
+    heard = until_clear(lambda: (_service_status(folder) or status).sensors)
     yield from _check_sensors(system, heard, expected=bool(status.model))
     yield check_watching(lambda: _service_status(folder) or status)
     yield from check_delivery(_service_status(folder) or status)
-
-
-def _directly(
-    system: System,
-    settings: Sequence[SensorSetting],
-    manifest: Manifest | None,
-    capture: Path | None,
-    at_least_s: float,
-) -> Iterator[Finding]:
-    if manifest:
-        yield Finding("model", "ok", f"The sensors are held against model {manifest.id}.")
-    ports = list(dict.fromkeys(setting.port for setting in settings)) or system_sources()
-    contract = manifest.contract if manifest else None
-    heard = listen(settings, contract, capture, at_least_s) if ports else []
-    yield from system_checks.check_permissions(
-        system, [x for x in ports if not x.startswith(PROGRAM_PREFIX)]
-    )
-    yield from _check_sensors(system, heard, expected=bool(settings or manifest))
 
 
 def _check_sensors(system: System, heard: Sequence[Health], expected: bool) -> Iterator[Finding]:
@@ -129,13 +121,6 @@ def _service_status(folder: Path) -> StatusReport | None:
 def _holds_ports(system: System, status: StatusReport, settings: Sequence[SensorSetting]) -> bool:
     held = {system.device(sensor.port) for sensor in status.sensors if sensor.port}
     return not settings or any(system.device(setting.port) in held for setting in settings)
-
-
-def _check_stopped_service(system: System, folder: Path) -> Iterator[Finding]:
-    if _is_flashed(system, folder):
-        message = "It is installed, but not running, so nothing is watched. Read why, and start it."
-        commands = "journalctl -u fieldelm -n 30", "sudo systemctl start fieldelm"
-        yield Finding("service", "failed", message, commands)
 
 
 def _stored_state(folder: Path) -> tuple[Manifest | None, str | None]:

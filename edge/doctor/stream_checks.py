@@ -11,7 +11,6 @@ from edge.engine.engine import Engine
 from edge.engine.supervisor import FIRST_SAMPLE_S
 from edge.inputs.health import Health
 from edge.protocol.delivery import Finding
-from edge.protocol.live import StatusReport
 from edge.service.pump import Pump
 from edge.signals.faults import REPAIRED_KINDS
 from edge.signals.windows import STRETCH_S
@@ -21,6 +20,8 @@ from firmware_bridge.units import format_rate
 
 _WORRYING_LOSS = 0.01
 _SPOILING_LOSS = 0.1
+_WAKING_S = LISTEN_S + 3.0  # by then a silent sensor has been sent its start commands
+_ASK_EVERY_S = 0.25
 _UNHEARD = "No samples came. Check the sensor's power and wiring, and its sketch."
 
 
@@ -60,10 +61,6 @@ def _rivals(system: System, sensor: Health) -> str:
     return f" The port is open in {readers}." if readers else ""
 
 
-WAKING_S = LISTEN_S + 3.0  # by then a silent sensor has been sent its start commands
-_ASK_EVERY_S = 0.25
-
-
 def listen(
     settings: Sequence[SensorSetting],
     contract: Contract | None,
@@ -76,15 +73,13 @@ def listen(
     with closing(Pump(engine, capture).start(wait=True)) as pump:
         time.sleep(at_least_s)
         sample_s = max(STRETCH_S, contract.window.seconds if contract else 0)
-        return _until_clear(pump.health, sample_s, at_least_s)
+        return until_clear(pump.health, sample_s, at_least_s)
 
 
-def overhear(status: Callable[[], StatusReport]) -> list[Health]:
-    """Take the word of the service, which holds the ports. It may have only just started."""
-    return _until_clear(lambda: status().sensors, 0.0, 0.0)
-
-
-def _until_clear(ask: Callable[[], list[Health]], sample_s: float, waited_s: float) -> list[Health]:
+def until_clear(
+    ask: Callable[[], list[Health]], sample_s: float = 0.0, waited_s: float = 0.0
+) -> list[Health]:
+    """Ask about the sensors until each has had the time to show how it is."""
     start = time.monotonic() - waited_s
     while True:
         sensors, waited_s = ask(), time.monotonic() - start
@@ -99,5 +94,5 @@ def _is_clear(sensor: Health, sample_s: float, waited_s: float) -> bool:
             return "stutter" in sensor.faults
         return bool(sensor.measured_rate_hz) and sensor.samples >= sample_s * (sensor.rate_hz or 0)
     return sensor.state in ("offline", "mismatch") or (
-        sensor.state == "silent" and waited_s > WAKING_S
+        sensor.state == "silent" and waited_s > _WAKING_S
     )

@@ -49,21 +49,18 @@ class Download:
             return 10 * self.wanted // self.pieces.count * 10
         return 100 if self.wanted is None else 0
 
-    def take(self, part: Part, payload: bytes) -> None:
-        """Store the wanted part, if it is what the host signed."""
-        if part != self.wanted:
-            return
-        if part == "index":
-            self._check(digest(payload) == self.pieces.index_sha256, "The index of the pieces")
-            self._index = payload
-            self._go_on_from(self._count_on_disk())
+    def take(self, payload: bytes) -> None:
+        """Store the wanted part, and refuse it if it is not what the host signed."""
+        if isinstance(number := self.wanted, int):
+            _check(self._is_piece(number, payload), f"Piece {number} of the model")
+            with self.path.open("ab") as file:
+                file.write(payload)
+            count = number + 1
         else:
-            self._check(self._is_piece(part, payload), f"Piece {part} of the model")
-            self._write(part * self.pieces.piece_bytes, payload)
-            self._go_on_from(part + 1)
-
-    def _go_on_from(self, number: int) -> None:
-        self.wanted = number if number < self.pieces.count else None
+            _check(digest(payload) == self.pieces.index_sha256, "The index of the pieces")
+            self._index = payload
+            count = self._count_on_disk()
+        self.wanted = count if count < self.pieces.count else None
 
     def _count_on_disk(self) -> int:
         """The good pieces that an earlier try left. What follows them is cut off."""
@@ -78,15 +75,7 @@ class Download:
         expected = self._index[number * _HASH_BYTES : (number + 1) * _HASH_BYTES]
         return hashlib.sha256(content).digest() == expected
 
-    def _write(self, offset: int, content: bytes) -> None:
-        with shared_file(self.path.parent, FILE_NAME).open("r+b") as file:
-            file.seek(offset)
-            file.write(content)
-            file.truncate()
 
-    @staticmethod
-    def _check(is_genuine: bool, what: str) -> None:
-        if not is_genuine:
-            raise ModelRefusedError(
-                f"{what} on the broker is not the one that was signed. Push again."
-            )
+def _check(is_genuine: bool, what: str) -> None:
+    if not is_genuine:
+        raise ModelRefusedError(f"{what} on the broker is not the one that was signed. Push again.")

@@ -16,7 +16,7 @@ from paho.mqtt.client import Client, MQTTMessage
 
 from edge.device.device import Device
 from edge.device.folder import StoreError
-from edge.fleet.pieces import Download, Part
+from edge.fleet.pieces import Download
 from edge.fleet.release import Release, digest, verify
 from edge.fleet.topics import Topics
 from edge.protocol.delivery import Outcome
@@ -74,19 +74,16 @@ class Updater:
                 return
         self.report_pending(self.download)
 
-    def take_part(self, part: Part, payload: bytes) -> None:
-        """Add to the download, and push the model once it is complete."""
-        if (download := self.download) is None:
-            return
+    def take_part(self, download: Download, payload: bytes) -> None:
+        """Add the part that the download wants, and push the model once it is complete."""
         refusal = self._outcome_of(download, state="refused")
         try:
-            download.take(part, payload)
+            download.take(payload)
             self.report_pending(download)
             if download.wanted is None:
                 self._apply(download, refusal)
         except ModelRefusedError as error:  # the download stays open: the right part may follow
-            if part == download.wanted:
-                self._report(replace(refusal, error=str(error)))
+            self._report(replace(refusal, error=str(error)))
         except OSError as error:  # not remembered, so it is tried again at the next connection
             self._discard(download)
             cause = f"Cannot store the model in {download.path}: {error.strerror}."
@@ -106,11 +103,9 @@ class Updater:
         except FieldelmError as error:
             outcome = replace(refusal, error=str(error))
         else:
+            carried, unusable = reply.lessons_carried, len(reply.lessons_unusable)
             outcome = replace(
-                refusal,
-                state="applied",
-                lessons_carried=reply.lessons_carried,
-                lessons_unusable=len(reply.lessons_unusable),
+                refusal, state="applied", lessons_carried=carried, lessons_unusable=unusable
             )
         self._handled = _Handled(self._signed.decode(), outcome)
         with suppress(StoreError):  # after a restart it is pushed again, which does no harm
@@ -188,7 +183,7 @@ class Fetcher:
         self._is_ready = is_ready
         self._client, self._topics, self._group, self._updater = client, topics, group, updater
         self._release = topics.group(group, "release")
-        self._wanted: dict[str, Part] = {}  # by topic
+        self._wanted = ""  # the topic of a part
         self._unread: dict[str, bytes] = {}
         self._arrived, self._stop = threading.Event(), threading.Event()
         client.on_message = self._keep
@@ -196,7 +191,7 @@ class Fetcher:
 
     def subscribe(self) -> None:
         """Ask for the retained release and parts, which makes good whatever a cut lost."""
-        self._client.subscribe([(topic, 0) for topic in (self._release, *self._wanted)])
+        self._client.subscribe([(topic, 0) for topic in (self._release, self._wanted) if topic])
 
     def close(self) -> None:
         """Stop, once a push that is being checked has ended."""
@@ -206,7 +201,7 @@ class Fetcher:
 
     def _keep(self, _: Any, __: Any, message: MQTTMessage) -> None:
         # An empty message only clears its topic.
-        if message.payload and (message.topic == self._release or message.topic in self._wanted):
+        if message.payload and message.topic in (self._release, self._wanted):
             self._unread[message.topic] = bytes(message.payload)
             self._arrived.set()
 
@@ -220,36 +215,33 @@ class Fetcher:
                 (self._read if has_arrived else self._ask_again)()
 
     def _read(self) -> None:
-        updater, before = self._updater, self._updater.download
+        updater, download = self._updater, self._updater.download
         if release := self._unread.pop(self._release, None):
             updater.take_release(release)
-        if updater.download is not before:
-            self._want(None)  # those were parts of an earlier release
-        for topic, part in self._wanted.items():
-            if payload := self._unread.pop(topic, None):
-                updater.take_part(part, payload)
-        wanted = updater.download.wanted if updater.download else None
-        if wanted not in self._wanted.values():
-            self._want(wanted)
+        if updater.download is not download:  # whatever has come was part of an earlier release
+            self._ask()
+        elif download and (payload := self._unread.pop(self._wanted, None)):
+            part = download.wanted
+            updater.take_part(download, payload)
+            if not (updater.download and download.wanted == part):
+                self._ask()
 
     def _ask_again(self) -> None:
         download, outcome = self._updater.download, self._updater.outcome
-        if not (download and self._client.is_connected()):
-            return
-        if self._wanted and outcome and outcome.state == "pending":
+        if download and outcome and outcome.state == "pending" and self._client.is_connected():
             delay = (
-                f"The broker does not send {next(iter(self._wanted))}. Check that the "
-                "device may read that topic, and push again."
+                f"The broker does not send {self._wanted}. Check that the device may read that "
+                "topic, and push again."
             )
             self._updater.report_pending(download, delay)
-            self._want(download.wanted)
+            self._ask()
 
-    def _want(self, part: Part | None) -> None:
-        before, download, self._wanted = self._wanted, self._updater.download, {}
-        if download and part is not None:
-            self._wanted = {self._topics.piece(self._group, download.pieces.slot, part): part}
-        for topic in before:
-            self._client.unsubscribe(topic)
-            self._unread.pop(topic, None)
-        for topic in self._wanted:
-            self._client.subscribe(topic)
+    def _ask(self) -> None:
+        """Subscribe to the part that is wanted now, in place of the last."""
+        before, download, self._wanted = self._wanted, self._updater.download, ""
+        if before:
+            self._client.unsubscribe(before)
+            self._unread.pop(before, None)
+        if download and download.wanted is not None:
+            self._wanted = self._topics.piece(self._group, download.pieces.slot, download.wanted)
+            self._client.subscribe(self._wanted)

@@ -16,15 +16,7 @@ from werkzeug.exceptions import HTTPException
 from edge.model.lesson import unpack_signals
 from edge.protocol.base import Request, Target
 from edge.protocol.baseline import EndBaseline, StartBaseline
-from edge.protocol.history import (
-    Dismiss,
-    EntryType,
-    Erase,
-    GetClip,
-    History,
-    KeepClips,
-    Review,
-)
+from edge.protocol.history import Dismiss, Erase, GetClip, History, KeepClips, Review
 from edge.protocol.lessons import Lessons, RenameClass, Rollback, Teach, Undo, source_of
 from edge.protocol.live import Acknowledge, Cancel, Compare, Hold, Live, Status
 from edge.service.pictures import replay_of
@@ -63,7 +55,6 @@ _CHANGES: dict[str, type[Request[Any]]] = {  # the body has the request's own fi
 }
 
 _Seconds = Annotated[float, Meta(gt=0, le=MAX_TEACH_S)]
-_Date = Annotated[float, Meta(ge=0, le=1e11)]
 _Ticket = Annotated[str, Meta(max_length=200)]
 T = TypeVar("T")
 
@@ -77,17 +68,6 @@ class _TeachBody(Struct, forbid_unknown_fields=True):
     clip: str | None = None
     lesson: str | None = None
     ticket: _Ticket | None = None
-
-
-class _HistoryQuery(Struct):
-    since: _Date | None = None
-    until: _Date | None = None
-    type: tuple[EntryType, ...] = ()
-    label: str | None = None
-    limit: Annotated[int, Meta(ge=1, le=MAX_ENTRIES)] = MAX_ENTRIES
-    step_s: Annotated[float, Meta(ge=1, le=1e9)] | None = None
-    now: _Date | None = None
-    skip: Annotated[int, Meta(ge=0, le=10**9)] = 0
 
 
 def create_app(target: Target, token: Callable[[], str]) -> Flask:
@@ -154,22 +134,24 @@ def _teach() -> Teach:
 
 
 def _history() -> History:
-    query: dict[str, object] = dict(request.args.to_dict())
-    query["type"] = [kind for kind in request.args.get("type", "").split(",") if kind]
+    types = [kind for kind in request.args.get("type", "").split(",") if kind]
+    query = {"limit": MAX_ENTRIES, **request.args.to_dict(), "types": types}
     try:
-        fields = asdict(msgspec.convert(query, _HistoryQuery, strict=False))
+        asked = msgspec.convert(query, History, strict=False)
     except msgspec.ValidationError as error:
         raise UsageError(f"The query is not one that this route takes. {error}.") from error
-    return History(types=fields.pop("type"), **fields)
+    if not 1 <= (asked.limit or 0) <= MAX_ENTRIES:
+        raise UsageError(f"The limit is from 1 to {MAX_ENTRIES:,} entries. For more, give skip.")
+    return asked
 
 
 def _replay(target: Target, prefix: str) -> dict[str, object]:
     clip = target.call(GetClip(prefix))
-    sensors, comparison = (
-        replay_of(unpack_signals(clip.samples)),
-        target.call(Compare(clip.samples)),
-    )
-    return asdict(clip.facts) | {"sensors": sensors, "comparison": comparison}
+    sensors = replay_of(unpack_signals(clip.samples))
+    return asdict(clip.facts) | {
+        "sensors": sensors,
+        "comparison": target.call(Compare(clip.samples)),
+    }
 
 
 def _json(content: object, status: int = 200) -> Response:

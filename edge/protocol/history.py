@@ -1,8 +1,8 @@
 """The requests about what a device remembers: its log and its clips."""
 
-from typing import ClassVar, Literal
+from typing import Annotated, Literal, cast
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from edge.engine.results import AlarmLevel
 from edge.protocol.base import Request
@@ -11,6 +11,7 @@ from edge.protocol.lessons import Content, FromClip
 EntryType = Literal["event", "alarm", "unknown", "outage", "knock", "minute"]
 Reason = Literal["unknown", "unsure", "alarm", "event", "knock"]
 HistoryFile = Literal["log.sqlite", "clips.sqlite", "ledger.json"]
+_Date = Annotated[float, Meta(ge=-1e15, le=1e15)]  # in seconds from 1970
 SERVICE = "service"  # an outage's ``sensor``, when the service itself was off or paused
 
 
@@ -23,11 +24,15 @@ class _Entry(Struct, frozen=True, kw_only=True, tag_field="type"):
     run_s: float  # its start, in seconds of that run
     seconds: float
 
+    @property
+    def type(self) -> EntryType:
+        """Which kind of entry it is."""
+        return cast(EntryType, self.__struct_config__.tag)
+
 
 class EventEntry(_Entry, frozen=True, kw_only=True, tag="event"):
     """An event in the log."""
 
-    type: ClassVar[EntryType] = "event"
     confidence: float
     count: int | None = None  # of repetitions
 
@@ -35,7 +40,6 @@ class EventEntry(_Entry, frozen=True, kw_only=True, tag="event"):
 class AlarmEntry(_Entry, frozen=True, kw_only=True, tag="alarm"):
     """An alarm in the log."""
 
-    type: ClassVar[EntryType] = "alarm"
     peak: float
     change: str
     level: AlarmLevel = "warning"
@@ -44,7 +48,6 @@ class AlarmEntry(_Entry, frozen=True, kw_only=True, tag="alarm"):
 class KnockEntry(_Entry, frozen=True, kw_only=True, tag="knock"):
     """A single hard knock, which is no alarm."""
 
-    type: ClassVar[EntryType] = "knock"
     peak: float
     change: str
 
@@ -52,14 +55,12 @@ class KnockEntry(_Entry, frozen=True, kw_only=True, tag="knock"):
 class UnknownEntry(_Entry, frozen=True, kw_only=True, tag="unknown"):
     """A stretch of windows that were unlike anything learned."""
 
-    type: ClassVar[EntryType] = "unknown"
     nearest: str
 
 
 class OutageEntry(_Entry, frozen=True, kw_only=True, tag="outage"):
     """A time in which a sensor was not watched."""
 
-    type: ClassVar[EntryType] = "outage"
     sensor: str
     cause: str
 
@@ -67,7 +68,6 @@ class OutageEntry(_Entry, frozen=True, kw_only=True, tag="outage"):
 class MinuteEntry(_Entry, frozen=True, kw_only=True, tag="minute"):
     """What the windows of up to a minute said."""
 
-    type: ClassVar[EntryType] = "minute"
     classes: dict[str, float]  # seconds in each
     unknown_s: float
     fault_s: float
@@ -113,14 +113,14 @@ class Entries(Struct, frozen=True):
 class History(Request[Entries], frozen=True):
     """Find entries of the log."""
 
-    since: float | None = None  # in seconds from 1970
-    until: float | None = None
+    since: _Date | None = None
+    until: _Date | None = None
     types: tuple[EntryType, ...] = ()
     label: str | None = None
-    limit: int | None = None
-    step_s: float | None = None  # also sum the period into steps of this length
-    now: float | None = None  # the asker's clock, to date the run of a device that has none
-    skip: int = 0  # so many of the newest
+    limit: Annotated[int, Meta(ge=0, le=10**15)] | None = None
+    step_s: Annotated[float, Meta(ge=1, le=1e9)] | None = None  # also sum the period in such steps
+    now: Annotated[float, Meta(ge=0, le=1e11)] | None = None  # by the asker, to date an undated run
+    skip: Annotated[int, Meta(ge=0, le=10**9)] = 0  # so many of the newest
 
 
 class ClipFacts(Struct, frozen=True):

@@ -132,7 +132,6 @@ class Teach(Request[Taught], frozen=True):
     label: str
     source: Source = Last()
     new: bool = False
-    replaces: str | None = None  # a lesson's id
     ticket: str | None = None  # names the moment; see edge.service.teaching
 
     @property

@@ -1,4 +1,4 @@
-"""What a device sees at this moment, small enough to send several times a second."""
+"""What a device sees at this moment, and how that differs from normal, small enough to poll."""
 
 import uuid
 from dataclasses import replace
@@ -9,15 +9,19 @@ from msgspec import structs
 from edge.contract import WindowSpec
 from edge.engine.results import Condition
 from edge.inputs.sensor import Sensor
+from edge.model.features import some_windows
 from edge.model.learner import Snapshot
-from edge.protocol.live import LiveView, Picture
+from edge.protocol.live import Band, Comparison, LiveView, Picture, Region, Spectrum
 from edge.service.feed import Feed
 from edge.service.pictures import traces_of
 from edge.service.pump import Pump
 from edge.service.teaching import LAST_S, usual_seconds
+from edge.signals.signal import Signals
+from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import UNSPECIFIED, Layout
 
 TRACE_S, SHORTEST_S = 5.0, 0.5
+AVERAGED_WINDOWS = 4  # of a comparison
 RUN = uuid.uuid4().hex[:8]  # stream time starts anew with each process
 
 
@@ -51,6 +55,28 @@ def live_view(pump: Pump, feed: Feed, model: Snapshot | None, condition: Conditi
             unknown=_unknown_span(feed, window) if window else None,
             sensors=[_picture(x, expected.get(x.name)) for x in live.values()],
         )
+
+
+def compare(signals: Signals, model: Snapshot | None) -> Comparison:
+    """Compare samples with the nearest normal state. It is empty where that cannot be done."""
+    if not (model and (normal := model.normal) and normal.can_score):
+        return Comparison()
+    try:
+        levels = normal.levels(some_windows(signals, model.manifest, AVERAGED_WINDOWS).inputs)
+    except FieldelmError:
+        return Comparison()
+    if not np.isfinite(levels).all():
+        return Comparison()
+    values, scores = levels.mean(axis=0) * normal.units, normal.changes(levels).mean(axis=0)
+    figures = np.stack([values, scores * normal.steps, scores], axis=1).round(2).tolist()
+    spectra, regions = dict[str, Spectrum](), []
+    for level, (value, change, score) in zip(normal.spec.levels, figures, strict=True):
+        if level.series and level.band:
+            spectrum = spectra.setdefault(level.series, Spectrum(level.series, []))
+            spectrum.bands.append(Band(*level.band, value, round(value - change, 2), score))
+        elif level.region:
+            regions.append(Region(level.name, change, level.unit, score))
+    return Comparison(list(spectra.values()), regions)
 
 
 def _unknown_span(feed: Feed, window: WindowSpec) -> tuple[float, float] | None:

@@ -24,15 +24,11 @@ from edge.protocol.live import (
     Compare,
     Comparison,
     LiveView,
-    RecordTake,
     StatusReport,
-    TakePart,
 )
-from edge.service import takes
-from edge.service.comparison import compare
 from edge.service.feed import Feed, supervised
 from edge.service.ledger import LedgerKeeper
-from edge.service.live_view import live_view
+from edge.service.live_view import compare, live_view
 from edge.service.pump import Pump
 from edge.service.teaching import Teacher
 from edge.signals.signal import Signals
@@ -138,10 +134,6 @@ class Service:
             alarm = self._engine.spans.alarm
             self._keeper.mark_seen(alarm is not None and request.level in (None, alarm.level))
         return Acknowledged(self._keeper.is_seen)
-
-    def record(self, request: RecordTake) -> Iterator[TakePart | Working]:
-        """Give the coming seconds of the stream, in parts."""
-        return takes.record(self.pump, request.seconds)
 
     def between(self, start_s: float, end_s: float) -> Signals:
         """Every sensor's raw samples in a span of the stream, as far as they are still kept."""

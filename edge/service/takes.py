@@ -8,6 +8,7 @@ from pathlib import Path
 
 from edge.engine.engine import Engine
 from edge.engine.supervisor import FIRST_SAMPLE_S
+from edge.inputs.buffer import Buffer
 from edge.inputs.sensor import Sensor
 from edge.model.lesson import pack_signals, unpack_signals
 from edge.progress import Progress
@@ -96,7 +97,8 @@ def follow(
             if changed := [name for name, x in sensors.items() if x.layout != layouts[name]]:
                 raise SensorOfflineError(f"{changed[0]} changed its channels or unit. Try again.")
             part = {
-                name: samples_in(x, taken[name], start + seconds) for name, x in sensors.items()
+                name: samples_in(x.buffer, x.rate_hz, taken[name], start + seconds)
+                for name, x in sensors.items()
             }
         part = {name: signal for name, signal in part.items() if len(signal)}
         taken |= {name: s.times[-1] + 0.5 / sensors[name].rate_hz for name, s in part.items()}
@@ -108,10 +110,9 @@ def follow(
         time.sleep(IDLE_POLL_S)
 
 
-def samples_in(sensor: Sensor, start: float, end: float) -> Signal:
+def samples_in(buffer: Buffer, rate_hz: float, start: float, end: float) -> Signal:
     """A sensor's samples in a span, with its edges placed as a window's are."""
-    edge = EDGE / sensor.rate_hz
-    return sensor.buffer.between(start - edge, end - edge)
+    return buffer.between(start - EDGE / rate_hz, end - EDGE / rate_hz)
 
 
 def check_size(sensors: Iterable[Sensor], seconds: float, limit_bytes: int) -> None:
@@ -133,10 +134,8 @@ def offline(pump: Pump, name: str | None) -> SensorOfflineError:
 
 
 def _wait_for_sensors(pump: Pump) -> Iterator[Working]:
-    deadline, named = (
-        time.monotonic() + FIRST_SAMPLE_S,
-        [x.name for x in pump.engine.inputs.settings],
-    )
+    deadline = time.monotonic() + FIRST_SAMPLE_S
+    named = [setting.name for setting in pump.engine.inputs.settings]
     while not _are_streaming(live := pump.live(), named) or _is_measuring(pump):
         stuck = [health for health in pump.health() if health.name not in live]
         if time.monotonic() > deadline or (named and any(x.state == "mismatch" for x in stuck)):

@@ -22,8 +22,8 @@ from edge.protocol.lessons import Between, Last, Next, Taught, Teach
 from edge.protocol.live import Cancel, Cancelled, Held, Hold
 from edge.service.pictures import replay_of
 from edge.service.pump import IDLE_POLL_S, Pump
-from edge.service.takes import check_size, follow, offline
-from edge.signals.grid import EDGE, Interval
+from edge.service.takes import check_size, follow, offline, samples_in
+from edge.signals.grid import Interval
 from edge.signals.signal import Signals, joined
 from edge.starters.parts import choose, latest_signals, read_parts
 from firmware_bridge.errors import FieldelmError, UsageError
@@ -48,11 +48,7 @@ class _Buffers(NamedTuple):
     taken_at: float
 
     def between(self, start: float, end: float) -> Signals:
-        """With the edges placed as a window's are."""
-        parts = {
-            name: buffer.between(start - EDGE / rate_hz, end - EDGE / rate_hz)
-            for name, (buffer, rate_hz) in self.sensors.items()
-        }
+        parts = {name: samples_in(*kept, start, end) for name, kept in self.sensors.items()}
         return {name: signal for name, signal in parts.items() if len(signal)}
 
     def reach(self, contract: Contract) -> Interval:
@@ -87,7 +83,7 @@ class Teacher:
             self._check_wanted(request)
             lesson, earlier = Lesson.of(label, signals), self._earlier(request, span)
             del signals
-            taught = self._device.teach(lesson, request.new, earlier or request.replaces)
+            taught = self._device.teach(lesson, request.new, earlier)
             self._given.append(_Given(lesson.id, request.ticket, span))
         yield taught
 
@@ -143,12 +139,9 @@ class Teacher:
     def _earlier(self, request: Teach, span: Interval) -> str | None:
         """The lesson that was given for the same moment."""
         for given, _ in reversed(self._standing()):
-            is_same_span = (
-                isinstance(request.source, Between) and _shared(given.span, span) >= SAME_SPAN
-            )
-            if is_same_span or (
-                request.ticket and _moment(request.ticket) == _moment(given.ticket)
-            ):
+            is_same_moment = request.ticket and _moment(request.ticket) == _moment(given.ticket)
+            is_span = isinstance(request.source, Between)
+            if is_same_moment or (is_span and _shared(given.span, span) >= SAME_SPAN):
                 return given.id
         return None
 

@@ -14,7 +14,7 @@ from edge.actions.settings import Action, actions_for
 from edge.service.clock import Clock
 from edge.service.mail import Mail
 from edge.service.outbox import Outbox
-from firmware_bridge.errors import UsageError
+from fieldelm import FieldelmError
 from tests.support.cli import fieldelm, wait_for
 from tests.support.needs import need_program
 from tests.support.receivers import WebServer, alarm, sending
@@ -134,6 +134,6 @@ def test_a_long_backlog_is_counted_and_headed_by_what_still_stands():
 
 @pytest.mark.parametrize("url", ["s3cret", "nosuch://s3cret", "tgram://s3cret", "https://a/s3cret"])
 def test_a_url_that_apprise_cannot_use_is_refused_without_repeating_it(url, capfd):
-    with pytest.raises(UsageError, match=r"ntfys://ntfy\.sh/TOPIC") as caught:
+    with pytest.raises(FieldelmError, match=r"ntfys://ntfy\.sh/TOPIC") as caught:
         actions_for(url, None, None)
     assert "s3cret" not in str(caught.value) + "".join(capfd.readouterr())

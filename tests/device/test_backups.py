@@ -1,5 +1,6 @@
 """A backup carries the whole device, and a pull never loses the better copy."""
 
+import itertools
 import json
 import shutil
 import stat
@@ -8,18 +9,12 @@ import tomllib
 import pytest
 
 import fieldelm
-from edge.client import LocalDevice
-from edge.config import read_config
-from edge.model.archive import pack_model
-from edge.model.carrying import backups_in, carrying
-from edge.model.lesson import Lesson, pack_signals
-from edge.protocol.lessons import Given, Merge, Push, Teach
-from edge.recordings import read_recordings
-from firmware_bridge.errors import FieldelmError
+from fieldelm import FieldelmError
 from tests.support.cli import fieldelm as run
 from tests.support.cli import fieldelm_json, wait_for
+from tests.support.commands import Pi
 from tests.support.damage import fill_page
-from tests.support.models import model_bytes, model_file, saved_model, take
+from tests.support.models import model_bytes, model_file, saved_model, saved_take, take
 from tests.support.service import RunningService, playing
 
 CONFIG = """
@@ -34,10 +29,9 @@ run = ["true", "hunter2"]
 
 
 def taught_device(state, *labels):
-    LocalDevice(state).call(Push(model_bytes()))
+    Pi(state).push(model_bytes())
     for seed, label in enumerate(labels):
-        source = Given(pack_signals(take("bad_bearing", 4, seed)))
-        LocalDevice(state).call(Teach(label, source, new=True))
+        Pi(state).teach(label, "bad_bearing", seed=seed)
     return fieldelm.connect(state)
 
 
@@ -60,12 +54,14 @@ def test_history_and_settings_come_back_and_secrets_only_when_asked(tmp_path):
         wait_for(lambda: device.review()["clips"], "a clip")
     assert "actions.tell.me" in run("pull", "--out", backup, "--state", state).stdout
     assert not any(b"hunter2" in x or "clips" in path.name for path, x in contents(backup).items())
-    assert tomllib.loads((saved := backup / "pulled-config.toml").read_text())["history_mb"] == 32
+    saved = backup / "pulled-config.toml"
+    assert tomllib.loads(saved.read_text())["history_mb"] == 32
 
     device.pull(backup, clips=True, secrets=True)
     assert device.pull(backup)["left_out"] == []
-    assert read_config(saved).actions == read_config(config).actions
-    assert read_config(saved).tuning == read_config(config).tuning
+    pulled, given = tomllib.loads(saved.read_text()), tomllib.loads(CONFIG)
+    assert pulled["tuning"] == given["tuning"]
+    assert pulled["actions"]["tell.me"] | {"label": []} == given["actions"]["tell.me"]
     assert stat.S_IMODE(saved.stat().st_mode) == 0o600
 
     run("restore", backup, "--state", tmp_path / "card")
@@ -118,14 +114,17 @@ def test_a_label_corrected_in_a_pulled_file_reaches_the_device(tmp_path, is_besi
     (backup / "lessons/a").rename(backup / "lessons/knock")
     assert "is 'knock' here, and still 'a'" in device.pull(backup)["warnings"][0]
     device.rename("c", "d")
-    found = read_recordings(backup / "lessons")
-    taught = [Lesson.of(x.label, x.signals, x.lesson_id) for x in found]
-    backups = backups_in([backup / "lessons"]) if is_beside_its_model else []
-    file = pack_model(carrying(model_file(seed=1), taught, backups))
-    LocalDevice(tmp_path / "state").call(Merge(file))
+    lessons = backup / "lessons"
+    if not is_beside_its_model:
+        lessons = shutil.copytree(lessons, tmp_path / "elsewhere")
+    for label, seed in itertools.product(("idle", "running"), range(2)):
+        saved_take(tmp_path / "data", label, seed=seed)
+    settings = {"window": 1.0, "options": {"hidden": 32}, "score": False}
+    fieldelm.train([tmp_path / "data", lessons], **settings).save(tmp_path / "new.felm")
+    device.push(tmp_path / "new.felm")
     assert labels(device) == ["knock", "d"]
     assert device.pull(backup)["warnings"] == []
-    assert sorted(x.label for x in read_recordings(backup / "lessons")) == ["d", "knock"]
+    assert sorted(path.parent.name for path in backup.glob("lessons/*/*.csv")) == ["d", "knock"]
 
 
 def test_sharing_goes_on_past_a_device_that_is_away(tmp_path):

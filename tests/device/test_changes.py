@@ -1,25 +1,21 @@
 """Renames, relabels, sets and replacements, and what a lesson is said to have changed."""
 
 import json
-from contextlib import closing
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import fieldelm
-from edge.device.device import Device
-from edge.model.archive import pack_model, unpack_model
 from edge.model.lesson import Lesson, pack_signals, unpack_signals
 from edge.model.records import new_id
-from export.datasets import Dataset
-from export.fitting.settings import Settings
-from export.training.trainer import train_model
-from firmware_bridge.errors import FieldelmError, ModelRefusedError
+from fieldelm import FieldelmError
 from tests.support import tampering
 from tests.support.cli import fieldelm as run
 from tests.support.cli import fieldelm_json
-from tests.support.exactness import assert_exact
+from tests.support.holding import holding
 from tests.support.models import (
     model_bytes,
     model_file,
@@ -29,27 +25,24 @@ from tests.support.models import (
     training_data,
 )
 
+pytestmark = pytest.mark.filterwarnings("ignore:The limit rests on")
+
 
 @pytest.fixture
-def device(tmp_path):
-    with closing(Device(tmp_path / "state")) as opened:
-        opened.push(model_bytes())
-        yield opened
+def pi(tmp_path):
+    with holding(tmp_path / "state") as held:
+        held.push(model_bytes())
+        yield held
 
 
-def teach(device, label, kind, seed=500, **options):
-    return device.teach(Lesson.of(label, take(kind, 4, seed)), new=True, **options)
-
-
-def samples(kind, seed=500):
-    return take(kind, 4, seed)["accel"].values
-
-
-def trained_on(names, **settings):
+def trained_on(names):
     """A model of the classes that ``names`` has, each under the name that it gives."""
-    data = [replace(x, label=names[x.label]) for x in training_data() if x.label in names]
-    choices = Settings(window=1.0, options={"hidden": "48"}, **settings)
-    return pack_model(train_model(Dataset(data, [], []), choices, score=False).file)
+    data = [x for x in training_data() if x.label in names]
+    takes, labels = [x.signals["accel"].values for x in data], [names[x.label] for x in data]
+    settings = {"window": 1.0, "options": {"hidden": 48}, "rate": 100, "unit": "g", "score": False}
+    with tempfile.TemporaryDirectory() as folder:
+        fieldelm.train({"accel": takes}, labels, **settings).save(path := Path(folder, "m.felm"))
+        return path.read_bytes()
 
 
 def test_a_slip_is_renamed_relabelled_and_undone_by_commands(tmp_path):
@@ -70,113 +63,108 @@ def test_a_slip_is_renamed_relabelled_and_undone_by_commands(tmp_path):
     assert fieldelm.connect(state[1]).status()["classes"][-1] == "rattle"
 
 
-def test_trained_classes_merge_exactly_and_stay_merged_in_a_later_model(device, tmp_path):
-    teach(device, "unbalanced", "unbalanced")
-    merge = device.rename("unbalanced", "running")
-    assert (merge.merged, merge.classes) == (True, ["idle", "running"])
-    names = {"unbalanced": "running"}
-    assert device.push(model_bytes(seed=1)).renamed == names
-    lessons = [("running", samples("unbalanced"))]
-    assert_exact(device.view.classes, device.view.model.beta, model_bytes(seed=1), lessons, names)
-    loaded = fieldelm.Model(model_file(seed=1).with_lessons([], device.view.records))
-    metadata = {x.key: json.loads(x.value) for x in fieldelm.to_onnx(loaded).metadata_props}
-    assert metadata["classes"] == ["idle", "running"]
-    assert device.undo(merge.id).classes == ["idle", "running", "unbalanced"]
+def test_trained_classes_merge_exactly_and_stay_merged_in_a_later_model(pi, tmp_path):
+    pi.teach("unbalanced", "unbalanced")
+    merge, names = pi("rename", "unbalanced", "running"), {"unbalanced": "running"}
+    assert (merge["merged"], merge["classes"]) == (True, ["idle", "running"])
+    assert pi.push(model_bytes(seed=1))["renamed"] == names
+    pi.assert_exact(model_bytes(seed=1), [("running", take("unbalanced"))], names)
+    pi("pull", "--out", tmp_path)
+    graph = fieldelm.to_onnx(fieldelm.load(tmp_path / "model.felm"))
+    assert {x.key: json.loads(x.value) for x in graph.metadata_props}["classes"] == merge["classes"]
+    assert pi("undo", merge["id"])["classes"] == ["idle", "running", "unbalanced"]
 
 
-def test_a_renamed_normal_class_stays_normal(device):
-    device.rename("running", "on")
-    assert not teach(device, "on", "bad_bearing").alarms
+def test_a_renamed_normal_class_stays_normal(pi):
+    pi("rename", "running", "on")
+    assert not pi.teach("on", "bad_bearing")["alarms"]
 
 
-def test_a_name_is_free_after_a_rename_and_an_undo_takes_later_lessons_back_too(device):
-    teach(device, "a", "bad_bearing")
-    rename = device.rename("a", "b")
-    teach(device, "b", "bad_bearing", 501)
-    teach(device, "a", "idle")
-    assert [x.label for x in device.view.lessons] == ["b", "b", "a"]
-    device.undo(device.view.lessons[2].id)
-    assert [x.label for x in device.undo(rename.id).lessons] == ["a", "a"]
+def test_a_name_is_free_after_a_rename_and_an_undo_takes_later_lessons_back_too(pi):
+    pi.teach("a", "bad_bearing")
+    rename = pi("rename", "a", "b")
+    pi.teach("b", "bad_bearing", seed=501)
+    last = pi.teach("a", "idle")
+    assert pi.labels() == ["b", "b", "a"]
+    pi("undo", last["id"])
+    pi("undo", rename["id"])
+    assert pi.labels() == ["a", "a"]
 
 
-def test_a_trained_normal_class_cannot_become_a_fault_by_a_merge(device):
-    teach(device, "rattle", "bad_bearing")
+def test_a_trained_normal_class_cannot_become_a_fault_by_a_merge(pi):
+    pi.teach("rattle", "bad_bearing")
     with pytest.raises(FieldelmError, match="trained as normal"):
-        device.rename("running", "rattle")
-    assert device.rename("rattle", "running").made_normal
+        pi("rename", "running", "rattle")
+    assert pi("rename", "rattle", "running")["made_normal"]
 
 
-def test_a_lesson_does_not_bring_back_a_class_that_the_host_merged(device):
-    teach(device, "unbalanced", "unbalanced")
-    merged = trained_on({"idle": "idle", "running": "on", "unbalanced": "on"})
-    swapped = device.push(merged)
-    assert swapped.classes == ["idle", "on"]
-    assert "fieldelm rename" in swapped.lessons_unusable[0].unusable
-    assert device.rollback().lessons_carried == 1
-    device.push(merged)
-    device.rename("unbalanced", "on")
-    assert_exact(
-        device.view.classes, device.view.model.beta, merged, [("on", samples("unbalanced"))]
-    )
+def test_a_lesson_does_not_bring_back_a_class_that_the_host_merged(pi):
+    pi.teach("unbalanced", "unbalanced")
+    swapped = pi.push(merged := trained_on({"idle": "idle", "running": "on", "unbalanced": "on"}))
+    assert swapped["classes"] == ["idle", "on"]
+    assert "fieldelm rename" in swapped["lessons_unusable"][0]["unusable"]
+    assert pi("rollback")["lessons_carried"] == 1
+    pi.push(merged)
+    pi("rename", "unbalanced", "on")
+    pi.assert_exact(merged, [("on", take("unbalanced"))])
 
 
-def test_a_watcher_refuses_a_model_that_takes_its_fault_for_normal(device):
-    device.push(trained_on({"running": "running"}))
-    teach(device, "unbalanced", "unbalanced")
-    with pytest.raises(ModelRefusedError, match="--fault unbalanced"):
-        device.push(model_bytes())
-    assert device.push(model_bytes(), force=True).model == model_file().id
+def test_a_watcher_refuses_a_model_that_takes_its_fault_for_normal(pi):
+    pi.push(trained_on({"running": "running"}))
+    pi.teach("unbalanced", "unbalanced")
+    with pytest.raises(FieldelmError, match="--fault unbalanced"):
+        pi.push(model_bytes())
+    assert pi.push(model_bytes(), "--force")["model"] == model_file().id
 
 
-def test_undoing_a_replacing_lesson_brings_back_the_one_that_it_replaced(device):
-    first = teach(device, "rattle", "bad_bearing")
-    second = teach(device, "knock", "bad_bearing", replaces=first.id)
-    assert device.view.classes[3:] == ["knock"]
-    assert [x.id for x in device.undo(second.id).restored] == [first.id]
-    lessons = [("rattle", samples("bad_bearing"))]
-    assert_exact(device.view.classes, device.view.model.beta, model_bytes(), lessons)
+def test_undoing_a_replacing_lesson_brings_back_the_one_that_it_replaced(pi):
+    first = pi.teach("rattle", "bad_bearing")["id"]
+    second = pi.device.teach(Lesson.of("knock", take("bad_bearing")), True, replaces=first)
+    assert pi("status")["classes"][3:] == ["knock"]
+    assert [x["id"] for x in pi("undo", second.id)["restored"]] == [first]
+    pi.assert_exact(model_bytes(), [("rattle", take("bad_bearing"))])
 
 
-def test_a_set_is_listed_replaced_and_undone_as_one(device):
-    first, second, untaught = new_id(), new_id(), device.view.model
+def test_a_set_is_listed_replaced_and_undone_as_one(pi):
+    first, second, untaught = new_id(), new_id(), pi.model
     for set_id, replaces in [(first, None), (first, None), (second, first)]:
-        device.add_to_set(set_id, [Lesson.of("normal", take("bad_bearing"))], replaces=replaces)
-    assert [(x.id, x.members) for x in device.view.listed()] == [(second, 1)]
-    assert_exact(device.view.classes, device.view.model.beta, model_bytes(), [])
-    assert len(device.view.model.normal.references) > len(untaught.normal.references)
-    assert [(x.id, x.members) for x in device.undo(second[:8]).lessons] == [(first, 2)]
-    device.push(watcher := trained_on({"running": "healthy"}))
-    lessons = [("healthy", samples("bad_bearing"))] * 2
-    assert_exact(device.view.classes, device.view.model.beta, watcher, lessons)
-    assert (device.undo(first).lessons, device.view.entries) == ([], [])
+        pi.device.add_to_set(set_id, [Lesson.of("normal", take("bad_bearing"))], replaces)
+    assert [(x["id"], x["members"]) for x in pi("lessons")["lessons"]] == [(second, 1)]
+    pi.assert_exact(model_bytes(), [])
+    assert len(pi.model.normal.references) > len(untaught.normal.references)
+    assert [(x["id"], x["members"]) for x in pi("undo", second[:8])["lessons"]] == [(first, 2)]
+    pi.push(watcher := trained_on({"running": "healthy"}))
+    pi.assert_exact(watcher, [("healthy", take("bad_bearing"))] * 2)
+    assert (pi("undo", first)["lessons"], pi("lessons")["replaced"]) == ([], [])
     with pytest.raises(FieldelmError, match="undone"):
-        device.add_to_set(first, [Lesson.of("normal", take("idle"))])
+        pi.device.add_to_set(first, [Lesson.of("normal", take("idle"))])
 
 
-def test_a_lesson_is_judged_by_what_was_known_before_it(device):
-    right = teach(device, "running", "running")
-    assert (right.resembled, right.new_conditions, right.alarmed) == ([], False, False)
-    assert not any(x.harmed for x in (right.own, *right.others))
-    wrong = teach(device, "idle", "running")
-    assert (wrong.resembled, wrong.new_conditions) == (["running"], True)
-    known = next(x for x in training_data() if x.label == "unbalanced")
-    twin = device.teach(Lesson.of("twin", known.signals), new=True)
-    assert [x.label for x in twin.others if x.harmed] == twin.resembled == ["unbalanced"]
-    fault = teach(device, "rattle", "bad_bearing")
-    assert (fault.alarmed, fault.alarms, fault.own) == (True, True, None)
-    hushed = teach(device, "running", "bad_bearing")
-    assert (hushed.alarmed, hushed.alarms, hushed.resembled) == (True, False, ["rattle"])
+def test_a_lesson_is_judged_by_what_was_known_before_it(pi):
+    def said(taught, keys):
+        return tuple(taught[key] for key in keys.split())
+
+    right = pi.teach("running", "running")
+    assert said(right, "resembled new_conditions alarmed") == ([], False, False)
+    assert not any(x["harmed"] for x in (right["own"], *right["others"]))
+    assert said(pi.teach("idle", "running"), "resembled new_conditions") == (["running"], True)
+    twin = pi.teach("twin", next(x for x in training_data() if x.label == "unbalanced").signals)
+    assert [x["label"] for x in twin["others"] if x["harmed"]] == ["unbalanced"]
+    assert twin["resembled"] == ["unbalanced"]
+    assert said(pi.teach("rattle", "bad_bearing"), "alarmed alarms own") == (True, True, None)
+    hushed = pi.teach("running", "bad_bearing")
+    assert said(hushed, "alarmed alarms resembled") == (True, False, ["rattle"])
 
 
-def test_a_clipping_sensor_can_teach_a_fault_and_nothing_normal(device):
+def test_a_clipping_sensor_can_teach_a_fault_and_nothing_normal(pi):
     motion = take("unbalanced")["accel"]
     clipped = {"accel": replace(motion, values=((motion.values - [0, 0, 1]) * 20).clip(-2, 2))}
     with pytest.raises(FieldelmError, match="clipping"):
-        device.teach(Lesson.of("running", clipped), new=False)
-    taught = device.teach(Lesson.of("shaking", clipped), new=True)
-    assert (taught.after.label, taught.alarms) == ("shaking", True)
+        pi.teach("running", clipped)
+    taught = pi.teach("shaking", clipped)
+    assert (taught["after"]["label"], taught["alarms"]) == ("shaking", True)
     with pytest.raises(FieldelmError, match="clipping"):
-        device.relabel(taught.id, "running", new=False)
+        pi("teach", "running", "--lesson", taught["id"])
 
 
 def test_a_frozen_lesson_is_refused_in_python_too_but_a_stored_one_loads():
@@ -198,6 +186,6 @@ def test_a_lesson_keeps_the_room_that_a_camera_followed():
     ("records", "words"),
     [(b"[", "invalid"), (b'{"version": 2}', "newer"), (b'{"version": 1, "undone": 3}', "invalid")],
 )
-def test_records_that_cannot_be_read_refuse_the_file(records, words):
-    with pytest.raises(ModelRefusedError, match=words):
-        unpack_model(tampering.resealed(model_bytes(), {"lessons/records.json": records}))
+def test_records_that_cannot_be_read_refuse_the_file(pi, records, words):
+    with pytest.raises(FieldelmError, match=words):
+        pi.push(tampering.resealed(model_bytes(), {"lessons/records.json": records}))

@@ -7,14 +7,14 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from edge.contract import Contract, Profile, SensorSpec, WindowSpec
 from edge.doctor import diagnosis
-from edge.doctor.stream_checks import listen
 from edge.doctor.system import System
+from edge.protocol.delivery import Doctor
 from firmware_bridge.layout import Layout, pixel_names
 from firmware_bridge.simulator import Player, Track, open_virtual_port
 from firmware_bridge.sources.port import open_port
-from firmware_bridge.sources.settings import parse_sensors
+from tests.support.commands import Pi
+from tests.support.models import model_bytes
 
 AXES = ("ax", "ay", "az")
 SECOND_READER = """
@@ -53,7 +53,7 @@ def diagnose(tmp_path):
     def run(*sensors, folder="state"):
         state, system = tmp_path / folder, System(tmp_path)
         messages = {}
-        for one in diagnosis.diagnose(state, parse_sensors(sensors), system=system):
+        for one in diagnosis.diagnose(state, Doctor(sensors), system).findings:
             messages[one.check, one.status] = (
                 messages.get((one.check, one.status), "") + one.message
             )
@@ -135,18 +135,8 @@ def test_a_damaged_store_is_named_and_the_other_checks_go_on(diagnose, tmp_path)
     ("track", "cause"),
     [(motion(rate_hz=25), "trained at 100 Hz"), (motion(gravity=9.81), "probably m/s2")],
 )
-def test_a_stream_is_held_against_what_the_model_was_trained_on(track, cause):
-    spec = SensorSpec(
-        name="accel",
-        channels=AXES,
-        recorded_channels=AXES,
-        unit="g",
-        rate_hz=100,
-        min_rate_hz=80,
-        samples=100,
-        profile=Profile(resting_magnitude=1.0),
-    )
+def test_a_stream_is_held_against_what_the_model_was_trained_on(tmp_path, track, cause):
+    (pi := Pi(tmp_path / "state")).push(model_bytes())
     with board(track) as port:
-        contract = Contract((spec,), WindowSpec("fixed", 1, 1))
-        [heard] = listen(parse_sensors([f"accel={port}"]), contract)
-    assert cause in (heard.problem or heard.faults["unit"])
+        findings = pi("doctor", f"--sensor=accel={port}", exit_code=1)["findings"]
+    assert cause in " ".join(x["message"] for x in findings if x["check"] == "accel")

@@ -9,9 +9,9 @@ import pytest
 
 from edge.fleet.broker import parse_broker
 from edge.fleet.topics import checked_name
-from export.fleet.session import list_devices
-from firmware_bridge.errors import DeviceUnreachableError, UsageError
+from fieldelm import FieldelmError
 from tests.support.cli import fieldelm, wait_for
+from tests.support.commands import command
 from tests.support.mosquitto import Mosquitto
 from tests.support.needs import need_program
 from tests.support.service import RunningService
@@ -24,11 +24,11 @@ def guarded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("guarded")
     cert, key, users = folder / "cert.pem", folder / "key.pem", folder / "users"
     options = "-x509 -nodes -newkey ed25519 -subj /CN=broker -addext subjectAltName=IP:127.0.0.1"
-    for command in (
+    for words in (
         [need_program("openssl", "openssl"), "req", *options.split(), "-out", cert, "-keyout", key],
         [need_program("mosquitto_passwd", "mosquitto"), "-c", "-b", users, "pi", PASSWORD],
     ):
-        subprocess.run(command, check=True, capture_output=True, timeout=120)
+        subprocess.run(words, check=True, capture_output=True, timeout=120)
     with Mosquitto(folder, f"certfile {cert}\nkeyfile {key}\npassword_file {users}") as broker:
         broker.ca = cert
         yield broker
@@ -39,14 +39,16 @@ def url(broker, password=PASSWORD, scheme="mqtts", ca=True):
     return f"{scheme}://pi:{quote(password, safe='')}@127.0.0.1:{broker.port}/site/a{query}"
 
 
+def devices_at(address):
+    return command("status", "--fleet", address)["devices"]
+
+
 def test_a_device_joins_with_tls_and_a_password(guarded, tmp_path, monkeypatch):
     with RunningService(tmp_path, ["--mqtt", url(guarded), "--name", "pump", "--wait"]) as service:
         monkeypatch.setenv("FIELDELM_MQTT_PASSWORD", PASSWORD)
-        [entry] = wait_for(
-            lambda: list_devices(parse_broker(url(guarded, password=""))), "the device"
-        )
+        [entry] = wait_for(lambda: devices_at(url(guarded, password="")), "the device")
         status = fieldelm("status", "--state", tmp_path).stdout
-    assert (entry.name, entry.online) == ("pump", True)
+    assert (entry["name"], entry["online"]) == ("pump", True)
     assert f"127.0.0.1:{guarded.port}, connected, as pump" in status
     assert "s3cret" not in status + service.stderr
 
@@ -60,8 +62,8 @@ def test_a_device_joins_with_tls_and_a_password(guarded, tmp_path, monkeypatch):
     ],
 )
 def test_host_and_device_name_the_mistake(guarded, tmp_path, mistake, words):
-    with pytest.raises(DeviceUnreachableError, match=words):
-        list_devices(parse_broker(url(guarded, **mistake)))
+    with pytest.raises(FieldelmError, match=words):
+        devices_at(url(guarded, **mistake))
     with RunningService(tmp_path, ["--mqtt", url(guarded, **mistake), "--wait"]) as service:
         wait_for(lambda: words in service.stderr, "the warning")
         assert service.status()["running"]
@@ -91,19 +93,19 @@ def test_urls(text, expected):
     ],
 )
 def test_a_bad_url_is_refused_without_showing_the_password(text):
-    with pytest.raises(UsageError) as caught:
+    with pytest.raises(FieldelmError) as caught:
         parse_broker(text)
     assert "s3cret" not in str(caught.value)
 
 
 def test_a_missing_authority_file_is_named(tmp_path):
-    with pytest.raises(UsageError, match=r"none\.pem"):
+    with pytest.raises(FieldelmError, match=r"none\.pem"):
         parse_broker(f"mqtts://host?ca={tmp_path}/none.pem").client("id")
 
 
 @pytest.mark.parametrize("name", ["", "a/b", "#", "+", "a b", "pump\n", "x" * 65])
 def test_a_name_cannot_reshape_a_topic(name):
-    with pytest.raises(UsageError):
+    with pytest.raises(FieldelmError, match="cannot be part of a topic"):
         checked_name(name, "--name")
 
 
@@ -116,8 +118,8 @@ def test_an_authority_by_mosquittos_recipe_is_trusted_under_python_3_13s_rules(
         "req -nodes -newkey rsa:2048 -subj /CN=broker -keyout key -out request",
         "x509 -req -in request -CA ca.crt -CAkey ca.key -CAcreateserial -extfile names -out crt",
     ):
-        command = [need_program("openssl", "openssl"), *words.split()]
-        subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, timeout=120)
+        openssl = [need_program("openssl", "openssl"), *words.split()]
+        subprocess.run(openssl, cwd=tmp_path, check=True, capture_output=True, timeout=120)
     lenient = ssl.create_default_context
 
     def strict(**options):
@@ -133,7 +135,4 @@ def test_an_authority_by_mosquittos_recipe_is_trusted_under_python_3_13s_rules(
             pytest.raises(ssl.SSLError),
         ):
             strict(cafile=tmp_path / "ca.crt").wrap_socket(plain, server_hostname="127.0.0.1")
-        assert (
-            list_devices(parse_broker(f"mqtts://127.0.0.1:{broker.port}?ca={tmp_path}/ca.crt"))
-            == []
-        )
+        assert devices_at(f"mqtts://127.0.0.1:{broker.port}?ca={tmp_path}/ca.crt") == []

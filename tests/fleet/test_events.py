@@ -10,7 +10,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from export.demo.rig import tracks_of
 from tests.support.cli import fieldelm_json, wait_for
-from tests.support.commands import teach
+from tests.support.commands import Pi
 from tests.support.models import saved_model, take
 from tests.support.mosquitto import watching
 from tests.support.released import LATEST, python_in, unpack_released
@@ -76,7 +76,7 @@ def test_events_status_and_discovery(broker, watcher, tmp_path):
         assert float(state("sensor.velocity")) > 0 <= float(state("sensor.running_hours"))
         wait_for(lambda: state("sensor.level") == "well", "the level")
 
-        teach(it.state, AWKWARD, "bad_bearing", 10)
+        Pi(it.state).teach(AWKWARD, "bad_bearing", 10)
         player.change(tracks_of(take("bad_bearing", 10)))
         wait_for(lambda: state("sensor.label") == AWKWARD, "the new class")
         assert state("sensor.lessons") == "1"

@@ -3,19 +3,16 @@
 import json
 import signal
 import subprocess
+import tempfile
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
-from edge.fleet.broker import parse_broker
-from edge.model.lesson import pack_signals
-from edge.progress import silent
-from edge.protocol.lessons import Given, Lessons, Teach
 from export.fleet.keys import COUNTER_NAME, public_key
-from export.fleet.rollout import Rollout
-from export.fleet.session import list_devices
-from firmware_bridge.errors import FieldelmError
+from fieldelm import FieldelmError
 from tests.support.cli import FIELDELM, fieldelm, fieldelm_json, wait_for
+from tests.support.commands import Pi, command
 from tests.support.links import SlowLink
 from tests.support.models import model_bytes, model_file, saved_model, take
 from tests.support.mosquitto import SMALL_PACKETS, Mosquitto
@@ -40,12 +37,13 @@ def join(broker, tmp_path):
 
 
 def online(broker):
-    return {entry.name for entry in list_devices(parse_broker(broker.url)) if entry.online}
+    return {x["name"] for x in command("status", "--fleet", broker.url)["devices"] if x["online"]}
 
 
-def push(broker, seed, timeout_s=60):
-    model = model_bytes(seed=seed)
-    return Rollout(parse_broker(broker.url), "default", model, False, silent).run(timeout_s)
+def push(broker, seed, *options, exit_code=0, **model):
+    with tempfile.TemporaryDirectory() as folder:
+        path = saved_model(Path(folder), seed=seed, **model)
+        return command("push", path, "--fleet", broker.url, *options, exit_code=exit_code)
 
 
 def states(result):
@@ -53,7 +51,7 @@ def states(result):
 
 
 def teach(service, label):
-    return service.call(Teach(label, Given(pack_signals(take("bad_bearing"))), new=True))["id"]
+    return Pi(service.state).teach(label, "bad_bearing")["id"]
 
 
 def test_a_group_takes_a_push_and_keeps_its_lessons(broker, watcher, join, tmp_path):
@@ -70,7 +68,7 @@ def test_a_group_takes_a_push_and_keeps_its_lessons(broker, watcher, join, tmp_p
     away = join("away")
     wait_for(lambda: away.status()["model"] == new, "the device that was away")
     for service, lesson in zip((here, away), lessons, strict=True):
-        assert [each["id"] for each in service.call(Lessons())["lessons"]] == [lesson]
+        assert [each["id"] for each in Pi(service.state)("lessons")["lessons"]] == [lesson]
     assert other.status()["model"] == model_file().id
 
     watcher.publish("fieldelm/devices/junk/status", b"\xff not a report")
@@ -131,7 +129,7 @@ def test_a_device_that_is_online_but_never_reports_is_named(broker, join):
     service = join("hung")
     service.process.send_signal(signal.SIGSTOP)
     try:
-        assert states(push(broker, seed=1, timeout_s=0.5)) == {"hung": "silent"}
+        assert states(push(broker, 1, "--timeout=0.5", exit_code=3)) == {"hung": "silent"}
     finally:
         service.process.send_signal(signal.SIGCONT)
 
@@ -172,7 +170,7 @@ def test_a_model_passes_a_small_broker_and_a_slow_link_that_is_cut_midway(tmp_pa
         options = ["--mqtt", broker.url, "--name", "pi", "--fleet-key", public_key(), "--wait"]
         with RunningService(tmp_path / "pi", [*options, f"--sensor=accel={tmp_path}/none"]) as pi:
             wait_for(lambda: online(broker), "the device")
-            result = Rollout(parse_broker(link.url), "default", model, False, silent).run(60)
+            result = push(link, seed=1, hidden=256)
             assert (states(result), pi.status()["model"]) == ({"pi": "applied"}, result["model"])
     assert 131_072 * 4 < len(model) < link.sent < 3 * len(model)
 
@@ -185,7 +183,7 @@ def test_a_device_on_the_first_release_is_named_with_its_upgrade(tmp_path):
             tmp_path / "old", [*options, f"--sensor=accel={tmp_path}/none"], program
         ):
             wait_for(lambda: online(broker), "the device")
-            [device] = push(broker, seed=1)["devices"]
+            [device] = push(broker, seed=1, exit_code=4)["devices"]
     assert device["state"] == "refused"
     assert "Upgrade it" in device["error"]
 

@@ -46,7 +46,7 @@ def deliver(updater, model):
     _, index, pieces = cut(model, 0)
     for part, payload in [("index", index), *enumerate(pieces)]:
         if updater.download and updater.download.wanted == part:
-            updater.take_part(part, bytes(payload))
+            updater.take_part(updater.download, bytes(payload))
     return updater.outcome
 
 

@@ -4,7 +4,6 @@ import csv
 import shutil
 import subprocess
 import time
-from collections import defaultdict
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
@@ -12,22 +11,14 @@ from datetime import datetime
 import pytest
 from msgspec import structs
 
-from edge.client import LocalDevice
 from edge.history.clips import ClipStore
-from edge.model.lesson import Lesson
 from edge.protocol.history import (
-    CopyHistory,
     Dismiss,
-    Erase,
     GetClip,
-    KeepClips,
-    RestoreHistory,
-    Review,
 )
-from edge.protocol.lessons import FromClip, Teach
-from fieldelm import connect
-from firmware_bridge.errors import FieldelmError
+from fieldelm import FieldelmError, connect
 from tests.support.cli import fieldelm, fieldelm_json
+from tests.support.commands import Pi
 from tests.support.damage import files_in, fill_page
 from tests.support.models import model_bytes, saved_take, take
 from tests.support.released import program_in, python_in, unpack_released
@@ -52,7 +43,15 @@ def state(template, tmp_path):
 
 
 def strange(run):
-    return [x for x in run.call(Review())["clips"] if x["reason"] in ("alarm", "unknown")]
+    return [x for x in run("review")["clips"] if x["reason"] in ("alarm", "unknown")]
+
+
+def entries_of(pi, kind):
+    return pi("history", "--type", kind)["entries"]
+
+
+def cut_power(run, copy):
+    shutil.copytree(run.state, copy, ignore=shutil.ignore_patterns("*.sock"))
 
 
 def since_noon(entry):
@@ -75,7 +74,7 @@ def test_events_alarms_and_minutes_outlive_the_run_and_can_be_filtered(state):
 
 def test_labels_stay_text_in_the_csv(tmp_path):
     with remembering(tmp_path, model_bytes()) as run:
-        run.device.teach(Lesson.of("=1+1", take("bad_bearing", 8)), new=True)
+        run.teach("=1+1", "bad_bearing", 8)
         run.play(take("bad_bearing", 8))
     fieldelm("history", "--type", "event", "--csv", tmp_path / "h.csv", "--state", tmp_path)
     with (tmp_path / "h.csv").open(encoding="utf-8-sig") as file:
@@ -101,7 +100,7 @@ def test_order_holds_through_an_unset_clock_and_one_that_is_set_late(tmp_path):
 def test_a_power_cut_loses_under_a_minute(tmp_path):
     with remembering(tmp_path / "state", model_bytes()) as run:
         run.play(take("running", 170))
-        shutil.copytree(tmp_path / "state", tmp_path / "cut")
+        cut_power(run, tmp_path / "cut")
     [event] = fieldelm_json("history", "--state", tmp_path / "cut")["entries"]
     assert 110 < event["seconds"] <= 170
 
@@ -110,14 +109,14 @@ def test_a_long_fault_is_one_question_whose_answer_can_be_changed_and_undone(tmp
     with remembering(tmp_path, model_bytes()) as run:
         a_fault_between(run, seconds=400)
         [clip] = strange(run)
-        assert (clip, clip["count"] > 3) == (run.call(Review())["clips"][0], True)
-        first = run.call(Teach("rattle", FromClip(clip["id"][:6], (1, 5)), new=True))
+        assert (clip, clip["count"] > 3) == (run("review")["clips"][0], True)
+        first = run("teach", "rattle", "--new", "--clip", clip["id"][:6], "--from=1", "--to=5")
         assert (first["seconds"], strange(run)) == (pytest.approx(4, abs=0.02), [])
-        second = run.call(Teach("knock", FromClip(clip["id"]), new=True))
+        second = run("teach", "knock", "--new", "--clip", clip["id"])
         assert (second["replaced"], second["classes"][3:]) == (first["id"], ["knock"])
-        run.device.undo(second["id"])
-        assert (strange(run), run.device.view.classes[3:]) == ([], ["rattle"])
-        run.device.undo(first["id"])
+        run("undo", second["id"])
+        assert (strange(run), run("status")["classes"][3:]) == ([], ["rattle"])
+        run("undo", first["id"])
         assert [x["id"] for x in strange(run)] == [clip["id"]]
 
 
@@ -132,9 +131,9 @@ def test_no_question_is_asked_whose_answer_would_be_refused(tmp_path):
             }
         )
         run.play(take("running", 20))
-        assert run.history(types=("alarm",))
-        for clip in run.call(Review())["clips"]:
-            assert run.call(Teach("running", FromClip(clip["id"])))["clip"] == clip["id"]
+        assert entries_of(run, "alarm")
+        for clip in run("review")["clips"]:
+            assert run("teach", "running", "--clip", clip["id"])["clip"] == clip["id"]
 
 
 def test_the_python_connection_reads_the_history_and_the_questions(state):
@@ -145,11 +144,11 @@ def test_the_python_connection_reads_the_history_and_the_questions(state):
 
 def test_a_dismissed_clip_is_gone_and_its_like_is_not_asked_again(state):
     with remembering(state) as run:
-        run.call(Dismiss(clip := strange(run)[0]["id"]))
+        run("review", "--dismiss", clip := strange(run)[0]["id"])
         a_fault_between(run)
         assert strange(run) == []
         with pytest.raises(FieldelmError, match="No clip"):
-            run.call(Teach("idle", FromClip(clip)))
+            run("teach", "idle", "--clip", clip)
 
 
 def test_one_switch_stops_the_clips_for_good_and_one_command_erases_them(state):
@@ -157,13 +156,13 @@ def test_one_switch_stops_the_clips_for_good_and_one_command_erases_them(state):
     assert not list(state.glob("history/clips*"))
     with remembering(state) as run:
         a_fault_between(run)
-        assert run.call(Review())["clips"] == []
-        run.call(KeepClips(True))
+        assert run("review")["clips"] == []
+        run("review", "--on")
         a_fault_between(run)
         run.play(take("running", 100))  # a fault that came back must stay away for longer
         assert strange(run)
-        run.call(Erase(log=True))
-        assert run.history(types=("alarm",)) == []
+        run("history", "--erase")
+        assert entries_of(run, "alarm") == []
 
 
 def test_a_clip_is_pulled_as_a_recording_and_part_of_a_recording_is_taught(state, tmp_path):
@@ -193,21 +192,21 @@ def test_a_damaged_history_costs_no_lesson_and_goes_on(state, share):
     for path in files_in(state / "history"):
         fill_page(path, share, 0xA5)
     with remembering(state, clock=SetClock(time.time())) as run:
-        run.device.teach(Lesson.of("idle", take("idle")), new=False)
+        run.teach("idle", "idle")
         for _ in range(2):
             a_fault_between(run)
-        assert run.history(types=("alarm",))
-        assert (len(run.device.view.lessons), run.device.view.card.warning) == (1, None)
+        assert entries_of(run, "alarm")
+        assert (run.labels(), run("status")["card"]["warning"]) == (["idle"], None)
     assert "damaged" in fieldelm("history", "--state", state).stderr
 
 
 def test_a_dismissal_can_be_taken_back_while_the_service_runs(state):
     with remembering(state) as run:
         [clip] = strange(run)
-        run.call(Dismiss(clip["id"]))
-        run.call(Dismiss(clip["id"], undo=True))
+        run("review", "--dismiss", clip["id"])
+        run.call(Dismiss(clip["id"], undo=True))  # only the page offers this
         assert strange(run) == [clip]
-        assert run.call(Teach("rattle", FromClip(clip["id"]), new=True))["clip"] == clip["id"]
+        assert run("teach", "rattle", "--new", "--clip", clip["id"])["clip"] == clip["id"]
 
 
 def test_a_clip_that_makes_way_cannot_be_read_from_the_file(state):
@@ -226,25 +225,25 @@ def test_nothing_from_before_an_erase_appears_after_it(tmp_path):
     with remembering(tmp_path, model_bytes()) as run:
         run.play(take("running", 20))
         run.play(take("bad_bearing", 12))
-        run.call(Erase())
+        run("review", "--erase")
         run.play(take("bad_bearing", 6))
         run.play(take("running", 10))
-        assert all(since_noon(clip) >= 32 for clip in run.call(Review())["clips"])
-        assert run.history(types=("alarm",))
+        assert all(since_noon(clip) >= 32 for clip in run("review")["clips"])
+        assert entries_of(run, "alarm")
 
 
 def test_an_alarm_is_stored_as_it_starts_and_is_one_entry_through_a_restart(tmp_path):
     with remembering(tmp_path / "state", model_bytes()) as run:
         run.play(take("running", 10))
         run.play(take("bad_bearing", 8))
-        shutil.copytree(tmp_path / "state", tmp_path / "killed")
+        cut_power(run, tmp_path / "killed")
         alarm = run.engine.spans.alarm
     with remembering(tmp_path / "killed", clock=SetClock(NOON + 300)) as run:
         run.engine.resume([structs.replace(alarm, start=-290.0, time=-288.0)])
         run.play(take("bad_bearing", 10))
-        assert [x["ongoing"] for x in run.history(types=("alarm",))] == [True]
+        assert [x["ongoing"] for x in entries_of(run, "alarm")] == [True]
         run.play(take("running", 40))
-        [entry], [off] = run.history(types=("alarm",)), run.history(types=("outage",))
+        [entry], [off] = entries_of(run, "alarm"), entries_of(run, "outage")
     assert (since_noon(entry), entry["seconds"]) == pytest.approx((10, 300), abs=4)
     assert (off["sensor"], off["cause"]) == ("service", "off")
     assert since_noon(off) + off["seconds"] == pytest.approx(300, abs=0.01)
@@ -257,18 +256,17 @@ def test_a_minute_in_alarm_keeps_its_score_and_is_not_called_by_a_class(state):
 
 
 def test_a_backup_merges_into_a_history_that_has_begun_again(state, tmp_path):
-    files = defaultdict(bytes)
-    for piece in LocalDevice(state).replies(CopyHistory(clips=True)):
-        files[piece.name] += piece.content
+    Pi(state)("pull", "--clips", "--out", backup := tmp_path / "backup")
     with remembering(tmp_path / "new", model_bytes(), SetClock(NOON + 1000)) as run:
         run.play(take("idle", 10))
-        for name, content in [*files.items()] * 2:
-            run.call(RestoreHistory(name, content))
+        for _ in range(2):
+            run("restore", backup)
         run.play(take("idle", 10))
-        events = run.history(types=("event",))
+        events = entries_of(run, "event")
         assert strange(run)
+        (backup / "history/log.sqlite").write_bytes(b"no database" * 200)
         with pytest.raises(FieldelmError, match="Nothing was changed"):
-            run.call(RestoreHistory("log.sqlite", b"no database" * 200))
+            run("restore", backup)
     old = fieldelm_json("history", "--type", "event", "--state", state)["entries"]
     assert (events[:-1], events[-1]["label"]) == (old, "idle")
 

@@ -10,7 +10,6 @@ import pytest
 from playwright.sync_api import expect
 
 from edge.model.archive import pack_model
-from edge.protocol.history import Review
 from edge.signals.signal import Signal
 from export.datasets import Dataset
 from export.fitting.settings import Settings
@@ -78,7 +77,7 @@ def test_an_untaught_exercise_is_remembered_asked_about_and_learned(tmp_path, wi
         state = "--state", service.state
         first_run = [x for x in fieldelm_json("history", *state)["entries"] if x["run"] == 1]
         assert {"unknown", "alarm"} & {entry["type"] for entry in first_run}
-        clip = service.call(Review())["clips"][0]
+        clip = fieldelm_json("review", *state)["clips"][0]
         assert clip["reason"] in ("unknown", "alarm")
         if how == "commands":
             assert clip["id"][:8] in fieldelm("review", *state).stdout

@@ -1,15 +1,16 @@
 """Headless Chromium, the size of a phone, drives the page of a real service."""
 
+import os
 import re
+from datetime import datetime
 
 import pytest
 from playwright.sync_api import expect
 
-from edge.model.lesson import pack_signals
-from edge.protocol.lessons import Given, Lessons, Push, Teach
 from export.demo.rig import tracks_of
+from tests.support.commands import Pi
 from tests.support.models import model_bytes, model_file, saved_model, take
-from tests.support.page import COLOURS_DRAWN, choose, lessons_of, link_of, stream_on, tap
+from tests.support.page import COLOURS_DRAWN, Api, choose, lessons_of, link_of, stream_on, tap
 from tests.support.service import RunningService, pulled_lessons
 
 BOTH = ("accel", "thermal")
@@ -67,7 +68,7 @@ def test_teach_by_keyboard_correct_an_event_and_roll_back(rig):
     page.get_by_role("dialog").get_by_role("button", name="unbalanced").click()
     expect(page.locator("#lessons b")).to_have_text(["unbalanced"])
     event = next(line for line in rig.service.lines if line.get("phase") == "end")
-    [lesson] = rig.service.call(Lessons())["lessons"]
+    [lesson] = lessons_of(rig)
     assert lesson["seconds"] == pytest.approx(min(20, event["end"] - event["start"]), abs=0.6)
 
     for key in ("n", "Enter"):
@@ -75,7 +76,7 @@ def test_teach_by_keyboard_correct_an_event_and_roll_back(rig):
     expect(page.locator("#stage")).to_contain_text("Get ready")
     expect(page.locator("#lessons b")).to_have_text(["idle", "unbalanced"])
 
-    newer = rig.service.call(Push(model_bytes(seed=1)))["model"]
+    newer = Pi(rig.service.state).push(model_bytes(seed=1))["model"]
     expect(page.locator("#model b")).to_have_text(newer)
     page.get_by_role("button", name="Roll back").press("Enter")
     for key in ("Tab", "Enter"):
@@ -99,11 +100,13 @@ def test_it_says_when_the_device_or_a_sensor_is_lost(rig):
         expect(page.locator("#sensors li").first).to_contain_text(re.compile("silent|offline"))
 
 
-def test_a_rollback_is_refused_if_a_push_went_first(rig):
-    rig.service.call(Push(model_bytes(seed=1), name="second.felm", date="2026-03-01T12:00:00Z"))
+def test_a_rollback_is_refused_if_a_push_went_first(rig, tmp_path):
+    (second := tmp_path / "second.felm").write_bytes(model_bytes(seed=1))
+    os.utime(second, (0, datetime(2026, 3, 1, 12).timestamp()))
+    Pi(rig.service.state)("push", second)
     expect(rig.page.locator("#model")).to_contain_text(re.compile("second.felm.*Mar 1"))
     tap(rig.page, "Roll back")
-    newest = rig.service.call(Push(model_bytes(seed=2)))["model"]
+    newest = Pi(rig.service.state).push(model_bytes(seed=2))["model"]
     choose(rig.page, "Roll back")
     expect(rig.page.locator("#toast")).to_contain_text("nothing was rolled back")
     assert rig.service.status()["model"] == newest
@@ -175,11 +178,9 @@ def test_a_lesson_that_is_tapped_as_unknown_appears_starts_with_the_unknown_part
 
 
 def test_a_bad_name_gets_a_reason_that_is_on_the_screen(rig):
-    page, samples = rig.page, pack_signals(take("bad_bearing", 2))
+    page = rig.page
     for number in range(14):
-        rig.service.call(
-            Teach(f"bearing fault of the outer race {number}", Given(samples), new=True)
-        )
+        Pi(rig.service.state).teach(f"bearing fault of the outer race {number}", "bad_bearing", 2)
     expect(page.locator("#scores li")).to_have_count(17)
     assert page.locator("#scores li span").first.evaluate("x => x.scrollWidth <= x.clientWidth")
     tap(page, "Teach last")
@@ -225,14 +226,13 @@ def test_back_closes_the_sheet_and_a_cancel_while_offline_still_holds(rig):
 
 
 def test_rename_relabel_and_undo_show_on_a_second_phone(rig, browser):
-    page, samples = rig.page, pack_signals(take("bad_bearing", 4))
-    first = rig.service.call(Teach("ratle", Given(samples), new=True))["id"]
+    page, api = rig.page, Api(link_of(rig.service))
+    stream_on(rig, 8)
+    api.post("teach", {"label": "ratle", "new": True, "last": 4, "ticket": "moment#1"})
     with browser.new_page() as second:
         second.goto(link_of(rig.service))
         expect(second.locator("#lessons b")).to_have_text(["ratle"])
-        rig.service.call(
-            Teach("ratle", Given(pack_signals(take("bad_bearing", 7))), replaces=first)
-        )
+        api.post("teach", {"label": "ratle", "last": 7, "ticket": "moment#2"})
         expect(second.locator("#lessons")).to_contain_text("7 s")
         tap(page, "Rename ratle")
         page.get_by_role("dialog").get_by_label("A new name").fill("rattle")
@@ -247,7 +247,7 @@ def test_rename_relabel_and_undo_show_on_a_second_phone(rig, browser):
 
 def test_the_second_half_of_a_double_tap_on_a_confirmation_hits_nothing(rig):
     page = rig.page
-    rig.service.call(Teach("idle", Given(pack_signals(take("idle")))))
+    Pi(rig.service.state).teach("idle", "idle")
     tap(page, "Undo idle")
     page.locator("#confirm-yes").hover()
     page.wait_for_function("() => !document.querySelector('.appearing')")

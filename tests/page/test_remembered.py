@@ -10,8 +10,8 @@ from playwright.sync_api import expect
 from edge.history.log import Log, LogRow
 from edge.model.archive import pack_model
 from edge.model.lesson import Lesson
-from edge.protocol.history import Review
 from edge.service.clock import Dating
+from tests.support.commands import Pi
 from tests.support.disks import fill, small_disk
 from tests.support.models import model_bytes, model_file, take
 from tests.support.page import choose, lessons_of, stream_on, tap
@@ -61,7 +61,7 @@ def test_a_tap_labels_the_clip_that_is_shown_and_all_of_it(open_page, tmp_path):
     expect(title).not_to_have_text("An alarm")
     page.locator("#toast-undo").click()
     expect(title).to_have_text("An alarm")
-    assert rig.service.call(Review())["clips"][0]["reason"] == "alarm"
+    assert Pi(rig.service.state)("review")["clips"][0]["reason"] == "alarm"
 
     page.route("**/api/teach", lambda route: (route.fetch(), route.abort()))
     page.locator("#answers").get_by_role("button", name="idle").click()

@@ -1,7 +1,6 @@
 import pytest
 
-from edge.client import LocalDevice
-from edge.protocol.lessons import Push
+from tests.support.commands import Pi
 from tests.support.models import model_bytes, saved_model, take
 from tests.support.service import RunningService, playing
 
@@ -26,6 +25,10 @@ def service(motor, state, tmp_path):
 
 @pytest.fixture
 def stopped_device(state):
-    device = LocalDevice(state)
-    list(device.ask(Push(model_bytes())))
-    return device
+    Pi(state).push(model_bytes())
+    return Pi(state)
+
+
+@pytest.fixture
+def pi(service):
+    return Pi(service.state)

@@ -10,7 +10,7 @@ import pytest
 from export.demo.rig import tracks_of
 from fieldelm import FieldelmError, connect
 from tests.support.cli import fieldelm, wait_for
-from tests.support.commands import command, teach
+from tests.support.commands import Pi, command
 from tests.support.models import saved_model, take
 from tests.support.receivers import WebServer
 from tests.support.service import RunningService, assert_no_window_was_skipped, playing, show
@@ -71,7 +71,7 @@ def test_events_alarms_and_outages_fire_while_a_hung_action_delays_nothing(tmp_p
     with playing(take("running", 30)) as (player, sensors):
         options = [*sensors, "--model", saved_model(tmp_path), "--config", config]
         with RunningService(tmp_path / "state", options, cwd=tmp_path) as service:
-            teach(service.state, HOSTILE, "bad_bearing", 8)
+            Pi(service.state).teach(HOSTILE, "bad_bearing", 8)
             player.change(tracks_of(take("bad_bearing", 30)))
             wait_for(lambda: HOSTILE in [x["variable"] for x in logged()], "the program")
             call = wait_for(lambda: web.taken, "the alarm")[0]

@@ -1,7 +1,9 @@
 import io
+import json
 import signal
 import subprocess
 import sys
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -9,12 +11,9 @@ from pathlib import Path
 import pytest
 
 import fieldelm as package
-from edge.model.archive import unpack_model
-from edge.model.lesson import pack_signals
 from edge.protocol.frames import Asked, send_request
-from edge.protocol.lessons import Given, Push, Teach
+from edge.protocol.lessons import Push
 from edge.service import control
-from firmware_bridge.errors import ModelRefusedError
 from tests.support import tampering
 from tests.support.cli import FIELDELM, fieldelm, fieldelm_json, wait_for
 from tests.support.exactness import assert_exact
@@ -25,25 +24,27 @@ RATTLE = take("bad_bearing")
 
 # The command line, with a graph that crashes the process once it meets the stream
 CRASHING = """
-import os, signal, sys
-from edge.engine import classifier
+import os, signal, sys, threading, zlib
+import onnxruntime
 from fieldelm.cli import main
-model_id, classify = sys.argv.pop(1), classifier.Classifier.classify
-def crash(self, cut):
-    if self.model.manifest.id == model_id:
-        signal.raise_signal(signal.Signals[os.environ["DEATH"]])
-    return classify(self, cut)
-classifier.Classifier.classify = crash
+doomed = int(sys.argv.pop(1))
+class Session(onnxruntime.InferenceSession):
+    def __init__(self, graph, *arguments, **options):
+        super().__init__(graph, *arguments, **options)
+        self.is_doomed = zlib.crc32(graph) == doomed
+    def run(self, *arguments):
+        if self.is_doomed and threading.current_thread() is not threading.main_thread():
+            signal.raise_signal(signal.Signals[os.environ["DEATH"]])
+        return super().run(*arguments)
+onnxruntime.InferenceSession = Session
 main()
 """
 
 
-def teach_rattle(service):
-    return service.call(Teach("rattle", Given(pack_signals(RATTLE)), new=True))["id"]
-
-
-def test_lessons_outlive_pushes_and_rollbacks_with_no_window_lost(service, motor, state, tmp_path):
-    teach_rattle(service)
+def test_lessons_outlive_pushes_and_rollbacks_with_no_window_lost(
+    service, pi, motor, state, tmp_path
+):
+    pi.teach("rattle", RATTLE)
     show(service, motor[0], take("bad_bearing", 30, seed=7), seconds=1)
     steps = [("push", 1), ("push", 2), ("rollback", 1), ("rollback", 0)]
     for command, seed in steps:
@@ -87,13 +88,13 @@ def test_a_refused_file_makes_no_state_folder(state, tmp_path):
     assert not state.exists()
 
 
-def test_a_transfer_cut_halfway_changes_nothing(service, state):
+def test_a_transfer_cut_halfway_changes_nothing(service, pi, state):
     frame = io.BytesIO()
     send_request(frame, Asked(Push(model_bytes(seed=1))))
     with control.connect(state) as connection:
         connection.sendall(frame.getvalue()[: frame.tell() // 2])
         assert service.status()["model"] == model_file().id  # nor does it hold others up
-    assert service.call(Push(model_bytes(seed=2)))["model"] == model_file(seed=2).id
+    assert pi.push(model_bytes(seed=2))["model"] == model_file(seed=2).id
     assert service.status()["previous"] == [model_file().id]
 
 
@@ -125,20 +126,21 @@ def test_two_pushes_and_a_lesson_at_once_all_land(request, state, tmp_path, runn
     assert status["lessons"] == 1
 
 
-def test_a_model_that_fails_on_the_stream_rolls_back_and_is_not_retried(service, motor, state):
-    teach_rattle(service)
+def test_a_model_that_fails_on_the_stream_rolls_back_and_is_not_retried(service, pi, motor, state):
+    pi.teach("rattle", RATTLE)
     fragile = tampering.failing_above(model_bytes(seed=1), peak=1.5)
-    assert service.call(Push(fragile))["model"] == unpack_model(fragile).id
+    fragile_id = json.loads(tampering.members_of(fragile)["manifest.json"])["id"]
+    assert pi.push(fragile)["model"] == fragile_id
     motor[0].change(tracks_of(take("bad_bearing", 30)))
     wait_for(lambda: service.status()["rolled_back"], "the rollback")
 
     assert "was rolled back: The model gives NaN" in fieldelm("status", "--state", state).stdout
     assert service.status()["model"] == model_file().id
     assert service.usual_label() == "rattle"
-    with pytest.raises(ModelRefusedError, match="failed on this device before"):
-        service.call(Push(fragile))
+    with pytest.raises(package.FieldelmError, match="failed on this device before"):
+        pi.push(fragile)
     motor[0].change(tracks_of(take("idle", 30)))
-    assert service.call(Push(fragile, force=True))["model"] == unpack_model(fragile).id
+    assert pi.push(fragile, "--force")["model"] == fragile_id
 
 
 @pytest.mark.parametrize(
@@ -148,10 +150,10 @@ def test_a_model_that_fails_on_the_stream_rolls_back_and_is_not_retried(service,
 def test_a_model_that_kills_the_process_is_gone_at_the_next_start(
     stopped_device, motor, state, monkeypatch, death, times, reason
 ):
-    list(stopped_device.ask(Teach("rattle", Given(pack_signals(RATTLE)), new=True)))
-    list(stopped_device.ask(Push(model_bytes(seed=1))))
+    stopped_device.teach("rattle", RATTLE)
+    stopped_device.push(model_bytes(seed=1))
     monkeypatch.setenv("DEATH", death)
-    program = [sys.executable, "-c", CRASHING, model_file(seed=1).id]
+    program = [sys.executable, "-c", CRASHING, str(zlib.crc32(model_file(seed=1).graph))]
     for _ in range(times):
         with RunningService(state, motor[1], program) as service:
             assert service.process.wait(60) == -signal.Signals[death]
@@ -159,5 +161,5 @@ def test_a_model_that_kills_the_process_is_gone_at_the_next_start(
         assert service.next_windows(1)[0]["label"] == "running"
         assert reason in service.status()["rolled_back"]
         fieldelm("pull", "--state", state, "--out", state.with_name("pulled"))
-        file = unpack_model((state.with_name("pulled") / "model.felm").read_bytes())
+        file = package.load(state.with_name("pulled") / "model.felm")
     assert (file.id, len(file.lessons)) == (model_file().id, 1)

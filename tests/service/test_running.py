@@ -5,9 +5,9 @@ import subprocess
 import numpy as np
 import pytest
 
-from edge.protocol.lessons import Push
 from edge.recordings import read_recording
 from tests.support.cli import FIELDELM, fieldelm, fieldelm_json, fieldelm_lines
+from tests.support.commands import Pi
 from tests.support.models import model_bytes, model_file, saved_model, take
 from tests.support.service import RunningService, playing, show
 
@@ -47,7 +47,7 @@ def test_with_no_model_it_records_until_one_is_pushed(motor, state, tmp_path):
         assert reply["samples"] == {"accel": 300}
         assert "--new" in fieldelm("teach", "hum", "--state", state, exit_code=1).stderr
         assert service.status()["model"] is None
-        service.call(Push(model_bytes()))
+        Pi(state).push(model_bytes())
         assert service.next_windows(1)[0]["label"] == "running"
     assert [path.name[:8] for path in (tmp_path / "data" / "hum").glob("*.csv")] == ["monday__"]
 

@@ -6,15 +6,12 @@ import threading
 import time
 
 import pytest
+from filelock import FileLock
 
-from edge import client
-from edge.device.folder import locked
-from edge.protocol.base import Router
-from edge.protocol.live import Links, PageLinks, Status
-from edge.service import control
 from edge.service.feed import supervised
-from firmware_bridge.errors import DeviceUnreachableError
+from fieldelm import FieldelmError
 from tests.support.cli import fieldelm_json, wait_for
+from tests.support.holding import holding
 from tests.support.models import take
 from tests.support.service import RunningService, playing
 
@@ -36,20 +33,16 @@ def test_the_control_socket_outlives_failed_accepts(tmp_path, monkeypatch, caplo
         return accept(server)
 
     monkeypatch.setattr(socket.socket, "accept", failing)
-    monkeypatch.setattr(control, "ANSWER_WAIT_S", 30)
-    router = Router()
-    router.add(PageLinks, lambda _: Links(["here"]))
-    with control.serving(tmp_path, router):
-        assert list(control.ask(control.connect(tmp_path), PageLinks())) == [Links(["here"])]
+    with holding(tmp_path) as pi:
+        assert pi.labels() == []
     assert "Too many open files" in caplog.text
 
 
 def test_with_no_unix_sockets_a_command_says_so_at_once(stopped_device, state, monkeypatch):
     monkeypatch.delattr(socket, "AF_UNIX")
-    monkeypatch.setattr(client, "BUSY_WAIT_S", 30)
-    assert stopped_device.call(Status()).model
-    with locked(state, 1), pytest.raises(DeviceUnreachableError, match="on Windows"):
-        stopped_device.call(Status())
+    assert stopped_device("status")["model"]
+    with FileLock(state / "lock"), pytest.raises(FieldelmError, match="on Windows"):
+        stopped_device("status")
 
 
 @pytest.mark.slow

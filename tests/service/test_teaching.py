@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from edge.model.lesson import pack_signals, unpack_signals
-from edge.protocol.lessons import Given, Last, Lessons, Next, Teach
-from firmware_bridge.errors import FieldelmError
+from fieldelm import FieldelmError
 from tests.support.cli import fieldelm, fieldelm_json, wait_for
 from tests.support.models import saved_model, saved_take, take
 from tests.support.service import (
@@ -65,22 +64,22 @@ def changed(signals, change):
     return {"accel": replace(signals["accel"], values=change(signals["accel"].values))}
 
 
-def test_a_frozen_or_unplugged_sensor_teaches_nothing(service, motor):
+def test_a_frozen_or_unplugged_sensor_teaches_nothing(service, pi, motor):
     player, _ = motor
     show(service, player, changed(take("running", 30), lambda values: values * 0 + values[0]))
     assert all(line["unknown"] and not line["confidence"] for line in service.next_windows(3))
     assert "frozen" in service.status()["sensors"][0]["faults"]
     with pytest.raises(FieldelmError, match="frozen"):
-        service.call(Teach("running", Last(3)))
+        pi("teach", "running", "--last=3")
 
     player.stop()
     player.wait(60)
     player.ports["accel"].close()
     wait_for(lambda: service.status()["sensors"][0]["state"] == "offline", "the unplugging")
-    for request in (Teach("running", Last(3)), Teach("running", Next(3))):
+    for option in ("--last=3", "--next=3"):
         with pytest.raises(FieldelmError, match="accel is offline"):
-            service.call(request)
-    assert service.call(Lessons())["lessons"] == []
+            pi("teach", "running", option)
+    assert pi.labels() == []
     wait_for(lambda: service.status()["latest"] is None, "the last label to lapse")
 
 
@@ -96,8 +95,8 @@ def test_a_frozen_or_unplugged_sensor_teaches_nothing(service, motor):
 )
 def test_a_recording_out_of_contract_teaches_nothing(stopped_device, signals, cause):
     with pytest.raises(FieldelmError, match=cause):
-        list(stopped_device.ask(Teach("idle", Given(pack_signals(signals)))))
-    assert stopped_device.call(Lessons()).lessons == []
+        stopped_device.teach("idle", signals)
+    assert stopped_device.labels() == []
 
 
 def test_a_stopped_device_takes_a_recording_but_has_no_stream(stopped_device, state, tmp_path):

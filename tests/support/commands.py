@@ -6,19 +6,39 @@ import tempfile
 from contextlib import redirect_stdout
 from pathlib import Path
 
+from edge.recordings import Recording, write_recording
 from fieldelm.cli import program
-from tests.support.models import saved_take
+from tests.support.models import take
 
 
-def command(name, *arguments):
+def command(name, *arguments, exit_code=0):
     """What the command prints with ``--json``. A failure raises its FieldelmError."""
     with redirect_stdout(io.StringIO()) as printed:
-        assert not program([name, "--json", *map(str, arguments)], standalone_mode=False)
+        code = program([name, "--json", *map(str, arguments)], standalone_mode=False)
+    assert (code or 0) == exit_code, printed.getvalue()
     return json.loads(printed.getvalue())
 
 
-def teach(state, label, kind, seconds=4.0, seed=500):
-    """Teach a take of the simulated motor, as a new class if need be."""
-    with tempfile.TemporaryDirectory() as folder:
-        recording = saved_take(Path(folder), kind, seconds, seed)
-        return command("teach", "--new", "--recording", recording, "--state", state, "--", label)
+class Pi:
+    """A device as its owner uses it. Call it with a command's words."""
+
+    def __init__(self, state):
+        self.state = state
+
+    def __call__(self, name, *arguments, **options):
+        return command(name, "--state", self.state, *arguments, **options)
+
+    def push(self, model, *options):
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "model.felm")).write_bytes(model)
+            return self("push", path, *options)
+
+    def teach(self, label, signals, seconds=4.0, seed=500):
+        """Teach signals, or a condition of the simulated motor, as a new class if need be."""
+        signals = take(signals, seconds, seed) if isinstance(signals, str) else signals
+        with tempfile.TemporaryDirectory() as folder:
+            path = write_recording(Path(folder), Recording(signals, "take", "take", "field"))[0]
+            return self("teach", "--new", "--recording", path, "--", label)
+
+    def labels(self):
+        return [lesson["label"] for lesson in self("lessons")["lessons"]]

@@ -9,8 +9,7 @@ from contextlib import contextmanager
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
-from edge.protocol.lessons import Lessons
-from edge.protocol.live import Live
+from fieldelm import connect
 from tests.support.cli import FIELDELM, wait_for
 from tests.support.needs import need_program
 from tests.support.sshd import sshd
@@ -29,13 +28,13 @@ def choose(page, name):
 
 
 def lessons_of(rig):
-    return rig.service.call(Lessons())["lessons"]
+    return connect(rig.service.state).lessons()
 
 
 def stream_on(rig, seconds):
     """Until the page itself has seen that much more than has been played so far."""
     goal = rig.player.samples["accel"] / 100 + seconds
-    wait_for(lambda: (rig.service.call(Live())["time"] or 0) > goal, "the stream")
+    wait_for(lambda: (Api(link_of(rig.service)).get("live")["time"] or 0) > goal, "the stream")
     for _ in range(2):
         rig.page.wait_for_event("response", lambda response: response.url.endswith("live"))
 

@@ -5,12 +5,14 @@ from dataclasses import replace
 
 from edge.device.device import Device
 from edge.engine.engine import Engine
+from edge.handlers import stored_router
 from edge.history.listing import gathered
 from edge.history.recorder import Recorder
-from edge.protocol.base import Router
 from edge.protocol.history import History
 from edge.service.clock import Dating
+from edge.service.control import serving
 from edge.signals.windows import Cutter
+from tests.support.commands import Pi
 from tests.support.service import as_json
 
 NOON = 1_800_000_000.0
@@ -27,8 +29,11 @@ class SetClock:
         return self.began and Dating(self.began, self.is_synced)
 
 
-class Remembering:
+class Remembering(Pi):
+    """Commands reach it as they do a service."""
+
     def __init__(self, device, clock, limit_mb):
+        super().__init__(device.folder)
         self.device, self.clock, self._model = device, clock, device.view.model
         self.engine = Engine(self._model)
         self.recorder = Recorder(
@@ -38,7 +43,7 @@ class Remembering:
             int(limit_mb * 1e6),
             clock,
         )
-        self.router = Router()
+        self.router = stored_router(device)
         self.recorder.add_handlers(self.router)
 
     def play(self, signals, pause_s=0.0):
@@ -69,6 +74,7 @@ def remembering(folder, model=None, clock=None, limit_mb=64):
         if model:
             device.push(model)
         run = Remembering(device, clock or SetClock(), limit_mb)
-        yield run
+        with serving(folder, run.router):
+            yield run
         run.recorder.hear(run.engine.close())
         run.recorder.close()
