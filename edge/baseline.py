@@ -136,7 +136,9 @@ class Baseline:
             if (model := self._device.view.model) and not model.normal:
                 raise FieldelmError("This model is too old to have alarms. Train it again.")
             earlier = self.status()
-            progress = Progress(str(uuid.uuid4()), request.seconds, earlier.id if earlier else None)
+            window_s = model.manifest.contract.window.seconds if model else 0.0
+            seconds = max(request.seconds, FEWEST_LESSONS * window_s)
+            progress = Progress(str(uuid.uuid4()), seconds, earlier.id if earlier else None)
             self._save(progress)
             self._stretch = self._heard_to = self._problem = None
             self._progress, self._engine.is_learning = progress, True
@@ -259,7 +261,11 @@ class Baseline:
 
     def _status(self, progress: Progress) -> BaselineStatus:
         manifest = model.manifest if (model := self._device.view.model) else None
-        left_out = manifest.training.get(LEFT_OUT, []) if manifest else []
+        problems = [*(manifest.training.get(LEFT_OUT, []) if manifest else []), self._problem]
+        if progress.learning and progress.done_s > progress.seconds:
+            problems.append(
+                f"Its time is up, but it goes on until it has {FEWEST_LESSONS} lessons."
+            )
         return BaselineStatus(
             id=progress.id,
             learning=progress.learning,
@@ -269,7 +275,7 @@ class Baseline:
             settled=progress.is_settled,
             lessons=self._standing(progress),
             sensors=[spec.name for spec in manifest.contract.sensors] if manifest else [],
-            problems=[*left_out, *filter(None, [self._problem])],
+            problems=list(filter(None, problems)),
         )
 
     def _standing(self, progress: Progress) -> int:

@@ -33,7 +33,7 @@ KNOCK_SCORE = 2.0
 EPISODE_S, MOST_EPISODES, NOTABLE, FORGET_S = 6.0, 3.5, 0.3, 120.0
 LONGEST_LULL_S = 600.0
 LASTING_S = 60.0  # a fault that has lasted so long is not cured by switching the machine off
-REDESCRIBE_S = 60.0
+REDESCRIBE_S, MOST_LEAD = 60.0, 12
 ROUNDING_S = 1e-6
 
 
@@ -133,7 +133,8 @@ class FaultDetector:
         self._has_stood = False  # the fault stood when the lull began
         self._has_lasted = False  # the latest episode did
         self._stood_s = LASTING_S if finding else 0.0
-        self._named = 0  # windows in a row with the same name
+        self._name: str | None = None  # that most of the latest windows had
+        self._lead = 0  # by so many
 
     def feed(self, seen: Evidence) -> Knock | None:
         """Take one window's evidence. Gives the knock that it shows to be over, if any."""
@@ -142,7 +143,9 @@ class FaultDetector:
         seconds = max(self._hop_s, min(elapsed_s, self._hold_s / FEWEST_WINDOWS)) + ROUNDING_S
         is_over = seen.score > 1 or seen.is_named_fault
         well_s = 0.0 if seen.is_resting and self._has_lasted else seconds  # a rest proves no cure
-        self._named = self._named + 1 if last and last.name == seen.name else 1
+        if seen.name or self._lead:
+            self._name = self._name if self._lead else seen.name
+            self._lead = min(MOST_LEAD, self._lead + (1 if seen.name == self._name else -1))
         if is_over or self._over_s or self._episodes:
             self._over_s = self._held(self._over_s, is_over, seconds)
             self._danger_s = self._held(self._danger_s, is_over and seen.is_dangerous, seconds)
@@ -238,8 +241,8 @@ class FaultDetector:
             if has_risen:
                 finding.level = "danger"
             finding.end = seen.end
-            if seen.name and self._named >= FEWEST_WINDOWS:
-                finding.name = seen.name
+            if self._lead >= FEWEST_WINDOWS:
+                finding.name = self._name
             self._stood_s += 0.0 if seen.is_resting else seconds
             finding.slow_bound = SLOW_CALM if seen.slow > 1 else finding.slow_bound
             self._calm_s = max(0.0, self._calm_s - seconds)

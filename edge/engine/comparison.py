@@ -168,6 +168,8 @@ class Comparison:
         changes = look.changes if is_quick else average
         scaled = changes if is_quick else changes * self._average.weights
         index = int(np.maximum(scaled, -scaled / 2).argmax())
+        if normal.spec.levels[index].region and scaled[self._heats].max(initial=0) > 1:
+            index = int(self._heats[scaled[self._heats].argmax()])  # a ninth waters a spot down
         level, amount = normal.spec.levels[index], changes[index] * normal.steps[index]
         if self._powers[index] and look.strength is not None:
             if look.is_still and amount < 0:

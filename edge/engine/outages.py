@@ -17,6 +17,7 @@ from edge.signals.faults import Fault
 from edge.signals.grid import Place
 
 HELD_S = 1.0  # for which windows must be faulty
+EXCUSES = ("moved", "timing")
 RECOVERY_S, LONGEST_FLAP_S = 10.0, 60.0
 SHORTEST_PAUSE_S, MOST_DUTY, PAUSE_SLACK = 20.0, 0.25, 1.5  # of a sensor that sends snapshots
 
@@ -49,7 +50,9 @@ class OutageDetector:
                 continue
             record = self._records[name]
             record.faulty_since = min(record.faulty_since, place.end)
-            if name in self._spans.outages or place.end - record.faulty_since >= HELD_S:
+            # An excuse matters only once it has held off what would have been an alarm.
+            held_s = max(HELD_S, 2 * (place.end - place.start) * (causes[name] in EXCUSES))
+            if name in self._spans.outages or place.end - record.faulty_since >= held_s:
                 lines += self.fails(name, causes[name], record.faulty_since, place.end)
         return lines
 

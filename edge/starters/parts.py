@@ -62,7 +62,7 @@ def read_parts() -> list[Part]:
 def latest_signals(sensors: Collection[Sensor]) -> Signals:
     """Give the samples by which to choose. Raises ContractError until every sensor has some."""
     silent = [sensor.name for sensor in sensors if sensor.source and not sensor.rate_hz]
-    signals = {sensor.name: sensor.buffer.latest for sensor in sensors if sensor.rate_hz}
+    signals = {sensor.name: _evenly_timed(sensor) for sensor in sensors if sensor.rate_hz}
     if silent or not signals:
         raise ContractError(
             f"No samples have come from {' or '.join(silent) or 'any sensor'} yet. Try again in a "
@@ -70,6 +70,18 @@ def latest_signals(sensors: Collection[Sensor]) -> Signals:
             "sensor_offline",
         )
     return signals
+
+
+def _evenly_timed(sensor: Sensor) -> Signal:
+    """Its latest samples at the rate that it has now. Its first ones may be timed by a guess."""
+    if sensor.clock.is_guess:
+        raise ContractError(
+            f"Too few samples have come from {sensor.name} to measure its rate. Try again after a "
+            "few more, or give the rate with rate=.",
+            "sensor_offline",
+        )
+    values = sensor.buffer.latest.values
+    return Signal(sensor.layout, np.arange(len(values)) / sensor.rate_hz, values)
 
 
 def choose(signals: Signals, parts: Sequence[Part]) -> tuple[Contract, list[Choice], list[str]]:

@@ -24,7 +24,8 @@ class _Score(Convertible):
         return [FloatTensorType([None])]
 
     def _write_outputs(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        each = (inputs[0].reshape(0, 1, -1) - self.normal.references) * self.normal.weights
+        points = inputs[0].op("Max", self.normal.floors) * self.normal.weights
+        each = points.reshape(0, 1, -1) - self.normal.points(self.normal.references)
         squares = (each * each).sum(2)
         last = squares.least(NEAREST).max(1, keepdims=True)
         bound = last.op("Min", squares.min(1, keepdims=True) * OTHER_STATE**2)

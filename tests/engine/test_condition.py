@@ -157,3 +157,14 @@ def test_the_exported_score_allows_for_a_short_lesson_as_the_device_does():
     session = onnxruntime.InferenceSession(fieldelm.to_onnx(model).SerializeToString())
     expected = [window.anomaly for window in model.classify(windows)]
     assert session.run(["anomaly"], windows)[0] == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_exported_score_allows_for_the_weather_as_the_device_does():
+    model, both = watcher(("accel", "thermal")), signals_of(["accel", "thermal"], 2)
+    frames = both["thermal"].values.reshape(-1, 8, 8)
+    windows = {"accel": [both["accel"].values] * 2, "thermal": [frames - 15, frames + 15]}
+    windows = {name: np.array(each, np.float32) for name, each in windows.items()}
+    session = onnxruntime.InferenceSession(fieldelm.to_onnx(model).SerializeToString())
+    colder, warmer = (window.anomaly for window in model.classify(windows))
+    assert colder < 1 < warmer
+    assert session.run(["anomaly"], windows)[0] == pytest.approx([colder, warmer], abs=1e-3)

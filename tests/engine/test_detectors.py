@@ -51,17 +51,32 @@ def test_a_fault_that_came_back_must_stay_away_for_longer():
     assert (first, 40 <= second <= 46) == (6, True)  # twice the hold, then twice the lull too
 
 
+def test_a_fault_gets_the_name_that_most_of_its_windows_have():
+    detector = FaultDetector(WINDOW)
+    for end, name in enumerate(["belt", "belt", None] * 4):
+        detector.feed(Evidence(end - 1, end, 1.2, str, name=name))
+    assert detector.finding.name == "belt"
+
+
 def outages(pattern):
     """The outage lines for windows a second apart, which are sound (.) or frozen (x)."""
     detector, lines = OutageDetector(Spans()), []
     for end, sign in enumerate(pattern, 1):
-        faults = [Fault("a", {"x": "frozen", "c": "clipping"}[sign], "")] if sign != "." else []
+        faults = (
+            [Fault("a", {"x": "frozen", "c": "clipping", "t": "timing"}[sign], "")]
+            if sign != "."
+            else []
+        )
         lines += detector.feed(Place(end - 1, end, False), ["a"], faults)
     return [(line.phase, line.time, line.start, line.end) for line in lines]
 
 
 def test_one_faulty_window_or_any_clipping_is_no_outage():
     assert outages(".x.x.cccc.") == []
+
+
+def test_an_excuse_is_an_outage_once_it_has_lasted_as_an_alarm_must():
+    assert (outages(".tt."), outages(".ttt.")) == ([], [("start", 4, 2, None)])
 
 
 def test_an_outage_ends_once_the_sensor_has_worked_for_a_while_and_is_backdated():

@@ -13,10 +13,12 @@ from export.datasets import Dataset
 from export.demo.data import HEAVY_LOAD, NOVEL, simulate
 from export.fitting.settings import Settings
 from export.training.trainer import train_model
+from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import Layout
+from firmware_bridge.wire.base import Samples
 from tests.support.baselining import alarms, baselining
 from tests.support.cli import fieldelm, fieldelm_json, wait_for
-from tests.support.machine import signals_of
+from tests.support.machine import LAYOUTS, signals_of
 from tests.support.models import only, training_data
 from tests.support.service import RunningService, playing, show
 
@@ -154,6 +156,26 @@ def test_one_channel_of_raw_counts_has_running_hours(tmp_path, least, starts, ru
         condition = run.engine.condition()
     assert (condition.state, condition.starts) == ("well", starts)
     assert condition.running_s == pytest.approx(running_s, abs=12)
+
+
+def test_a_slow_thermometer_whose_rate_was_first_guessed_gets_a_baseline_that_ends(tmp_path):
+    def readings(count, heat=40.0):
+        lines = []
+        for _ in range(count):
+            value = Samples(np.full((1, 1), heat), LAYOUTS["temperature"], "temperature")
+            lines += run.poll([value], 0.5)
+            lines += [line for _ in range(9) for line in run.poll([], 0.5)]
+        return lines
+
+    with baselining(tmp_path) as run:
+        readings(2)
+        with pytest.raises(FieldelmError, match="to measure its rate"):
+            run.start(60)
+        readings(4)
+        assert run.start(60).seconds == 160
+        readings(38)
+        assert not run.baseline.status().learning
+        assert [x.change for x in alarms(readings(14, 60.0))] == ["temperature up 20 °C"]
 
 
 def test_lessons_are_bounded_and_some_are_saved_for_late_news():

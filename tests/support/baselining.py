@@ -28,9 +28,6 @@ class Baselining:
         """Stream signals after those before, and give the results."""
         results, began = [], self.now + pause_s
         for start in np.arange(0, max(x.seconds for x in signals.values()) - 1e-6, POLL_S):
-            if self.device.view.model is not self._model:
-                self._model = self.device.view.model
-                results += self.engine.use(self._model)
             samples = []
             for name, signal in signals.items():
                 part = signal.between(signal.times[0] + start, signal.times[0] + start + POLL_S)
@@ -38,10 +35,17 @@ class Baselining:
                     times, rate_hz = part.times - signal.times[0] + began, round(signal.rate_hz, 3)
                     samples.append(Samples(part.values, part.layout, name, times, rate_hz))
                     self.now = max(self.now, times[-1] + 1 / rate_hz)
-            heard = self.engine.feed(samples, self.now)
-            self.baseline.hear(heard)
-            results += heard
+            results += self.poll(samples)
         return results
+
+    def poll(self, samples, after_s=0.0):
+        results, self.now = [], self.now + after_s
+        if self.device.view.model is not self._model:
+            self._model = self.device.view.model
+            results += self.engine.use(self._model)
+        heard = self.engine.feed(samples, self.now)
+        self.baseline.hear(heard)
+        return results + heard
 
 
 @contextmanager
