@@ -55,6 +55,7 @@ class Evidence:
     strength: float = 0.0  # in dB, against the loudest normal state
     may_be_passing: bool = False  # it may be on its way from one normal state to another
     is_resting: bool = False  # the machine stands still
+    follows_excuse: bool = False  # a sensor's fault explained the window before
     levels: Floats | None = None  # in steps, of a window that is over the limit
     state: Callable[[], Floats] | None = None  # gives the levels of the nearest normal state
 
@@ -150,6 +151,8 @@ class FaultDetector:
             self._over_s = self._held(self._over_s, is_over, seconds)
             self._danger_s = self._held(self._danger_s, is_over and seen.is_dangerous, seconds)
             self._episodes = max(0.0, self._episodes - well_s / max(FORGET_S, 30 * self._hold_s))
+        if seen.follows_excuse and self._episode:  # that may explain how it began, too
+            self._episode.first = seen
         knock = None
         if is_over:
             self._go_on(seen, last, seconds)

@@ -117,13 +117,14 @@ class Comparison:
 
     def evidence(self, look: Look, is_clipping: bool) -> Evidence:
         """Weigh the latest window."""
-        slow = look.slow or 0.0
-        if self._is_distrusted:
+        slow, was_distrusted = look.slow or 0.0, self._is_distrusted
+        if was_distrusted:
             self._average.clear()
             slow, self._is_distrusted = 0.0, False
         describe = partial(self._describe, look, self._average.changes, self._well)
         seen = Evidence(look.place.start, look.place.end, look.score, describe, slow=slow)
         seen.state, seen.is_resting = partial(self._state, look), look.is_still
+        seen.follows_excuse = was_distrusted
         if look.is_over:
             self._grade(seen, look, is_clipping)
         elif max(look.score, slow) < SLOW_CALM:

@@ -10,6 +10,7 @@ from edge.arrays import Floats, Floats32
 from edge.model.anomaly import Normal
 
 FALL_WEIGHT = 0.6  # wear raises levels, while running in and a lighter load lower them
+DULLED_FROM = 0.8  # of a spectrum; above it, resampling a stream lowers the power
 LONE_WINDOW = 1.2  # the slow limit, in quick ones, of a state that is known from one window
 
 
@@ -19,6 +20,10 @@ class SlowAverage:
     def __init__(self, normal: Normal, overlap: float) -> None:
         self.weights = normal.slow_weights  # what turns ``changes`` into a score now
         self._normal, self._overlap = normal, max(1.0, overlap)
+        tops = [(x.series, x.band[1] if x.band else 0.0) for x in normal.spec.levels]
+        highest = {series: top for series, top in sorted(tops, key=lambda each: each[1])}
+        is_dulled = np.array([top > DULLED_FROM * highest[series] for series, top in tops])
+        self._falls = -FALL_WEIGHT * ~is_dulled
         self.clear()
 
     def clear(self) -> None:
@@ -39,5 +44,5 @@ class SlowAverage:
             error = LONE_WINDOW * self._leaning.dot(self._leaning) ** 0.5 / self.filled
             self.weights = np.minimum(self._normal.slow_weights, 1 / max(error, 1e-6))
         scaled = self.changes * self.weights
-        squares = np.maximum(scaled, -FALL_WEIGHT * scaled) ** 2
+        squares = np.maximum(scaled, self._falls * scaled) ** 2
         self.score = float(squares.dot(squares)) ** 0.25

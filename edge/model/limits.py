@@ -60,8 +60,12 @@ def steps_for_lessons(references: Floats32, lessons: Sequence[Floats32]) -> tupl
     usual = [own[size_of(own) <= OWN_STATE * np.median(size_of(own))] for own in usual]
     changes = np.concatenate(usual)
     spread = np.maximum(1 / LEAST_LIMIT, spread_of(changes))
-    means = np.array([own.mean(axis=0) for own in usual])
-    return spread * limit_of(changes, spread, len(changes)), SLOW_LIMIT * spread_of(means)
+    # The slow average spans over twice a lesson's windows, so chance moves it less than their mean.
+    means = spread_of(np.array([own.mean(axis=0) for own in usual]))
+    within = spread_of(np.concatenate([own - own.mean(axis=0) for own in usual]))
+    by_chance = np.minimum(means**2, within**2 * len(usual) / len(changes))
+    slow = SLOW_LIMIT * np.sqrt(means**2 - by_chance / 2)
+    return spread * limit_of(changes, spread, len(changes)), slow
 
 
 def _furthest(lesson: Floats32) -> float:
