@@ -192,7 +192,7 @@ def _is_hiss(normal: Normal, strength: int) -> bool:
     is_quietest = levels[:, strength] < normal.extent[0, strength] + STANDING_DB
     spectra = defaultdict(list)
     for level, power in zip(normal.spec.levels, np.median(levels[is_quietest], 0), strict=True):
-        if level.band:
+        if level.band and level.band[1] > level.band[0]:  # rounding may leave it no width
             spectra[level.series].append(power - 10 * math.log10(level.band[1] - level.band[0]))
     return bool(spectra) and all(max(x) - np.median(x) < TONE_DB for x in spectra.values())
 

@@ -21,7 +21,7 @@ class SlowAverage:
         self.weights = normal.slow_weights  # what turns ``changes`` into a score now
         self._normal, self._overlap = normal, max(1.0, overlap)
         tops = [(x.series, x.band[1] if x.band else 0.0) for x in normal.spec.levels]
-        highest = {series: top for series, top in sorted(tops, key=lambda each: each[1])}
+        highest = dict(sorted(tops, key=lambda each: each[1]))
         is_dulled = np.array([top > DULLED_FROM * highest[series] for series, top in tops])
         self._falls = -FALL_WEIGHT * ~is_dulled
         self.clear()

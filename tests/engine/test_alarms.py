@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import fieldelm
 from tests.support.machine import Streamed, signals_of, trained, watcher
 
 SPEEDS = (0, 1, 2.2)  # standing still, slow and fast
@@ -120,3 +121,13 @@ def test_a_machine_that_runs_for_seconds_at_a_time_alarms_until_it_is_mended():
     told = phases(machine)
     assert phases(machine.run(200, gain=runs(1.8, 200))) == told
     assert machine.run(200, gain=runs(1, 50)).state == "well"
+
+
+@pytest.mark.filterwarnings("ignore:The limit rests")
+@pytest.mark.parametrize("rate", [25, 26, 32, 52, 833])
+def test_a_machine_that_rests_is_watched_at_any_rate(rate):
+    resting, running, loud = (take(40, gain)["accel"].values[:, :1] for gain in (0, 1, 4))
+    options = {"rate": rate, "options": {"hidden": 32}, "score": False}
+    stream = fieldelm.train([resting, running], ["healthy"] * 2, **options).stream()
+    alarms = [x for x in stream.feed(np.vstack([running, loud, loud])) if x.type == "alarm"]
+    assert [x.start for x in alarms[:1]] == [pytest.approx(4000 / rate, abs=2.1)]
