@@ -1,5 +1,6 @@
 """Chooses what is scored: groups held out in turn, a test split, or new data for a model."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -55,12 +56,13 @@ def held_out(
     scoring = Scoring(stream, job.watches or bool(job.settings.faults), tuning)
     found = evaluate(_exams(job, split, scoring, progress), contract, classes, scoring)
     notes, skipped = list(found.notes), job.corpus.too_short
-    if split.by_time:
+    optimistic = sorted({*split.by_time, *_taught_in_one_day(job)})
+    if optimistic:
         notes.append(
-            f"The score is optimistic for {some_of(split.by_time, 6)}: with no second group to "
-            "hold out, a class is split by time. Record it on another day, or with another person."
+            f"The score is optimistic for {some_of(optimistic, 6)}: with no second group to hold "
+            "out, a class is split by time. Record it on another day, or with another person."
         )
-    return replace(found, split=split.rule, optimistic=split.by_time, skipped=skipped, notes=notes)
+    return replace(found, split=split.rule, optimistic=optimistic, skipped=skipped, notes=notes)
 
 
 @one_thread()
@@ -141,6 +143,13 @@ def _is_played(kind: str, has_rules: bool, watches: bool, replay: bool) -> bool:
     if kind == "still":
         return False
     return has_rules or (not watches and (replay or kind == "take"))
+
+
+def _taught_in_one_day(job: Job) -> list[str]:
+    """Each lesson is held out as a group, but those of one day may be moments apart."""
+    days = {(str(x.label), str(x.lesson_created)[:10]) for x in job.corpus.recordings}
+    counts = Counter(label for label, _ in days)
+    return [] if job.trained else [label for label in counts if counts[label] == 1]
 
 
 def _watches(model: Snapshot) -> bool:

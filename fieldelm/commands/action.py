@@ -21,9 +21,7 @@ from firmware_bridge.errors import UsageError
     help="From the made-up start to its end, for which a pin is held.",
 )
 @click.option(
-    "--config",
-    type=FILE,
-    help="Fire an action of this file, on this computer, with no service.",
+    "--config", type=FILE, help="Fire an action of this file, on this computer, with no service."
 )
 @device_options
 def action(

@@ -32,13 +32,7 @@ from firmware_bridge.errors import FieldelmError, ModelRefusedError, UsageError
 
 @click.command("train")
 @data_argument
-@click.option(
-    "--out",
-    required=True,
-    type=FILE,
-    metavar="M.felm",
-    help="The model file to write.",
-)
+@click.option("--out", required=True, type=FILE, metavar="M.felm", help="The model file to write.")
 @training_options
 @click.option("--no-score", is_flag=True, help="Skip the held-out score, which takes five fits.")
 @report_option

@@ -84,6 +84,7 @@ def test_lessons_alone_make_a_model_which_can_be_retrained_with_no_data(
 ):
     result = run_json("train", pulled(lessons_of(["slow", "fast"], "def")), "--out", out, *SMALL)
     assert (result["lessons"], result["held_out"]["recall"]) == (6, {"fast": 1, "slow": 1})
+    assert result["held_out"]["optimistic"] == ["fast", "slow"]  # they were taught in one day
     model = fieldelm.load(out)
     assert model.manifest.classes == ()
     assert set(model.predict({"accel": windows(tone("fast", "new"))})) == {"fast"}
