@@ -58,6 +58,8 @@ def program() -> None:
 
 def main() -> NoReturn:
     """Run the command that was typed, and exit with its code."""
+    # Before numpy loads: the products are small, and idle threads spin against other programs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         with host_libraries():
             sys.exit(program(prog_name="fieldelm", standalone_mode=False) or 0)
