@@ -52,6 +52,7 @@ class SensorSpec(Struct, frozen=True, kw_only=True, dict=True, cache_hash=True):
     rate_hz: Positive | None  # of the training data; None for stills
     min_rate_hz: Positive | None = None  # a slower stream lacks detail that the model uses
     samples: Count  # per window
+    is_retimed: bool = False  # near its own rate too; see ``edge.signals.resample``
     gap_s: Positive = 1.0  # a longer pause ends a segment
     flame_contrast: Positive | None = None  # if set, the graph reads the flame features
     profile: Profile = Profile()

@@ -59,7 +59,9 @@ def _checked(array: Floats32, spec: SensorSpec) -> Floats32:
     if array.shape[1] == spec.samples:
         return array
     times = np.arange(array.shape[1], dtype=np.float64)
-    rows = [resample(times, each.reshape(len(times), -1), spec.samples) for each in array]
+    rows = [
+        resample(times, x.reshape(len(times), -1), spec.samples, spec.is_retimed) for x in array
+    ]
     return np.array(rows, dtype=np.float32).reshape(-1, *spec.window_shape)
 
 

@@ -6,22 +6,28 @@ import numpy as np
 
 from edge.arrays import Floats, Ints
 
-LANCZOS_LOBES = 4
+LOBES, SHARP_LOBES = 4, 12  # of the Lanczos kernel
 SAME_RATE_TOLERANCE = 0.02
+SHARP_UP_TO = 2.1  # times the samples; beyond it, that kernel costs too much
 FEW_ROWS = 64
 
 
-def resample(times: Floats, values: Floats, samples: int) -> Floats:
-    """``samples`` evenly spaced rows that cover the same time, low-passed if they are fewer."""
+def resample(times: Floats, values: Floats, samples: int, is_retimed: bool = True) -> Floats:
+    """``samples`` evenly spaced rows that cover the same time, low-passed if they are fewer.
+
+    Near the same rate, older models were trained with the odd sample repeated or dropped, and so
+    are their lessons. That smears a tone.
+    """
     count = len(values)
     if count == samples:
         return values
-    if count == 1 or abs(count - samples) <= SAME_RATE_TOLERANCE * samples:
-        # Interpolating would dull vibration; repeating or dropping the odd sample does not.
+    is_near = abs(count - samples) <= SAME_RATE_TOLERANCE * samples
+    if count == 1 or (is_near and not is_retimed):
         return values[np.rint(np.linspace(0, count - 1, samples)).astype(np.intp)]
     if count <= FEW_ROWS:  # frames, as a rule: picking each row's neighbours would copy megabytes
         return _lanczos_matrix(count, samples) @ _evenly_spaced(times, values)
-    rows, weights = _lanczos(count, samples)
+    is_sharp = is_retimed and count <= SHARP_UP_TO * samples  # or the top bands would be dulled
+    rows, weights = _lanczos(count, samples, SHARP_LOBES if is_sharp else LOBES)
     mixed: Floats = weights[:, None, :] @ _evenly_spaced(times, values)[rows]
     return mixed[:, 0]
 
@@ -37,15 +43,15 @@ def _evenly_spaced(times: Floats, values: Floats) -> Floats:
 
 
 @lru_cache(maxsize=16)
-def _lanczos(count: int, samples: int) -> tuple[Ints, Floats]:
+def _lanczos(count: int, samples: int, lobes: int = LOBES) -> tuple[Ints, Floats]:
     """For each output row, the input rows that it mixes and their weights."""
     width = max(1.0, count / samples)
     centres = (np.arange(samples) + 0.5) * count / samples - 0.5
-    reach = int(np.ceil(LANCZOS_LOBES * width))
+    reach = int(np.ceil(lobes * width))
     rows = np.floor(centres).astype(np.intp)[:, None] + np.arange(1 - reach, reach + 1)
     distance = (rows - centres[:, None]) / width
-    weights = np.sinc(distance) * np.sinc(distance / LANCZOS_LOBES)
-    weights[np.abs(distance) >= LANCZOS_LOBES] = 0
+    weights = np.sinc(distance) * np.sinc(distance / lobes)
+    weights[np.abs(distance) >= lobes] = 0
     return rows.clip(0, count - 1), weights / weights.sum(axis=1, keepdims=True)
 
 

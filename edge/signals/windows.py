@@ -178,4 +178,6 @@ def graph_input(windows: Floats32, spec: SensorSpec) -> Floats32:
 
 
 def _window(signal: Conformed, rows: slice, spec: SensorSpec) -> Floats:
-    return resample(*signal.sound_rows(rows), spec.samples).reshape(spec.window_shape)
+    return resample(*signal.sound_rows(rows), spec.samples, spec.is_retimed).reshape(
+        spec.window_shape
+    )

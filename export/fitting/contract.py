@@ -156,5 +156,6 @@ def _sensor(
         gyro_unit=layout.gyro_unit,
         rate_hz=rate,
         samples=samples,
+        is_retimed=True,
         gap_s=gap_at(rate) if rate else 1.0,
     )

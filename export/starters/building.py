@@ -39,6 +39,7 @@ INPUT = "input"
 def kinds() -> Iterator[tuple[SensorSpec, WindowSpec | None]]:
     """Give each kind of sensor, with its window if it needs a certain one."""
     blank = SensorSpec(name=INPUT, channels=("ax",), recorded_channels=(), rate_hz=None, samples=1)
+    blank = replace(blank, is_retimed=True)
     for rate_hz in RATES_HZ:
         seconds = watcher_seconds(rate_hz)
         if rate_hz >= BURSTS_FROM_HZ:

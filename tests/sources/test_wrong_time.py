@@ -44,6 +44,16 @@ CASES = {  # the option, the true rate, which lines are sent, and what each begi
 }
 
 
+@pytest.mark.parametrize("true_hz", [98.5, 99.8, 100.2, 101])
+def test_a_clocked_sensor_that_drifts_scores_as_it_did_in_training(watcher, true_hz):
+    def score_at(rate_hz):
+        times = np.arange(round(40 * rate_hz)) / rate_hz
+        lines = watcher.stream().feed(machine(times, 9), times)
+        return np.median([line.anomaly for line in lines if line.type == "window"])
+
+    assert score_at(true_hz) < score_at(100) + 0.1  # a tenth of the limit
+
+
 @pytest.mark.parametrize("option", ["", ",rate=100"])
 @pytest.mark.parametrize("burst_s", [1.2, 2.2, 4.5])
 def test_a_stream_that_is_passed_on_in_bursts_is_watched_until_it_stops(
