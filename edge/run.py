@@ -1,5 +1,6 @@
 """Starts the service, keeps watch over it, and stops it."""
 
+import math
 import os
 import socket
 import time
@@ -28,7 +29,8 @@ from firmware_bridge.errors import FieldelmError
 from firmware_bridge.sources.settings import SensorSetting
 
 COMMAND_WAIT_S = 30.0  # for a command that is working on the folder
-CHECK_S, CALM_CHECK_S = 1.0, 5.0  # the second while nothing but windows comes
+CHECK_S, CALM_CHECK_S = 1.0, 5.0  # the second while windows come
+REPEAT_S = 60.0  # between two warnings of one sensor in one state
 STALLED_S = 20.0
 CARD_CHECK_S = 86_400.0
 
@@ -64,7 +66,7 @@ def running(
         subscription = stack.enter_context(service.feed.subscribe())
         outbox = stack.enter_context(closing(Outbox(folder)))
         service.reporters["outbox_problem"] = lambda: outbox.problem
-        mail = Mail(outbox, service.clock, config.name)
+        mail = Mail(outbox, service.clock, config.name, lambda: service.feed.under_way)
         stack.enter_context(running_baselines(service))
         _add_parts(stack, service, mail, config)
         left_open = mail.left_open()
@@ -80,27 +82,38 @@ def running(
 
 
 def follow(
-    service: Service, subscription: Subscription, wait: bool, stopped: Callable[[], bool]
+    service: Service,
+    subscription: Subscription,
+    wait: bool,
+    stopped: Callable[[], bool],
+    windows: bool = True,
 ) -> Iterator[Result]:
     """Give the results until ``stopped``. Without ``wait``, a wrong stream is an error."""
     _tell_systemd("READY=1")
-    checked_at, problems, is_calm = 0.0, set[str](), False
-    is_patient = wait
+    if not windows:
+        subscription.tick_s = lambda: None
+    is_patient, checked_at, told_at = wait, 0.0, dict[tuple[str, str], float]()
+    told = set[str]()
     while not stopped():
         if result := subscription.get(CHECK_S / 2):
-            is_patient |= result.type == "window"
             yield result
-        is_calm &= result is not None and result.type == "window"
-        if (now := time.monotonic()) - checked_at < (CALM_CHECK_S if is_calm else CHECK_S):
+        is_patient |= service.feed.latest is not None
+        if (now := time.monotonic()) - checked_at < (
+            CALM_CHECK_S if service.feed.latest else CHECK_S
+        ):
             continue
-        checked_at, is_calm, troubled = now, True, [x for x in service.pump.health() if x.problem]
+        checked_at, troubled = now, [x for x in service.pump.health() if x.problem]
         if not is_patient and (mismatch := _mismatch(service, troubled)):
             raise FieldelmError(mismatch)
         if now - service.pump.polled_at < STALLED_S:
             _tell_systemd("WATCHDOG=1")
-        found = {f"{health.name}: {health.problem}" for health in troubled}
-        yield from map(Notice, sorted(found - problems))
-        problems = found
+        found = {f"{x.name}: {x.problem}": (x.name, x.state) for x in troubled}
+        for text in sorted(found.keys() - told):  # a figure in it may change at each look
+            if now >= told_at.get(found[text], -math.inf) + REPEAT_S:
+                told_at[found[text]] = now
+                told.add(text)
+                yield Notice(text)
+        told &= found.keys()
     service.stop()
     yield from subscription.drain()
 
@@ -180,7 +193,8 @@ def _remarks(device: Device, seed_id: str | None, config: Config) -> Iterator[st
             f"--model only seeds an empty state, so the active model {view.model.manifest.id} "
             "stays. To change it, use 'fieldelm push'."
         )
-    if view.model and (mismatch := config.tuning.mismatch(view.model.classes)):
+    tuning = config.tuning.renamed(view.model.renamed if view.model else {})
+    if view.model and (mismatch := tuning.mismatch(view.model.classes)):
         yield mismatch
     if view.unusable:
         yield f"This model cannot use {len(view.unusable)} of the lessons; see 'fieldelm lessons'."

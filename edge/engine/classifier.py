@@ -47,7 +47,7 @@ class Classifier:
         """Go on with a model that cuts the same windows, such as this one after a lesson."""
         self.model, normal, sensitivity = model, model.normal, self._watch.tuning.alarm_sensitivity
         self._distances.clear()  # what was strange a moment ago may be known now
-        self._events.use(model.manifest)
+        self._events.use(model.manifest, self._watch.tuning.renamed(model.renamed))
         self._scorer = Scorer(model, sensitivity)
         if not (normal and normal.can_score):
             self._comparison = None

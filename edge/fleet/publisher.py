@@ -104,10 +104,10 @@ class Publisher:
             self._publish(self._missed.pop(0))
         if not (is_in_doubt := self.is_away or now < self._doubt_until):
             self._unheard.clear()
-        room = IN_FLIGHT - len(self._in_flight)
-        for number, message in self._mailbox.peek(room, self._sent_up_to).items():
-            if is_in_doubt:
-                self._unheard.add(message)
+        waiting = self._mailbox.peek(IN_FLIGHT - len(self._in_flight), self._sent_up_to)
+        if waiting and is_in_doubt:
+            self._unheard.add(*waiting.values())
+        for number, message in waiting.items():
             self._in_flight[self._publish(message)] = self._sent_up_to = number
             self._last_type = message["type"]
 

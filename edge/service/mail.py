@@ -22,6 +22,7 @@ from msgspec.structs import replace
 from edge.engine.results import Alarm, Event, Outage, Output
 from edge.engine.spans import key_of
 from edge.service.clock import Clock
+from edge.service.feed import TICK_S
 from edge.service.outbox import Outbox, Statement
 from edge.service.wording import sentence
 
@@ -32,6 +33,7 @@ _Phases = Callable[[str], Collection[str]]  # those that a receiver wants of eac
 MAX_EVENTS = 100_000
 MEND_EVERY_S = 30.0
 MOST_COUNTED = 1000
+_ALARM = "alarm/"  # its key among the spans
 _WAITING = "FROM messages WHERE receiver = ? AND number > ? ORDER BY number LIMIT ?"
 
 
@@ -94,9 +96,9 @@ class Mailbox:
         if self._done < self._last:
             self.remove(self._last)
 
-    def add(self, message: Message) -> None:
-        """Add a message by itself."""
-        self.outbox.write(*self.adding(message))
+    def add(self, *messages: Message) -> None:
+        """Add messages, in one write."""
+        self.outbox.write(*(statement for each in messages for statement in self.adding(each)))
         self.added()
 
     def adding(self, message: Message) -> list[Statement]:
@@ -127,11 +129,17 @@ class _Told(Struct):
 class Mail:
     """The listener that fills the mailboxes. Open them all before it hears anything."""
 
-    def __init__(self, outbox: Outbox, clock: Clock, device_name: str | None) -> None:
+    def __init__(
+        self,
+        outbox: Outbox,
+        clock: Clock,
+        device_name: str | None,
+        under_way: Callable[[], Sequence[Change]] = tuple,
+    ) -> None:
         self.device_name = device_name or socket.gethostname().partition(".")[0]
         self._outbox, self._memory, self._clock = outbox, Outbox(None), clock
         self._routes: dict[Mailbox, tuple[Callable[[Change], bool], _Phases]] = {}
-        self._lock = threading.Lock()
+        self._under_way, self._lock = under_way, threading.Lock()
         self._began = time.time() - clock.elapsed()  # all that there is while the clock is unset
         self._mended_s = 0.0
         self._told: dict[str, _Told] = {}
@@ -184,13 +192,19 @@ class Mail:
             if isinstance(line, Change):
                 with self._lock:
                     self._tell(line)
+        for alarm in (span for span in self._under_way() if isinstance(span, Alarm)):
+            told = self._told.get(_ALARM)
+            if told and isinstance(told.line, Alarm) and told.line.label != alarm.label:
+                with self._lock:  # an alarm may get its name late, and that has no line
+                    told.line = replace(told.line, label=alarm.label)
+                    self._tell(alarm)
         if self._clock.elapsed() > self._mended_s + MEND_EVERY_S:
             self._mended_s = self._clock.elapsed()
             self._outbox.mend()
 
     def tick_s(self) -> float | None:
-        """Say how soon it must hear again: only a failed outbox needs that."""
-        return MEND_EVERY_S if self._outbox.problem else None
+        """Say how soon it must hear again. Only an open alarm or a failed outbox needs that."""
+        return TICK_S if _ALARM in self._told or self._outbox.problem else None
 
     def close(self) -> None:
         """Do nothing: the senders go on for a moment, and then the outbox is closed."""

@@ -2,6 +2,8 @@
 
 import json
 import os
+import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from tests.support.cli import fieldelm, wait_for
 from tests.support.commands import Pi, command
 from tests.support.models import saved_model, take
 from tests.support.receivers import WebServer
+from tests.support.released import ROOT
 from tests.support.service import RunningService, assert_no_window_was_skipped, playing, show
 
 HOSTILE = '$(touch pwned); `x` "né"'
@@ -149,6 +152,51 @@ def test_a_pin_is_active_only_while_its_cause_is_and_never_after_a_kill(
     with RunningService(state, [*options, "--wait"]) as service:
         wait_for(is_held, "the outage that was left open")
     assert gpio_calls() == killed + pin_calls(idle, active)
+
+
+def test_systemd_releases_the_pins_of_a_service_that_it_has_killed(tmp_path, gpio_calls):
+    (config := tmp_path / "config.toml").write_text(
+        '\ufeffactions.a = { on = "alarm", run = "true" }\nactions.b = { on = "alarm", pin = 17 }'
+    )
+    unit = (ROOT / "export/flash/files/fieldelm.service").read_text().splitlines()
+    [line] = [x for x in unit if x.startswith("ExecStopPost=-") and "config.toml" in x]
+    line = line.replace("/opt/fieldelm/current/bin/python", sys.executable)
+    line = line.replace("/etc/fieldelm/config.toml", str(config))
+    subprocess.run(shlex.split(line.partition("=-")[2]), check=True, timeout=60)
+    assert gpio_calls() == pin_calls(0)
+
+
+def test_an_action_for_a_fault_fires_when_an_open_alarm_gets_that_name(motor, state, tmp_path, web):
+    (config := tmp_path / "config.toml").write_text(
+        f'actions.hook = {{ on = "alarm", label = "belt", phase = "both", webhook = "{web.url}" }}'
+    )
+    player, sensors = motor
+    options = ["--model", saved_model(tmp_path), "--config", config, *sensors]
+    with RunningService(state, options) as service:
+        show(service, player, take("bad_bearing", 30), seconds=30)
+        assert ("alarm" in [x["type"] for x in service.status()["under_way"]], web.calls) == (
+            True,
+            [],
+        )
+        connect(state).teach("belt", new=True, last=10)
+        wait_for(lambda: web.taken, "the start")
+        player.change(tracks_of(take("running", 30)))
+        wait_for(lambda: web.taken[-1].json["phase"] == "end", "the end")
+    assert [(x.json["phase"], x.json["label"]) for x in web.taken] == [
+        ("start", "belt"),
+        ("end", "belt"),
+    ]
+
+
+def test_a_sensitivity_follows_its_class_through_a_rename(stopped_device, motor, state):
+    stopped_device("rename", "idle", "off")
+    player, sensors = motor
+    with RunningService(state, ["--sensitivity=idle=0", *sensors]) as service:
+        for scene in ("running", "idle", "unbalanced"):
+            show(service, player, take(scene, 30), seconds=3)
+    assert "off" in {window["label"] for window in service.windows}
+    assert {x["label"] for x in service.lines if x["type"] == "event"} == {"running", "unbalanced"}
+    assert "no such class" not in service.stderr
 
 
 def test_an_action_follows_its_class_through_renames_and_their_undoing(motor, state, tmp_path, web):

@@ -85,6 +85,13 @@ def test_a_stream_of_another_width_is_refused(state, tmp_path):
     assert not done.stdout
 
 
+def test_a_warning_whose_figure_wavers_is_not_repeated(stopped_device, state):
+    with playing(take("running", 30), speed=0.3) as (player, _):
+        sensor = f"--sensor=accel={player.ports['accel'].address}"
+        done = fieldelm("run", sensor, "--wait", "--seconds=9", "--state", state)
+    assert done.stderr.count("trained at 100 Hz") == 1, done.stderr
+
+
 def test_under_systemd_it_is_ready_with_no_sensor_and_feeds_the_watchdog(state, tmp_path):
     (tmp_path / "config.toml").write_text(f'sensors = ["accel={tmp_path}/absent"]')
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
