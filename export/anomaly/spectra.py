@@ -28,7 +28,7 @@ class Spectra:
         length = min(SEGMENT, samples // 2)
         edges = np.geomspace(8, 8 + length // 2, max(1, min(MOST_BANDS, ALL_BANDS // channels)) + 1)
         edges = np.unique(2 * np.rint((edges[:-1] - 8) / 2)).astype(int)
-        self._wide = _Welch(samples, length, [*edges.tolist(), length // 2])
+        self._wide = _Welch(samples, length, [*edges[edges < length // 2].tolist(), length // 2])
         self.bands = self._wide.bands(rate_hz)  # in Hz
         self._low = self._rhythms = None
         slowed = (samples - 1) // factor - 2

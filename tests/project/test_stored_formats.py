@@ -14,6 +14,7 @@ import fieldelm
 from edge.recordings import read_recordings
 from tests.support.cli import fieldelm as run
 from tests.support.cli import fieldelm_json, fieldelm_lines
+from tests.support.commands import command
 from tests.support.models import saved_take
 from tests.support.released import FIRST, LATEST, program_in, unpack_released
 
@@ -35,7 +36,7 @@ def assert_the_stored_state(folder):
     pulled = fieldelm.load(out / "model.felm")
     assert pulled.beta.sum(axis=0) == BETA_SUMS
     assert UNDONE in pulled.file.records.undone
-    assert fieldelm_json("rollback", "--state", folder)["model"] == "27569246d976"
+    assert command("rollback", "--state", folder)["model"] == "27569246d976"
 
 
 def test_a_pull():
