@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from edge.arrays import Bools, Floats, Ints
 from edge.model.anomaly import LEVELS, Normal
 from edge.model.graph import Graph
-from edge.model.limits import LEAST_LIMIT, SAME_STATE, SLOW_LIMIT, limit_of, slow_span, spread_of
+from edge.model.limits import LEAST_LIMIT, SLOW_LIMIT, limit_of, slow_span, spread_of
 from edge.model.manifest import Anomaly, Level
 from edge.model.references import NEAREST, NearestReferences, covering, size_of
 from export.anomaly.levels import DECIBELS, Meter
@@ -39,17 +39,13 @@ def fit_normal(corpus: Corpus, refs: Sequence[WindowRef]) -> Normal:
     floors = np.hypot(1 / LEAST_LIMIT, is_linear * windows.drift())
 
     changes, rows, lone = windows.held_out(floors)
-    is_taught = np.array([bool(corpus.recordings[ref.recording].lesson_id) for ref in refs])
-    counts = ~lone.is_lone | lone.is_usual
-    if (is_lone := windows.lone_lessons(changes, floors, is_taught, counts)).any():
-        return fit_normal(corpus, [refs[row] for row in np.flatnonzero(~is_lone)])
+    is_taught, counts = windows.is_taught, lone.counts
     spread = np.hypot(floors, spread_of(changes[counts]))
     steps = spread * limit_of(changes[counts], spread, windows.independent)
     slow_steps = SLOW_LIMIT * windows.slow_spread(changes, counts)
     named = tuple(map(_widened, meter.levels, steps, slow_steps))
     onnx = meter.onnx(named)
-    states = (own for own in lone.states if not is_taught[own[0]])
-    brief = [own[covering(levels[own] / steps, BRIEF_REFERENCES)] for own in states]
+    brief = [own[covering(levels[own] / steps, BRIEF_REFERENCES)] for own in lone.states]
     rows = np.concatenate([rows[~(is_taught | lone.is_lone)[rows]], *brief])
     rows = rows if is_taught.all() else np.resize(rows[::-1], max(NEAREST, len(rows)))[::-1]
     references = levels[rows] * [a.step / b.step for a, b in zip(meter.levels, named, strict=True)]
@@ -71,6 +67,7 @@ class _Windows:
         self._groups, self._labels = corpus.groups[self._owners], corpus.labels[self._owners]
         self._times = np.array([ref.place.end for ref in refs]) / corpus.contract.window.seconds
         self.independent = len(np.unique(np.c_[self._owners, np.floor(self._times)], axis=0))
+        self.is_taught = np.array([bool(x.lesson_id) for x in corpus.recordings])[self._owners]
         self._contract = corpus.contract
 
     def held_out(self, floors: Floats) -> tuple[Floats, Ints, Lone]:
@@ -82,27 +79,14 @@ class _Windows:
             changes = self.changes(spread, rows, self.near_in_time(rows, APART))
             spread = np.hypot(floors, spread_of(changes))
         beside = self.changes(spread, rows, self.near_in_time(rows, BESIDE))
-        lone = find_lone(changes, beside, floors, self._owners, self._times)
+        lone = find_lone(changes, beside, floors, self._owners, self._times, self.is_taught)
         changes[lone.is_lone] = beside[lone.is_lone]
-        counted = changes[~lone.is_lone | lone.is_usual]
+        counted = changes[lone.counts]
         spread = np.hypot(floors, spread_of(counted))
         across = self.changes(spread, rows, self.in_same_group(rows))
         limit = limit_of(counted, spread, self.independent)
         by_group = self.shared_states(size_of(across / spread) / limit, rows) & ~lone.is_lone
         return np.where(by_group[:, None], across, changes), rows, lone
-
-    def lone_lessons(
-        self, changes: Floats, floors: Floats, is_taught: Bools, counts: Bools
-    ) -> Bools:
-        """The windows of lessons that are like nothing else, and would only blunt the limit."""
-        is_lone = np.zeros_like(is_taught)
-        if is_taught.any() and len(recorded := changes[counts & ~is_taught]):
-            spread = np.hypot(floors, spread_of(recorded))
-            limit = limit_of(recorded, spread, self.independent)
-            for owner in np.unique(self._owners[is_taught]):
-                own = self._owners == owner
-                is_lone[own] = np.median(size_of(changes[own] / spread)) > SAME_STATE * limit
-        return is_lone
 
     def slow_spread(self, changes: Floats, counts: Bools) -> Floats:
         """How far the slow average of each level wanders. It is no less than chance makes it."""

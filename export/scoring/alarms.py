@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
-from scipy.stats import rankdata
+from sklearn.metrics import roc_auc_score
 
 from edge.engine.engine import classify_recording
 from edge.engine.results import Alarm, Window
@@ -114,13 +114,14 @@ def alarm_scores(watched: Sequence[Watched], normal: Collection[str]) -> AlarmSc
     if not (moments := [moment for one in watched for moment in one.moments]):
         return None
     healthy = [moment for moment in moments if moment.label in normal]
-    faulty = [moment for moment in moments if moment.label not in normal]
+    is_fault = [moment.label not in normal for moment in moments]
     seconds = sum(one.normal_s for one in watched)
     alarms = [alarm for one in watched for alarm in one.alarms]
     false = sum(not alarm.found for alarm in alarms)
     delays_s = {x: max(0.0, alarm.time - x.start) for alarm in alarms[::-1] for x in alarm.found}
     faults = [fault for one in watched for fault in one.faults]
     by_group = _shares_by(lambda moment: moment.group, healthy)
+    has_both = 0 < len(healthy) < len(moments)
     return AlarmScores(
         normal=list(normal),
         normal_in_alarm=statistics.fmean(x.in_alarm for x in healthy) if healthy else None,
@@ -131,19 +132,11 @@ def alarm_scores(watched: Sequence[Watched], normal: Collection[str]) -> AlarmSc
         misses=len(faults) - len(delays_s),
         missed_labels=sorted({fault.label for fault in faults if fault not in delays_s}),
         delay_s=round(statistics.median(delays_s.values()), 3) if delays_s else None,
-        auc=auc([x.score for x in healthy], [x.score for x in faulty]),
+        auc=float(roc_auc_score(is_fault, [x.score for x in moments])) if has_both else None,
         unscored_windows=sum(one.unscored for one in watched),
         by_label=_shares_by(lambda moment: moment.label, moments),
         normal_by_group=dict(sorted(by_group.items(), key=lambda item: -item[1].in_alarm)),
     )
-
-
-def auc(normal: list[float], faulty: list[float]) -> float | None:
-    """The chance that a faulty window scores above a normal one."""
-    if not (normal and faulty):
-        return None
-    ranks = rankdata(normal + faulty)[len(normal) :]
-    return float((ranks.mean() - (len(faulty) + 1) / 2) / len(normal))
 
 
 def _found_by(start: Alarm, until: float, faults: Sequence[Scene]) -> list[Scene]:

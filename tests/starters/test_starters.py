@@ -5,15 +5,13 @@ import onnx
 import onnxruntime
 import pytest
 
-from edge.api.model import Model
-from edge.engine.engine import classify_recording
 from edge.model.archive import pack_model
 from edge.model.lesson import Lesson
 from edge.signals.signal import Signal
 from edge.starters.joining import starter_for
 from edge.starters.parts import read_parts
 from export.starters.building import build_part, kinds
-from firmware_bridge.errors import FieldelmError
+from fieldelm import FieldelmError, Model
 from firmware_bridge.layout import MOTION_CHANNELS, Layout, pixel_names
 from tests.support.cli import fieldelm, fieldelm_json
 from tests.support.exactness import assert_exact
@@ -40,7 +38,10 @@ def taught(lessons):
 
 
 def windows(model, signals):
-    lines = classify_recording(model.learner.snapshot(), signals)
+    stream = model.stream(unit={name: x.layout.unit for name, x in signals.items()})
+    lines = [
+        y for name, x in signals.items() for y in stream.feed({name: x.values}, {name: x.times})
+    ]
     return [line for line in lines if line.type == "window"]
 
 

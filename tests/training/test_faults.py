@@ -5,11 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
 
 import fieldelm
 from edge.signals.signal import Signal
-from export.scoring.alarms import auc
 from tests.support.tones import RATE_HZ, SMALL, saved, take, tone
 
 QUICK = (*SMALL, "--no-score")
@@ -124,6 +122,7 @@ def test_an_alarm_that_began_before_a_fault_is_false_and_has_not_found_it(
     labelled(later / "loud__1.csv", [("pump", belt("y")), ("belt", belt("z"))])
     scored = run_json("evaluate", later, "--model", watcher)["anomaly"]
     assert (scored["faults"], scored["misses"], scored["false_alarms"]) == (2, 1, 1)
+    assert 0.6 < scored["auc"] < 0.9  # half of the healthy time is as loud as the fault
     assert list(scored["normal_by_group"]) == ["loud", "calm"]
     assert scored["normal_by_group"]["calm"]["in_alarm"] == 0
     assert 0.35 < scored["normal_in_alarm"] < 0.5
@@ -175,8 +174,21 @@ def test_short_snapshots_far_apart_are_scored_as_one_stream(run_json, tmp_path, 
     assert scored["by_label"]["belt"]["in_alarm"] > 0.5
 
 
-def test_the_auc_is_scikit_learns():
-    scores = np.random.default_rng(0).integers(0, 9, 60).tolist()
-    assert auc(scores[:40], scores[40:]) == pytest.approx(
-        roc_auc_score(np.arange(60) >= 40, scores)
+def test_one_file_of_snapshots_gets_a_window_that_fits_them(run_json, tmp_path, out):
+    signal = running("a", seconds=40)[0].signals["accel"]
+    times = signal.times + 600 * np.floor(signal.times)
+    data = saved(
+        tmp_path / "data",
+        [replace(take("pump", kind="mid"), signals={"accel": replace(signal, times=times)})],
     )
+    assert run_json("train", data, "--out", out)["held_out"]["anomaly"]["normal_in_alarm"] == 0
+
+
+def test_predict_holds_a_recordings_thermometer_against_the_limits(run, watcher, tmp_path):
+    signal = running(["x"], seconds=30)[0].signals["accel"]
+    rows = np.c_[signal.times, signal.values, np.where(signal.times < 15, 40, 90)]
+    np.savetxt(
+        tmp_path / "a.csv", rows, "%.4f", ",", header="time,ax,ay,az,temperature", comments=""
+    )
+    done = run("predict", watcher, tmp_path / "a.csv", "--alarms", "--temperature-danger", 80)
+    assert "danger, began at 14.25 s: temperature 90 °C, over the limit of 80" in done.stdout

@@ -1,7 +1,6 @@
 """A model that is trained on healthy running alone."""
 
 import json
-from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -10,15 +9,8 @@ import pytest
 from scipy.signal import welch
 
 import fieldelm
-from edge.device.device import Device
-from edge.engine.engine import classify_recording
-from edge.model.archive import pack_model
-from edge.model.lesson import Lesson
 from edge.recordings import Recording
 from edge.signals.signal import Signal
-from export.datasets import Dataset
-from export.fitting.settings import Settings
-from export.training.trainer import train_model
 from firmware_bridge.layout import Layout
 from tests.support.cli import fieldelm_json
 from tests.support.machine import Machine, signals_of
@@ -27,20 +19,24 @@ from tests.support.models import training_data
 from tests.support.released import program_in, unpack_released
 from tests.support.tones import RATE_HZ, SMALL, saved, take, tone
 
+pytestmark = pytest.mark.filterwarnings("ignore:The limit rests")
 
-def watcher(recordings, **settings):
+
+def watcher(folder, recordings, **settings):
     healthy = [replace(one, label="healthy") for one in recordings]
-    return train_model(Dataset(healthy, [], []), Settings(**settings), score=False).model
+    return fieldelm.train(saved(folder, healthy), score=False, **settings)
 
 
 @pytest.fixture(scope="module")
-def two_speeds():
-    return watcher([take(kind, group, seconds=20) for kind in ("slow", "mid") for group in "abc"])
+def two_speeds(tmp_path_factory):
+    takes = [take(kind, group, seconds=20) for kind in ("slow", "mid") for group in "abc"]
+    return watcher(tmp_path_factory.mktemp("speeds"), takes)
 
 
 def results(model, signals, kind):
-    model = model.learner.snapshot() if isinstance(model, fieldelm.Model) else model
-    return [x for x in classify_recording(model, signals) if x.type == kind]
+    stream = model.stream()
+    lines = stream.feed({name: signal.values for name, signal in signals.items()}) + stream.close()
+    return [line for line in lines if line.type == kind]
 
 
 def score(model, signals):
@@ -94,21 +90,32 @@ def test_a_dead_sensor_is_an_outage_and_never_healthy(two_speeds):
     assert [x.cause for x in results(two_speeds, {"accel": signal}, "outage")] == ["frozen"] * 2
 
 
-def test_a_load_is_taught_as_normal_and_a_fault_by_name(two_speeds, tmp_path):
+def test_a_load_is_taught_as_normal_and_a_fault_by_name(run, run_json, two_speeds, tmp_path):
+    def teach(label, signals, *options):
+        folder = saved(tmp_path / label, [Recording(signals, label, label, "new")])
+        lesson = next(folder.rglob("*.csv"))
+        return run_json("teach", label, "--recording", lesson, *options, *state)["id"]
+
+    def pulled(name):
+        run("pull", "--out", tmp_path / name, *state)
+        return fieldelm.load(next((tmp_path / name).glob("*.felm")))
+
     load, fault = tone("fast", "new", 20), louder(tone("shrill", "new", 20), 2)
-    with closing(Device(tmp_path)) as device:
-        device.push(pack_model(two_speeds.file))
-        assert score(device.view.model, load) > 1
-        quieted = device.teach(Lesson.of("healthy", tone("fast", "new", 5)), new=False)
-        device.teach(Lesson.of("crack", louder(tone("shrill", "new", 5), 2)), new=True)
-        assert not results(device.view.model, load, "alarm")
-        assert [x.label for x in results(device.view.model, fault, "alarm")] == ["crack"] * 2
-        device.undo(quieted.id)
-        assert score(device.view.model, load) == score(two_speeds, load)
+    state = "--state", tmp_path / "state"
+    two_speeds.save(tmp_path / "model.felm")
+    run("push", tmp_path / "model.felm", *state)
+    assert score(two_speeds, load) > 1
+    quieted = teach("healthy", tone("fast", "new", 5))
+    teach("crack", louder(tone("shrill", "new", 5), 2), "--new")
+    assert not results(taught := pulled("taught"), load, "alarm")
+    assert [x.label for x in results(taught, fault, "alarm")] == ["crack"] * 2
+    run("undo", quieted, *state)
+    assert score(pulled("undone"), load) == score(two_speeds, load)
 
 
-def test_frames_and_slow_channels_are_watched_too():
-    model = watcher([x for x in training_data(("thermal",)) if x.label == "running"], window=1)
+def test_frames_and_slow_channels_are_watched_too(tmp_path):
+    takes = [x for x in training_data(("thermal",)) if x.label == "running"]
+    model = watcher(tmp_path / "frames", takes, window=1)
     assert score(model, motor("running", 8, sensors=["thermal"])) < 1
     hot = results(model, motor("bad_bearing", 8, sensors=["thermal"]), "alarm")[0]
     assert hot.change.startswith("hottest pixel up")
@@ -118,13 +125,15 @@ def test_frames_and_slow_channels_are_watched_too():
         values = np.random.default_rng(seed).normal([flow, 60], [0.3, 0.5], (400, 2))
         return {"pump": Signal(Layout(("flow", "heat")), np.arange(400.0), values)}
 
-    model = watcher([Recording(pump(0, 32), "run", "x", "run")])
+    model = watcher(tmp_path / "pump", [Recording(pump(0, 32), "run", "x", "run")])
     assert not results(model, pump(1, 32), "alarm")
     assert results(model, pump(1, 29), "alarm")[0].change.startswith("flow down")
 
 
-def test_the_export_gives_the_anomaly_with_the_lessons(two_speeds):
-    model = fieldelm.Model(two_speeds.file.with_lessons([Lesson.of("healthy", tone("fast"))]))
+def test_the_export_gives_the_anomaly_with_the_lessons(two_speeds, tmp_path):
+    two_speeds.save(tmp_path / "copy.felm")
+    model = fieldelm.load(tmp_path / "copy.felm")
+    model.learn({"accel": tone("fast")["accel"].values.reshape(3, -1, 3)}, ["healthy"] * 3)
     kinds = ("slow", "mid", "fast", "shrill")
     windows = np.array([tone(kind, "new", 2)["accel"].values for kind in kinds], np.float32)
     session = onnxruntime.InferenceSession(fieldelm.to_onnx(model).SerializeToString())
