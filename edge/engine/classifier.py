@@ -113,7 +113,7 @@ class Classifier:
             sensor = self._supervisor.inputs.sensors[name]
             if comparison.is_moved(look, own):
                 return Fault(name, "moved", MOVED)
-            if look.place.start < sensor.doubted_until and comparison.is_smeared(look, own):
+            if comparison.is_smeared(look, own) and sensor.is_doubted(*look.place[:2]):
                 return Fault(name, "timing", sensor.timing_problem or UNEVEN)
         return None
 

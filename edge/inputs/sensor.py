@@ -8,6 +8,7 @@ from edge.inputs.buffer import Buffer
 from edge.inputs.clock import SampleClock
 from edge.inputs.matching import Match
 from edge.inputs.rates import OSCILLATOR_ERROR
+from edge.signals.resample import slots_around_losses
 from edge.signals.signal import Signal, gap_at, silence_at
 from firmware_bridge.layout import Layout
 from firmware_bridge.wire.base import Samples
@@ -95,6 +96,11 @@ class Sensor:
         gaps = np.flatnonzero(np.diff(times) > gap_at(self.rate_hz))
         lengths = times[[*gaps, -1]] - times[[0, *(gaps + 1)]] + 1 / self.rate_hz
         return len(gaps) >= 2 and bool(lengths.max() < window_s)
+
+    def is_doubted(self, start_s: float, end_s: float) -> bool:
+        """Whether bad timing may have smeared the spectrum of this span."""
+        times = self.buffer.latest.between(start_s, end_s).times
+        return start_s < self.doubted_until or slots_around_losses(times) is not None
 
     def recent(self, seconds: float) -> Signal:
         """The latest samples since the last break."""

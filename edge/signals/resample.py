@@ -9,6 +9,7 @@ from edge.arrays import Floats, Ints
 LOBES, SHARP_LOBES = 4, 12  # of the Lanczos kernel
 SAME_RATE_TOLERANCE = 0.02
 SHARP_UP_TO = 2.1  # times the samples; beyond it, that kernel costs too much
+MOST_JITTER = 0.3  # of a period
 FEW_ROWS = 64
 
 
@@ -18,6 +19,9 @@ def resample(times: Floats, values: Floats, samples: int, is_retimed: bool = Tru
     Near the same rate, older models were trained with the odd sample repeated or dropped, and so
     are their lessons. That smears a tone.
     """
+    if is_retimed and len(values) != samples and (slots := slots_around_losses(times)) is not None:
+        times = np.arange(slots[-1] + 1)
+        values = _between_rows(values, np.interp(times, slots, np.arange(len(slots))))
     count = len(values)
     if count == samples:
         return values
@@ -32,12 +36,27 @@ def resample(times: Floats, values: Floats, samples: int, is_retimed: bool = Tru
     return mixed[:, 0]
 
 
+def slots_around_losses(times: Floats) -> Floats | None:
+    """Each sample's number on an even clock, if that shows some to be missing."""
+    if len(times) <= FEW_ROWS:
+        return None
+    steps = np.diff(times)
+    steps /= np.partition(steps, len(steps) // 2)[len(steps) // 2]
+    whole = np.rint(steps)
+    is_even = whole.min() >= 1 and np.abs(steps - whole).max() < MOST_JITTER
+    return np.append(0, whole.cumsum()) if is_even and 0 < (whole - 1).sum() < len(times) else None
+
+
 def _evenly_spaced(times: Floats, values: Floats) -> Floats:
     order = np.arange(len(times))
     positions = np.interp(np.linspace(times[0], times[-1], len(times)), times, order)
     if np.abs(positions - order).max() < 0.5:  # the clock's jitter, not the sensor's
         return values
-    before = np.minimum(positions.astype(np.intp), len(times) - 2)
+    return _between_rows(values, positions)
+
+
+def _between_rows(values: Floats, positions: Floats) -> Floats:
+    before = np.minimum(positions.astype(np.intp), len(values) - 2)
     share = (positions - before)[:, None]
     return np.asarray(values[before] * (1 - share) + values[before + 1] * share)
 

@@ -101,6 +101,13 @@ def test_resampling_keeps_a_slow_sine(count):
     np.testing.assert_allclose(resampled[8:-8], sine(7, 100)[8:-8], atol=0.02)
 
 
+def test_a_lost_sample_is_filled_in_and_moves_no_other():
+    whole, kept = sine(31, 100), np.delete(np.arange(100), 40)
+    resampled = resample(kept / 100, whole[kept], 100)
+    np.testing.assert_allclose(resampled[kept], whole[kept])
+    assert resampled[40] == pytest.approx((whole[39] + whole[41]) / 2)
+
+
 @pytest.mark.parametrize("hz", [70, 93, 160])
 def test_downsampling_does_not_fold_a_fast_sine_into_a_slow_one(hz):
     resampled = resample(np.arange(400) / 400, sine(hz, 400), 100)

@@ -54,6 +54,13 @@ def test_a_clocked_sensor_that_drifts_scores_as_it_did_in_training(watcher, true
     assert score_at(true_hz) < score_at(100) + 0.1  # a tenth of the limit
 
 
+@pytest.mark.parametrize(("every", "told"), [(300, set()), (5, {"outage"})])
+def test_samples_that_a_clock_shows_to_be_lost_are_not_blamed_on_the_machine(watcher, every, told):
+    times = np.delete(np.arange(4000), slice(37, None, every)) / 100
+    lines = watcher.stream().feed(machine(times, 9), times)
+    assert {line.type for line in lines} - {"window", "event"} == told
+
+
 @pytest.mark.parametrize("option", ["", ",rate=100"])
 @pytest.mark.parametrize("burst_s", [1.2, 2.2, 4.5])
 def test_a_stream_that_is_passed_on_in_bursts_is_watched_until_it_stops(
