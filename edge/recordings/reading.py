@@ -90,7 +90,7 @@ def _read_take(take: Take, places: Places, options: ReadOptions, whole: bool) ->
     place, recordings = places.of(take), []
     first = pieces[0]  # of the pieces that were cut from one take, where its label changed
     for before, piece in pairwise([first, *pieces]):
-        part = piece.part
+        part, by_place = piece.part, piece.part.label is None
         runs_on = all(x.times[0] > before.signals[n].times[-1] for n, x in piece.signals.items())
         first = first if runs_on and part.continues(before.part) else piece
         rows = f" (rows {part.start + 1} to {part.stop})" if len(pieces) > 1 else ""
@@ -98,9 +98,9 @@ def _read_take(take: Take, places: Places, options: ReadOptions, whole: bool) ->
             place,
             signals=piece.signals,
             name=place.name + rows,
-            label=place.label if part.label is None else part.label or None,
+            label=place.label if by_place else part.label or None,
             group=part.group or place.group,
-            notes=tuple(dict.fromkeys([*piece.notes, *place.notes])),
+            notes=tuple(dict.fromkeys([*piece.notes, *(place.notes if by_place else ())])),
             untimed=frozenset(piece.untimed),
             cut_from=f"{take.entry.path} from row {first.part.start + 1}" if rows else None,
         )

@@ -19,8 +19,10 @@ LOGS = (".txt", ".log", ".dat", ".jsonl", ".ndjson", ".lvm", ".asc", ".bin", "")
 ARRAYS = (".wav", ".mat", ".npy", ".npz")
 SPREADSHEETS = (".xls", ".xlsx", ".ods", ".numbers")
 KNOWN = TABLES + DOCUMENTS + LOGS + ARRAYS + SPREADSHEETS
-_NO_DATA = (".labels", ".md", ".felm")
-_PROSE = ("readme", "license", "licence", "copying")
+_NO_DATA = re.compile(  # prose, and what a device's backup holds beside its lessons
+    r"(?i).*\.(labels|md|felm)|(readme|licen[cs]e|copying)(\.\w+)?"
+    r"|(device|ledger)\.json|.*pulled-config\.toml|log\.sqlite"
+)
 # take1_Accelerometer and take1_Gyroscope, which may each name their own rate
 _MOTION_IN_NAME = re.compile(
     r"(?<![^-_ ])(acc(?:el(?:erometer|eration)?)?|gyro?|gyroscope)(?:[-_ ][\d.]+ ?hz)?(?![^-_ ])",
@@ -60,7 +62,7 @@ def takes_in(entries: Sequence[FoundFile]) -> tuple[list[Take], list[FoundFile]]
     foreign = mimetypes.MimeTypes().types_map[True].keys() - KNOWN
     folders, unread = defaultdict[tuple[str, ...], list[FoundFile]](list), list[FoundFile]()
     for entry in entries:
-        if entry.suffix not in _NO_DATA and entry.stem.lower() not in _PROSE:
+        if not _NO_DATA.fullmatch(entry.name):
             (unread if entry.suffix in foreign else folders[entry.folder]).append(entry)
     exports = {folder for folder in folders if _is_phone_export(folder, folders)}
     takes: list[Take] = []

@@ -10,13 +10,18 @@ from itertools import product
 
 from firmware_bridge.errors import UsageError
 from firmware_bridge.sources.settings import SensorSetting
+from firmware_bridge.text.lines import read_line
+from firmware_bridge.text.numbers import Marks
 from firmware_bridge.wire.base import Samples, WireFormat
 from firmware_bridge.wire.formats import FORMATS, Detector, distinct
+from firmware_bridge.wire.text import PAUSE
 
 LISTEN_S = 3.0  # before anything is written: an Arduino takes two seconds to start
 _DWELL_S = 2.5  # at one baud, at least
 _DWELL_BITS = 35_000  # and time enough for two of the longest binary frames
 _RELISTEN_S = 10.0  # of bytes without samples, before a known format is doubted
+_PAUSE_S = 2.0  # after a line of text, which shows that a sample has ended
+_LINES_TO_JUDGE = 60  # that the text decoder may hold before it gives samples
 _COMMAND_GAP_S = _QUIET_S = 0.1
 _PRINTABLE = bytes(range(32, 127)) + b"\t\r\n"
 
@@ -60,7 +65,8 @@ class Handshake:
         self.is_silent = False
         self._unread = b""  # the latest bytes, if they gave no samples
         self._unread_since = math.inf
-        self._puzzled = False
+        self._unread_lines = 0
+        self._puzzled = self._has_paused = False
 
     def hear(self, data: bytes, now: float) -> list[Samples]:
         """Take what one read gave, be it nothing."""
@@ -71,12 +77,15 @@ class Handshake:
         if data:
             self._may_be_mid_line = False
         if self._heard_at is None or data:
-            self._heard_at, self.is_silent = now, False
+            self._heard_at, self.is_silent, self._has_paused = now, False, False
         if self._commands and now >= self._command_due:
             self._command_due = now + _COMMAND_GAP_S
             self._command(*self._commands.popleft())
         if data:
             return self._decode(data, now)
+        if now - self._heard_at > _PAUSE_S and not self._has_paused and self._is_being_judged():
+            self._has_paused = True
+            return self._decode(PAUSE + b"\n", now) if self._unread.endswith(b"\n") else []
         if now - self._heard_at > LISTEN_S:
             self._heard_at, self.is_silent = now, True
             self._wake()
@@ -86,6 +95,8 @@ class Handshake:
     def problem(self) -> str | None:
         """Why no samples come, once that is plain."""
         port = self._setting.port
+        if (self._puzzled or self.is_silent) and self._is_being_judged():
+            return None
         if self._unread.strip() and (self._puzzled or self.is_silent) and _is_text(self._unread):
             return _text_advice(port, self._unread, self._setting.format)
         if self.is_silent and self._send is None:
@@ -97,6 +108,14 @@ class Handshake:
             )
         return _noise_advice(self._setting) if self._puzzled else None
 
+    def _is_being_judged(self) -> bool:
+        """Whether a slow sensor's first lines look like samples, and only more of them are due."""
+        if not (0 < self._unread_lines < _LINES_TO_JUDGE and _is_text(self._unread)):
+            return False
+        lines = self._unread.decode(errors="replace").splitlines()[-3:]
+        forms = [read_line(line, Marks()).form for line in lines]
+        return any(form.width and form.style in ("bare", "labels", "list") for form in forms)
+
     def _decode(self, data: bytes, now: float) -> list[Samples]:
         known = self.detector.wire
         samples = self.detector.feed(data)
@@ -104,8 +123,10 @@ class Handshake:
             self._start(self.detector.wire)
         if samples or self.detector.problems:
             self._unread, self._unread_since, self._puzzled = b"", math.inf, False
+            self._unread_lines = 0
             return samples if self._stays or self._setting.baud in (None, self.baud) else []
-        self._unread = (self._unread + data)[-200:]
+        self._unread = (self._unread + data.replace(PAUSE + b"\n", b""))[-200:]
+        self._unread_lines += data.count(b"\n")
         self._unread_since = min(self._unread_since, now)
         patience = _RELISTEN_S if known else max(_DWELL_S, _DWELL_BITS / self.baud)
         if now - self._unread_since > patience:

@@ -13,6 +13,8 @@ _ROWS_TO_BE_SURE = 200  # no movement goes one way for so long
 _ROWS_IN_A_SECOND = 500  # at most, in a stream
 _MOST_PARTS = 7  # of a clock: from the year to the microsecond
 _FRACTIONS = {"millis": 1e3, "micros": 1e6, "nanos": 1e9}
+_OVERFLOWS = [2**bits / pace for bits in range(15, 33) for pace in (1e3, 1e6) if 2**bits > 9 * pace]
+_WEEKS_S = 27 * 86_400
 _SINCE_1970_S = (6e8, 4e9)  # from 1989 to 2096
 _SINCE_1900_DAYS = (32_500, 72_000)  # the same years
 # How seldom each kind of sensor is usually read. Units are a thousand apart, so this tells them.
@@ -82,7 +84,7 @@ def split_clock(rows: Floats, may_wait: bool = False) -> dict[int, str] | None:
             is_shown = ticks > 2 and (wraps or (last.max() < 60 and not counts_rows(last)))
             is_split = is_dated and (is_shown if start else ticks > 0)
         elif is_date(parts[0, 0]):
-            is_split = ticks >= 0.4 * len(steps)
+            is_split = ticks >= 0.4 * len(steps) and wraps
         else:  # one step of the first may as well be a change of label
             is_split = titles[-1] in _FRACTIONS or (np.ptp(first) > 1 and (wraps or not start))
         is_split = is_split and len(rows) >= ROWS_TO_OVERRULE
@@ -139,11 +141,7 @@ def find_counter(columns: Sequence[Column], rows: Floats) -> int | None:
 
 
 def find_clock(
-    columns: Sequence[Column],
-    rows: Floats,
-    unit: str | None = None,
-    rate_hz: float | None = None,
-    printed: bool = False,
+    columns: Sequence[Column], rows: Floats, unit: str | None, rate_hz: float | None, printed: bool
 ) -> tuple[Clock, list[str]]:
     """The clock that ticks most often, if there is one, and notes on it.
 
@@ -154,32 +152,48 @@ def find_clock(
     roles, notes = {column.role for column in columns}, list[str]()
     kind = next((role for role in LONGEST_STEP_S if role in roles), Role.PLAIN)
     for at in sorted(clocks, key=lambda at: _trust_in(columns[at], rows[:, at]), reverse=True):
-        if stated := columns[at].unit or unit:
-            return {at: TIME_UNITS[stated], **_coarser_parts(columns, rows, at, stated)}, []
-        pace, notes = _guess_pace(rows[:, at], columns[at].name, kind, rate_hz, printed)
+        pace = TIME_UNITS.get(columns[at].unit or unit or "")
+        if not pace:
+            pace, notes = _guess_pace(rows[:, at], columns[at].name, kind, rate_hz, printed)
         if pace:
-            return {at: pace}, notes
+            return {at: pace, **_coarser_parts(columns, rows, at, pace)}, notes
     return {}, notes
 
 
 def read_clock(clock: Clock, rows: Floats) -> Floats:
     """Each row's seconds."""
-    return np.asarray(sum(rows[:, at] / pace for at, pace in clock.items()))
+    return sum((rows[:, at] / pace for at, pace in clock.items()), np.zeros(len(rows)))
+
+
+def unwrapping(times: Floats, step: float) -> Floats:
+    """What to add to a clock that takes such steps, to undo the jumps in which no time passed.
+
+    A counter overflows at a power of two. A jump of just whole hours is midnight, noon, winter
+    time, or a day that was read as a month.
+    """
+    steps, shifts = times[1:] - times[:-1], np.zeros(len(times))
+    jumps = np.flatnonzero((steps < 0) | (steps > _WEEKS_S))
+    if len(jumps) and 0 <= step < 1800:
+        for size in (*_OVERFLOWS, -3600 * (steps[jumps] // 3600)):
+            rest = steps[jumps] + size
+            fits = (rest >= 0) & (rest <= (min(4 * step, 1800) or 1))
+            shifts[jumps + 1] = np.where(fits, size, shifts[jumps + 1])
+    return shifts.cumsum()
 
 
 def _trust_in(column: Column, ticks: Floats) -> tuple[bool, float, bool, bool]:
     """Whether a clock is the board's, how steadily it ticks, and if it has a unit and a name."""
     steps = np.diff(ticks)
     steadiness = int(max((steps > 0).sum(), (steps < 0).sum())) / max(len(steps), 1)
-    is_own = column != meaning_of(STAMP)
+    is_own = column != meaning_of(STAMP) and steadiness > 0
     return is_own, round(steadiness, 1), bool(column.unit), column.name != CLOCK
 
 
-def _coarser_parts(columns: Sequence[Column], rows: Floats, finest: int, unit: str) -> Clock:
+def _coarser_parts(columns: Sequence[Column], rows: Floats, finest: int, size: float) -> Clock:
     """The seconds, minutes and hours before a column that soon starts again. A stamp is last."""
     parts, at, ticks = {}, finest - 1, rows[:, finest]
-    if unit != "s":
-        is_fraction = np.nanmax(ticks) < TIME_UNITS[unit] and columns[at].unit == "s"
+    if size != 1:
+        is_fraction = np.nanmax(ticks) < size and columns[at].unit == "s"
         runs_on = np.ptp(rows[:, at]) == 1 and (ticks[1:] > ticks[:-1]).all()
         if not is_fraction or runs_on or not is_whole(rows[:, at]):
             return {}

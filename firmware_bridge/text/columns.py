@@ -157,4 +157,6 @@ def _lone_triple(columns: list[Column]) -> dict[str, int]:
     stems = [stem for stem, axes in triples.items() if len(axes) == 3]
     if len(stems) != 1 or any(column.role is Role.AXIS for column in columns):
         return {}
-    return {} if names.sensor_of(stems[0].replace("_", " ")) == "other" else triples[stems[0]]
+    words = stems[0].replace("_", " ")
+    is_other = names.sensor_of(words) == "other" or re.search(" (mm|cm|ut|deg|rms|mean)$", words)
+    return {} if is_other else triples[stems[0]]

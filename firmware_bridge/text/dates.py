@@ -9,16 +9,20 @@ from functools import lru_cache
 _SOME_DAY = datetime(2000, 1, 1)  # for times that come without a date
 _HALF = r"\s?[AaPp]\.? ?[Mm]\b\.?"
 _TIME = rf"\d\d?:\d\d?(?::\d\d?+(?:[.:]\d+|,\d+(?=[ \];\t]))?+(?:{_HALF})?+|{_HALF})"
-_ZONE = r"Z|[-+]\d\d:?\d\d| (?:\+\d|-0)\d:?\d\d\b| ?UTC| \d{4}(?=\])"
-_MONTH = r"(?:\d\d? )?(?:Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec)[a-z]*(?: +\d+,?){1,2}"
-_DAY = r"\d{1,4}[./-]\w{1,3}[./-]\d{1,4}"
+_ZONE = r"Z|[-+]\d\d:?\d\d| (?:\+\d|-0)\d:?\d\d\b| ?UTC"
+_MONTH = r"(?:Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec)[a-z]*"
+_DAY = r"\d{1,4}[./年-]\w{1,3}[./月-]\d{1,4}日?"
+_DAYS = (  # as they stand before a time. In the first, as ctime has it, the year may follow.
+    rf"(?P<yearless>{_MONTH} +\d\d?(?= \d\d:))|(?:\d\d? )?{_MONTH}(?: +\d+,?){{1,2}}|{_DAY}"
+    r"|^\d\d-\d\d|^\d\d?[ ,;]\d\d?[ ,;]20\d\d|^20\d\d[ ,;]\d\d?[ ,;]\d\d?"
+)
 _WORD = r"\b(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*|at|[AP]M|\d+ days|(?i:time|date)\w*\"? ?[:=])"
 _BETWEEN = r"(?:[][()\s,;|\"_]|T(?=\d)|-+(?![\d.]))"
 # A time, with the date, the words and the marks that belong to it
 WRITTEN_TIME = re.compile(
-    rf"[\[(<\"]?(?:(?:(?P<day>{_DAY}|{_MONTH}|^\d\d-\d\d)|{_WORD}){_BETWEEN}*+){{0,5}}"
-    rf"(?<![\d:])(?P<time>{_TIME}(?:{_ZONE})?)(?:{_BETWEEN}{{1,3}}{_DAY})?"
-    r"(?:,\d+(?=\]))?[\])>\":]?(?: ?-+>| -+ | > )?[,;\t |]*"
+    rf"[\[(<\"]?(?:(?:(?P<day>{_DAYS})|{_WORD}){_BETWEEN}*+){{0,5}}"
+    rf"(?<![\d:])(?P<time>{_TIME}(?:{_ZONE})?(?(yearless)(?: 20\d\d\b)?))"
+    rf"(?:{_BETWEEN}{{1,3}}{_DAY})?(?:,\d+(?=\]))?[\])>\":]?(?: ?-+>| -+ | > )?[,;\t |]*"
 )
 _FRACTION = re.compile(r"(:\d\d?)[.,](\d+)|(:\d\d?:\d\d?):(\d{1,9})\b")
 _MINUTES_AND_SECONDS = re.compile(r"^(?=\d\d?:\d\d?[.,]\d+$)")  # as a spreadsheet shows a time
@@ -56,7 +60,7 @@ def seconds_of(text: str) -> float:
 def _whole_seconds(text: str) -> float:
     from dateutil import parser  # slow to import, and most text has no dates
 
-    plain = re.sub("[_,@|()]", " ", text).replace(". m", ".m")
+    plain = re.sub("[_,@|()年月日]", " ", text).replace(". m", ".m")
     try:
         with warnings.catch_warnings(action="ignore"):  # of zone names that it does not know
             time = parser.parse(plain, default=_SOME_DAY)

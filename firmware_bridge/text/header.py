@@ -55,9 +55,8 @@ def titles_above(above: Sequence[str], width: int, is_stamped: bool) -> tuple[st
 def numbers_columns(cells: Sequence[str]) -> bool:
     """Whether these cells number their columns 0, 1, 2, as pandas does."""
     numbers = [cell.strip() for cell in cells if _NUMBER.fullmatch(cell.strip())]
-    return len(numbers) >= 16 and any(
-        numbers == [str(n) for n in range(start, start + len(numbers))] for start in (0, 1)
-    )
+    start = int(len(numbers) >= 16 and numbers[0] == "1")
+    return len(numbers) > 2 and numbers == [str(start + n) for n in range(len(numbers))]
 
 
 def _cells(text: str, least: int, width: int, split: Callable[[str], list[str]]) -> list[str]:
@@ -80,7 +79,7 @@ def _cells(text: str, least: int, width: int, split: Callable[[str], list[str]])
 def _is_header(cells: list[str], text: str) -> bool:
     """A banner may have as many commas as a row, so it takes known names, or no sign of prose."""
     if any(_NUMBER.fullmatch(cell) for cell in cells):
-        return numbers_columns(cells)
+        return len(cells) >= 16 and numbers_columns(cells)
     names = list(filter(None, cells))
     known = sum(map(is_known, names))
     if len(names) > 1 and not re.search(r"[,;|\t]", text):  # any sentence splits into words

@@ -33,6 +33,7 @@ _DALLAS = re.compile(r"Temperature for (?:the )?[Dd]evice (\d+)[^:]* is ?:(?= ?-
 _PRINTED_BYTES = re.compile(r"\bb'([^'\\]*)(?:\\[rn])*'")  # print(port.readline())
 _RUNNING_NUMBER = re.compile(r"^((?:sample|frame|reading|packet)?[ #]*[\d.]+ ?(?:ms)?):", re.I)
 
+_WITH_COMMA = re.compile(r"(?<![\d,])\d+,\d+(?![\d,])")  # a decimal one, if no other is on a line
 # Not the 2 of "m/s^2" or "x2", the 0 of "Pixel 0:" or "a[0]=", nor a part of an address
 _NUMBER = re.compile(
     r"(?<![\w.^/])(?<!s-|\*\*)(?<!:[\dA-F]{2}:)([-+]?(?>\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?+"
@@ -51,9 +52,8 @@ _OTHER_UNIT = re.compile(r"[mu\u00b5n]?s|[u\u00b5m]T|hPa|m?V|Hz|deg|.*[/^%\u00b0
 _SAYS_NOTHING = re.compile(r"|data|values?|raw|imu|sensor|sample|reading|xyz|[a-z]+-?\d{3,}\w*")
 # Adafruit's MPU-6050 plotter sketch prints no units, but nothing else spaces its labels so.
 _ADAFRUIT_PLOTTER = ("AccelX:", ",AccelY:", ",AccelZ:", ", GyroX:", ",GyroY:", ",GyroZ:", "")
-_MAX6675 = ("C = ", "")  # its Fahrenheit follows on another line
-_STOCK_UNITS = {_ADAFRUIT_PLOTTER: ["m/s2"] * 3 + ["rad/s"] * 3, _MAX6675: ["degC"]}
-
+_MAX6675: dict[tuple[str, ...], list[str]] = {("C = ", ""): ["degC"], ("F = ", ""): ["degF"]}
+_STOCK_UNITS = {_ADAFRUIT_PLOTTER: ["m/s2"] * 3 + ["rad/s"] * 3, **_MAX6675}
 # labels: marked with : or =. list: one label before all. words: unmarked labels.
 Style = Literal["bare", "labels", "list", "words", "prose", "garbled", "hexadecimal"]
 
@@ -93,6 +93,8 @@ def read_line(text: str, marks: Marks, usual_width: int = 0) -> Line:
     text = _DALLAS.sub(r"Temperature\1 (C):", _RUNNING_NUMBER.sub(r"\1,", text))
     if (values := marks.bare_numbers(text, usual_width)) is not None:
         return Line(Form(len(values), tags=(tag,) if tag else ()), values, text, stamp=stamp)
+    if text.count(",") == len(_WITH_COMMA.findall(text)) > 2 and "." not in text:
+        text = text.replace(",", ".")
     parts = _NUMBER.split(text.replace("\u2212", "-").strip())
     values = [math.nan if word.lstrip("-").isalpha() else float(word) for word in parts[1::2]]
     form, heading = _form_of(tuple(parts[::2]), tag)

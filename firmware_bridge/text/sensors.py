@@ -1,5 +1,6 @@
 """Gathers the columns of a table, or the numbers of a stream's records, into sensors."""
 
+import math
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -126,10 +127,12 @@ def _unsigned(values: Floats) -> list[str]:
     """Signed counts that are printed unsigned lie at both ends of their range, and not between."""
     if values.min() < 0 or not (250 if is_whole(values) else 3.9) <= values.max() < 2**32:
         return []
-    top = 2 ** int(values.max()).bit_length()
-    low, *_, middle, _, _, _, high = np.histogram(values, 9, (0, top))[0] / values.size
-    least = 0.02 if top < 2**16 else 0  # a converter of fewer bits may only have clipped
-    if middle > 0.1 * min(low, high) or min(low, high) <= least or values.max() < 0.98 * top:
+    top = 2 ** math.ceil(math.log2(values.max()))
+    low, middle, high = (np.abs(values / top - n / 9) <= 0.056 for n in (0.5, 4.5, 8.5))
+    # A converter of fewer bits may only have clipped, or one axis may rest near its top.
+    is_shown = top >= 2**16 or np.minimum(low.mean(axis=0), high.mean(axis=0)).max() > 0.02
+    is_split = middle.sum() < 0.1 * min(low.sum(), high.sum()) and values.max() >= 0.98 * top
+    if not (is_shown and is_split):
         return []
     return [
         f"negative counts seem to be printed unsigned, as values just under {top:,}. Print them "

@@ -6,18 +6,21 @@ which number is a clock. Whenever other lines keep coming, it looks for the patt
 
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.text.lines import NUL_AS_LINE_END, Form, Line, is_frame, read_line
+from firmware_bridge.text.names import is_thermometer
 from firmware_bridge.text.numbers import Marks, Template
 from firmware_bridge.text.records import LINES_TO_AGREE, Assembler, Pattern, Record, find_pattern
 from firmware_bridge.wire.base import Decoder, Samples
 from firmware_bridge.wire.text_samples import Sampler, as_rows, needs_more
 
 LONGEST_LINE = 128 * 1024  # bytes: 60x80 pixels at full precision
+PAUSE = b"\x04"  # a line that says that the stream is quiet now, so a sample has ended
 _MOST_HELD = 600_000  # characters, counting each line as 50 more
 _MOST_REPEATS = 128  # of one line, after which more of it show nothing new
 _MOST_IN_DOUBT = 200  # lines that wait for a number which shows what 1.234 means
@@ -31,7 +34,7 @@ class TextDecoder(Decoder):
         super().__init__()
         self._partial = b""
         self._skipping = True  # the first line may be the tail of one, and still parse
-        self._is_torn = self._is_sample = False
+        self._is_torn = False
         self._marks, self._in_doubt, self._doubts_left = Marks(), list[str](), _MOST_IN_DOUBT
         self._template: Template | None = None  # of the last line, if that was a whole sample
         self._held: list[Line] = []  # since the first line that found no place
@@ -54,6 +57,9 @@ class TextDecoder(Decoder):
                     self._marks.bare_numbers(lines[-1][:100].decode(errors="replace"), 0)
                 return self._sampler.samples(rows, self._notes)
         for line in lines:
+            if line == PAUSE:
+                self._take_thermometer()
+                continue
             self._read(("\ufffd" if self._is_torn else "") + line.decode(errors="replace"))
             self._is_torn = b"AT" in line and bool(_TORN_BY_MODEM.search(line))
         self._template = self._template_of(lines[-1])
@@ -72,9 +78,16 @@ class TextDecoder(Decoder):
             self._add(read_line(self._in_doubt.pop(0), self._marks, width))
         self._add(line)
 
+    def _take_thermometer(self) -> None:
+        """It may print once a minute, and its words leave no doubt, so one round will do."""
+        with suppress(FieldelmError):
+            pattern = None if self._assembler else find_pattern(self._held * 2, ended=True)
+            if pattern and pattern.titles and all(map(is_thermometer, pattern.titles)):
+                self._follow(pattern)
+
     def _template_of(self, line: bytes) -> Template | None:
         """A template is trusted if it reads this line as it has just been read."""
-        if self._held or self._in_doubt or not self._is_sample or not self._records:
+        if self._held or self._in_doubt or not self._records:
             return None
         values = self._records[-1].values
         rows = (template := Template(line, len(values))).rows([line])
@@ -98,7 +111,6 @@ class TextDecoder(Decoder):
     def _add(self, line: Line) -> None:
         assembler = self._assembler
         record = assembler.add(line) if assembler else None
-        self._is_sample = record is not None
         is_stray = assembler.is_stray if assembler else bool(line.values)
         if is_stray or self._held or not assembler:
             self._held.append(line)
@@ -144,6 +156,7 @@ class TextDecoder(Decoder):
         self._assembler, self._sampler, self._records = Assembler(pattern), None, []
         for record in filter(None, map(self._assembler.add, self._held[self._used :])):
             self._keep(record)
+        self._forget()
 
     def _keep(self, record: Record) -> None:
         if self._sampler:

@@ -67,8 +67,10 @@ class Sampler:
             and self._sensors[0].name != TEMPERATURE
         )
         meanings = columns.meanings(named)
-        self._clock, _ = clocks.find_clock(meanings, rows, printed=True)
-        if self._clock and (np.diff(clocks.read_clock(self._clock, rows)) < 0).mean() > 0.05:
+        self._clock, _ = clocks.find_clock(meanings, rows, None, None, printed=True)
+        steps = np.diff(times := clocks.read_clock(self._clock, rows), prepend=times[0])
+        self._step_s, self._time, self._shift_s = np.median(steps), times[:1], 0.0
+        if (np.diff(times + clocks.unwrapping(times, self._step_s)) < 0).sum() > 0.05 * len(rows):
             self._clock = {}  # it may be the time that each loop took
         is_timed = any(at < self._width for at in self._clock)  # by more than a stamp
         self._counter = None if is_timed else clocks.find_counter(meanings, rows)
@@ -108,7 +110,7 @@ class Sampler:
         printed = Samples(
             rows[:, : self._width],
             self._printed,
-            times=clocks.read_clock(self._clock, rows) if self._clock else None,
+            times=self._times(rows) if self._clock else None,
             lost=max(lost, 0),
             after_break=lost == RESTARTED,
             is_counted=self._counter is not None,
@@ -123,6 +125,12 @@ class Sampler:
             samples = replace(printed, values=values, layout=layout, stream=stream, printed=printed)
             found.append(_when_read(samples) if sensor.columns[0] >= self._width else samples)
         return [samples for samples in found if len(samples.values)]
+
+    def _times(self, rows: Floats) -> Floats:
+        read = np.concatenate([self._time, clocks.read_clock(self._clock, rows)])
+        shifts = self._shift_s + clocks.unwrapping(read, self._step_s)
+        self._time, self._shift_s = read[-1:], shifts[-1]
+        return (read + shifts)[1:]
 
 
 def _given(pattern: Pattern) -> Titles:

@@ -31,7 +31,7 @@ _FACT = re.compile(
     r"[\s\":=,;]+(?P<value>\d+,\d+(?![\d.,])|[^\s\",;]+) ?(?P<after>\w*)",
     re.IGNORECASE,
 )
-_DIGITS = re.compile(r"\d+")
+_DIGITS, _LETTER = re.compile(r"\d+"), re.compile(r"[^\W\deE]")
 
 
 def read_plain_csv(lines: Sequence[str]) -> Table | None:
@@ -80,24 +80,13 @@ def _part_columns(names: tuple[str, ...]) -> set[int]:
     return {column for column, name in enumerate(names) if meaning_of(name).role in PART_ROLES}
 
 
-def _first_row(lines: Sequence[str], dialect: Dialect) -> int:
-    starts_empty = 2 * dialect.columns[0].count("") > len(dialect.columns[0])
-    for index, line in enumerate(lines):
-        cells = dialect.fitted(line, dialect.numeric[-1] + 1)
-        if not cells or numbers_columns(cells) or (starts_empty and number_in(cells[0]) is None):
-            continue
-        values = [cells[column] for column in dialect.numeric]
-        no_words = all(number_in(value) is not None for value in values)
-        if no_words and 2 * sum(map(is_number, values)) >= len(values):
-            return index
-    return len(lines)
-
-
 def header_of(lines: Sequence[str], dialect: Dialect) -> tuple[tuple[str, ...], int]:
     """The columns' names, if a line gives them, and the line on which the rows start."""
-    if not dialect.numeric or (first := _first_row(lines, dialect)) == len(lines):
+    if not dialect.numeric:
         return (), len(lines)
-    above = list(islice(lines, first))
+    above = list(takewhile(lambda line: not _is_row(line, dialect), lines))
+    if above and numbers_columns(dialect.split(above[-1])) and not _LETTER.search(above[-1]):
+        return (), len(above)
     names, start = find_header(above, dialect.numeric[-1] + 1, dialect.width, dialect.split)
     if names:
         return names, start
@@ -109,6 +98,17 @@ def header_of(lines: Sequence[str], dialect: Dialect) -> tuple[tuple[str, ...], 
             )
     is_torn_row = above and sum(map(is_number, dialect.split(above[-1]))) > 1
     return (), start - 1 if is_torn_row else start
+
+
+def _is_row(line: str, dialect: Dialect) -> bool:
+    cells, firsts = dialect.fitted(line, dialect.numeric[-1] + 1), dialect.columns[0]
+    starts_empty = 2 * firsts.count("") > len(firsts)
+    if not cells or (starts_empty and number_in(cells[0]) is None):
+        return False
+    values = [cells[column] for column in dialect.numeric]
+    if None in map(number_in, values) or 2 * sum(map(is_number, values)) < len(values):
+        return False
+    return not numbers_columns(cells) or (len(values) < 16 and not dialect.marks.decimal)
 
 
 def _only_numbers(
@@ -129,7 +129,7 @@ def _row_by_row(
     """The rows below a header. With no header, one that has a garbled number is skipped."""
     values, kept, skipped, faults = array("d"), array("q"), [], dict[int, str]()
     words = {at: list[str]() for at in sorted(set(range(dialect.width)) - set(numeric))}
-    worded = (line for line in islice(lines, min(start, 200)) if re.search(r"[^\W\deE]", line))
+    worded = (line for line in islice(lines, min(start, 200)) if _LETTER.search(line))
     above, marks = {_DIGITS.sub("", line) for line in worded}, dialect.marks
     least = max(numeric, default=0) + 1
     for line in takewhile(lambda _: marks.doubt, islice(lines, start, None)):
@@ -154,8 +154,5 @@ def _row_by_row(
             texts.append(sys.intern(cells[at].strip()))
     numbers = np.full((len(kept), dialect.width), np.nan)
     numbers[:, numeric] = np.reshape(values, (len(kept), len(numeric)))
-    notes = (
-        *marks.notes(),
-        *left_out(skipped, lines, len(values), f"rows of {dialect.width} values"),
-    )
-    return Table(names, numbers, words, faults, np.array(kept), notes=notes)
+    notes = left_out(skipped, lines, len(values), f"rows of {dialect.width} values")
+    return Table(names, numbers, words, faults, np.array(kept), notes=(*marks.notes(), *notes))

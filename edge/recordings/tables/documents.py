@@ -14,7 +14,7 @@ from msgspec import Meta, Struct
 from edge.recordings.entries import refusing
 from edge.recordings.tables.table import NoTableError, Table
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.layout import UNSPECIFIED, Floats
+from firmware_bridge.layout import UNSPECIFIED
 from firmware_bridge.text.names import COUNTER, with_unit
 from firmware_bridge.text.numbers import is_number
 from firmware_bridge.wire.formats import FORMATS, Detector
@@ -25,6 +25,7 @@ _HEADER = b"\x55\x61"
 _STAMPED = re.compile(
     rb"(?s)(\x55\x61.{18})([\0-\x63][\0-\x0c][\0-\x1f][\0-\x17][\0-\x3b]{2}.[\0-\3])"
 )
+_STAMP_SECONDS = (0, 0, 86_400, 3600, 60, 1, 0.001, 0.256)  # in a unit of each of its bytes
 _BLOCK = 65_536  # bytes; the first must show the format
 
 
@@ -110,17 +111,11 @@ def tables_in_capture(data: bytes) -> dict[str, Table]:
         steps = np.concatenate([[1 + run.lost] + [1] * (len(run.values) - 1) for run in own])
         title, ticks = COUNTER, steps.cumsum()
         if stamped:
-            title, ticks = "time (s)", _seconds(b"".join(stamp for _, stamp in stamped))
+            stamps = np.frombuffer(b"".join(stamp for _, stamp in stamped), np.uint8)
+            title, ticks = "time (s)", stamps.reshape(-1, 8) @ _STAMP_SECONDS
         elif times := [run.times for run in own if run.times is not None]:
             title, ticks = "time (s)", np.concatenate(times)
         units = (layout.unit_of(name).replace(UNSPECIFIED, "") for name in layout.channels)
         numbers = np.column_stack([ticks, np.vstack([run.values for run in own])])
         tables[stream] = Table((title, *map(with_unit, layout.channels, units)), numbers)
     return tables
-
-
-def _seconds(stamps: bytes) -> Floats:
-    year, month, day, *time = np.frombuffer(stamps, np.uint8).reshape(-1, 8).T.astype(np.int64)
-    months = ((year + 30) * 12 + month - 1).astype("datetime64[M]")
-    days = months.astype("datetime64[D]").astype(np.int64) + day - 1
-    return np.asarray(86400 * days + np.dot([3600, 60, 1, 0.001, 0.256], time))

@@ -146,7 +146,7 @@ def _named_by_words(table: Table) -> Table:
     found, unit = [UNNAMED] * table.width, table.unit
     for at, words in table.words.items():
         usual, changes = _usual(words), len(set(words[1:-1]) - {""}) > 1
-        is_label = changes and not (find_unit(usual) or is_time(f"{usual} 0:00"))  # or a date
+        is_label = changes and not (is_time(f"{usual} 0:00") or usual.upper() in ("AM", "PM"))
         found[at] = CLOCK if is_time(usual) else "label" if is_label else SKIPPED
         unit = find_unit(usual) or unit
     return replace(table, names=tuple(found), unit=unit)

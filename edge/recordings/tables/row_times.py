@@ -8,7 +8,7 @@ from edge.arrays import Bools, Floats, Ints
 from edge.recordings.options import ReadOptions
 from edge.recordings.tables.table import Table
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.text.clocks import find_clock, is_date, read_clock
+from firmware_bridge.text.clocks import find_clock, is_date, read_clock, unwrapping
 from firmware_bridge.text.columns import meanings
 from firmware_bridge.text.names import STAMP, Note, Role
 from firmware_bridge.units import TIME_UNITS
@@ -72,18 +72,9 @@ def seconds_by_clock(
             )
     if not clock:
         return None, False, notes
-    times = _unwrapped(read_clock(clock, rows))
+    times = read_clock(clock, rows)
+    times += unwrapping(times, np.median(np.nan_to_num(np.diff(times, prepend=np.nan))))
     return times, {table.names[at] for at in clock} == {STAMP} and is_date(times[-1]), notes
-
-
-def _unwrapped(times: Floats) -> Floats:
-    """A jump of just whole hours is midnight, noon, winter time, or a day read as a month."""
-    steps = np.diff(times, prepend=times[:1])
-    jumps = np.flatnonzero((steps < -1800) | (steps > 27 * 86_400))
-    usual = np.median(np.nan_to_num(steps))
-    jumps = jumps[(steps[jumps] % 3600 <= max(2 * usual, 1)) & (0 <= usual < 1800)]
-    hours = np.bincount(jumps, steps[jumps] // 3600, len(times))
-    return np.asarray(times - 3600 * hours.cumsum())
 
 
 def mend(clock: Floats, values: Floats, arrivals: bool = False) -> RowTimes | None:

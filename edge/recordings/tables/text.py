@@ -82,7 +82,7 @@ def _table_in(lines: Lines, sample: list[str], options: ReadOptions) -> Table:
 def _is_no_table(pattern: Pattern, forms: list[Form], dialect: Dialect, given: int) -> bool:
     """Whether samples span several lines, or hold words that are no column of their own."""
     form = pattern.form
-    if len(pattern.slots) > 1 or not dialect.numeric:
+    if len(pattern.slots) > 1 or not dialect.numeric or (pattern.is_stamped and Form(0) in forms):
         return True
     alike = [other for other in forms if other.width == form.width]
     has_changing_words = alike.count(form) < 0.8 * len(alike)  # such as a column of labels
