@@ -12,9 +12,8 @@ from edge.recordings.entries import FoundFile, reading
 from edge.recordings.options import ReadOptions
 from edge.recordings.phones import METADATA, Tables, add_gyroscope, motion_among, motion_table
 from edge.recordings.tables.documents import parse_cbor, parse_json, tables_in, tables_in_capture
-from edge.recordings.tables.parts import Part
 from edge.recordings.tables.signals import Piece, pieces_of, saved_piece
-from edge.recordings.tables.table import NoTableError, Table
+from edge.recordings.tables.table import NoTableError, Part, Table
 from edge.recordings.tables.text import table_in_text
 from edge.recordings.takes import ARRAYS, SPREADSHEETS, Member, Take
 from firmware_bridge.errors import FieldelmError

@@ -34,11 +34,6 @@ def is_phone_sensor(name: str) -> bool:
     return _key(name) in _SENSORS
 
 
-def is_gyroscope(name: str) -> bool:
-    """Whether this is the name of a gyroscope's table."""
-    return _key(name) in _GYROSCOPES
-
-
 def motion_among(names: Iterable[str]) -> list[str]:
     """The best accelerometer and the best gyroscope, as far as there are any."""
     by_key = {_key(name): name for name in names}

@@ -8,9 +8,8 @@ from pathlib import Path
 from edge.progress import Progress, silent
 from edge.recordings.entries import entries_beside, entries_under
 from edge.recordings.loading import load_take
-from edge.recordings.manifests import read_listings
 from edge.recordings.options import ReadOptions
-from edge.recordings.placing import Places
+from edge.recordings.placing import Places, read_listings
 from edge.recordings.recording import Recording
 from edge.recordings.tables.table import NoTableError
 from edge.recordings.takes import KNOWN, TABLES, Take, take_of, takes_in

@@ -41,8 +41,4 @@ def safe_name(text: str) -> str:
 
 def stands_for(name: str, text: str) -> bool:
     """Whether a name on disk was made from this text. Disks may fold case and accents."""
-    return _folded(name) == _folded(safe_name(text))
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFD", name).casefold()
+    return len({unicodedata.normalize("NFD", x).casefold() for x in (name, safe_name(text))}) == 1

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from edge.recordings.entries import FoundFile, reading
-from edge.recordings.phones import is_gyroscope, is_phone_sensor, motion_among
+from edge.recordings.phones import is_phone_sensor, motion_among
 from edge.recordings.recording import GROUP_END, safe_name, stands_for
 from edge.recordings.sidecar import FORMAT, SavedSensor, Sidecar, parse_sidecar
 from firmware_bridge.errors import FieldelmError
+from firmware_bridge.text.names import sensor_of
 from firmware_bridge.text.sensors import MOTION, THERMAL
 
 TABLES = (".csv", ".tsv")
@@ -128,8 +129,8 @@ def _with_gyroscopes(takes: list[Take]) -> Iterator[Take]:
         stem = (take.stem[: found.start()] + take.stem[found.end() + 1 :]) if found else take.stem
         alike[stem.strip("-_ ")].append((found[1] if found else "", take))
     for stem, pair in alike.items():
-        pair.sort(key=lambda one: is_gyroscope(one[0]))
-        if stem and pair[0][0] and [is_gyroscope(kind) for kind, _ in pair] == [False, True]:
+        pair.sort(key=lambda one: sensor_of(one[0]) == "g")
+        if stem and [sensor_of(kind) for kind, _ in pair] == ["a", "g"]:
             members = tuple(Member(take.entry, kind=kind) for kind, take in pair)
             yield Take(pair[0][1].folder, stem, members)
         else:

@@ -10,10 +10,9 @@ import numpy as np
 from edge.model.lesson import checked_label
 from edge.progress import Progress, silent
 from edge.recordings import ReadOptions, Recording
-from edge.recordings.agreement import disagreement, doubts
 from edge.recordings.entries import reading
 from edge.recordings.reading import find_recordings
-from edge.recordings.summary import condensed_notes
+from edge.recordings.summary import condensed_notes, disagreement, doubts
 from export.datasets.binary import read_arrays
 from firmware_bridge.errors import FieldelmError
 

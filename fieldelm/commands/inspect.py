@@ -1,12 +1,14 @@
 """``fieldelm inspect``: prints the summary of a recording, a data set or a model."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
+from edge.progress import silent
 from edge.recordings.options import ReadOptions
 from fieldelm.output import counted, json_option, print_json, print_table, say, show_progress, warn
 from fieldelm.reading_options import reading_options
@@ -22,24 +24,21 @@ _FIRST_VALUES = 6
 @click.argument("path", type=click.Path(path_type=Path))
 @json_option
 @reading_options
-def command(path: Path, as_json: bool, reading: ReadOptions) -> None:
+def command(path: Path, reading: ReadOptions) -> None:
     """Show what a recording, a data set or a model holds."""
     from edge.model.summary import is_model_file, summarise_model
     from edge.recordings.reading import find_recordings
     from edge.recordings.summary import summarise
 
-    options = replace(reading, allow_untimed=True)
     if is_model_file(path):
         summary = summarise_model(path)
-    elif path.is_dir():
-        with show_progress() as progress:
-            summary = summarise(find_recordings(path, options, progress))
     else:
-        summary = summarise(find_recordings(path, options))
-    show = {"recording": _recording, "dataset": _data_set, "model": _model}[summary["type"]]
-    (print_json if as_json else show)(summary)
-    for note in summary.get("notes", ()):
-        warn(note)
+        with show_progress() if path.is_dir() else nullcontext(silent) as progress:
+            found = find_recordings(path, replace(reading, allow_untimed=True), progress)
+        summary = summarise(found)
+    print_json(summary)
+    {"recording": _recording, "dataset": _data_set, "model": _model}[summary["type"]](summary)
+    warn(*summary.get("notes", ()))
 
 
 def _recording(summary: Summary) -> None:
@@ -52,7 +51,6 @@ def _recording(summary: Summary) -> None:
         first = ["NaN" if value is None else f"{value:g}" for value in sensor["first"]]
         more = ", ..." if len(first) > _FIRST_VALUES else ""
         say(f"First sample of {sensor['name']}: {', '.join(first[:_FIRST_VALUES])}{more}")
-    _missing(summary["sensors"])
 
 
 def _data_set(summary: Summary) -> None:
@@ -64,7 +62,6 @@ def _data_set(summary: Summary) -> None:
     )
     _sensors(summary["sensors"], "Samples")
     _labels(summary)
-    _missing(summary["sensors"])
     for label in summary["test_only_labels"]:
         say(f"The label {label!r} is only in the test split, so it is not trained on or scored.")
     if summary["unlabelled"]:
@@ -140,12 +137,8 @@ def _sensors(sensors: Sequence[Summary], samples_title: str) -> None:
         rows.append([one["name"], channels, units, rate, f"{one['samples']:,}"])
     say()
     print_table(["Sensor", "Channels", "Unit", "Rate", samples_title], rows, left=3)
-
-
-def _missing(sensors: Sequence[Summary]) -> None:
-    for sensor in sensors:
-        if sensor["missing"]:
-            say(f"{sensor['name']} lacks {counted(sensor['missing'], 'value')} (empty or NaN).")
+    for one in (one for one in sensors if one.get("missing")):
+        say(f"{one['name']} lacks {counted(one['missing'], 'value')} (empty or NaN).")
 
 
 def _duration(seconds: float | None) -> str:

@@ -115,7 +115,7 @@ class Assembler:
         self._count = self._slot = self._lost_numbers = self._first = 0
         self._values: list[float] = []
         self._warmth = self._no_warmth = [np.nan] * (pattern.thermometer or Form(0)).width
-        self._heading, self._stamp, self._latest_stamp = "", np.nan, np.nan
+        self._heading, self._stamp = "", np.nan
         self._gap = 1000  # the start counts as the widest
 
     def add(self, line: Line) -> Record | None:
@@ -124,7 +124,7 @@ class Assembler:
         self._count += 1
         self.is_stray = False
         if line.stamp >= 0:  # it may stand on a line of its own
-            self._latest_stamp = line.stamp
+            self._stamp = line.stamp
         if line.heading in pattern.headings:
             self._heading = line.heading
         if form not in self._forms:
@@ -142,7 +142,7 @@ class Assembler:
             if slot != pattern.slots[0]:
                 return None
         if not self._slot:
-            self._values, self._stamp, self._first = [], self._latest_stamp, self._count
+            self._values, self._first = [], self._count
         self._values += line.values
         self._slot = (self._slot + 1) % len(pattern.slots)
         if self._slot:
@@ -234,7 +234,8 @@ def find_pattern(lines: Sequence[Line], ended: bool, frame: Shape | None = None)
     is_headed = sum(line.heading == headings[-1] for line in lines) >= max(2, usual)
     heading = headings[-1] if is_headed and len(set(headings[1:])) == 1 else ""
     first = next(at for at, line in enumerate(lines) if line.form == pattern.form)
-    is_stamped = sum(line.stamp >= 0 for line in lines) >= max(1, usual)
+    stamps = [line.stamp >= 0 for line in lines[first:]]
+    is_stamped = stamps[0] or sum(stamps) >= max(2, usual)
     above = [line.text for line in lines[:first][-50:]]
     titles = _labels(pattern, heading) or titles_above(above, pattern.width, is_stamped)
     pattern = replace(pattern, beside=beside - torn, is_stamped=is_stamped, titles=titles)

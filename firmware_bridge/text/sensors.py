@@ -60,7 +60,9 @@ def find_sensors(
         )
     axes = {name: claim[0] for name, claim in claims.items() if claim and not rivals}
     spare = [at for at in measured if at not in axes.values()]
-    spare = [at for at in spare if columns[at].role is not Role.COUNTER or _falls(rows[:, at])]
+    for at in [at for at in spare if columns[at].role is Role.COUNTER]:
+        if (np.diff(rows[:, at]) < 0).sum() < 0.2 * len(rows):  # or else I is a current
+            spare.remove(at)
     warm = None
     if axes or not frames:
         warm = _find_thermometer(titles, [at for at in spare if at not in keep], axes)
@@ -111,11 +113,6 @@ def plain_name(title: str) -> str:
     """The name of a channel that is no axis or pixel."""
     column = meaning_of(title)
     return column.name if column.role is Role.PLAIN else names.spelling_of(title)
-
-
-def _falls(values: Floats) -> bool:
-    """``I`` may be a current, and not an index."""
-    return bool((values[1:] < values[:-1]).sum() >= 0.2 * len(values))
 
 
 def _listed(note: str, items: list[str]) -> list[str]:
@@ -186,14 +183,8 @@ def _frames(titles: Titles, frame: Shape | None) -> SensorColumns | None:
     rows, columns = (max(side) - min(side) + 1 for side in zip(*places.values(), strict=True))
     if not len(set(places.values())) == pixels == rows * columns:
         raise FieldelmError("its pixel columns skip or repeat a number. Mend the header.")
-    if frame and frame[0] * frame[1] != pixels:
-        raise FieldelmError(
-            f"its frames have {pixels:,} pixels, which --frame {frame[0]}x{frame[1]} does not fit."
-        )
-    implied = layout_by_width(pixels).shape
-    if not (shape := frame or ((rows, columns) if rows > 1 else implied)):
-        raise FieldelmError(
-            f"the shape of its frames of {pixels:,} pixels is open. Give --frame ROWSxCOLUMNS."
-        )
+    shape = frame or ((rows, columns) if rows > 1 else layout_by_width(pixels).shape)
+    if not shape or shape[0] * shape[1] != pixels:
+        raise FieldelmError(f"its {pixels:,} pixels need a --frame ROWSxCOLUMNS that fits them.")
     layout = replace(names.frame_layout(*shape), unit=_shared_unit(titles, order))
     return SensorColumns(THERMAL, layout, order)

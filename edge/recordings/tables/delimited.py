@@ -1,10 +1,11 @@
-"""Finds the table in lines of text: its header, and which lines are rows."""
+"""Finds the table in lines of text: what separates its cells, its header, and its rows."""
 
 import math
 import re
 import sys
 import warnings
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,16 +14,23 @@ from itertools import islice, takewhile
 
 import numpy as np
 
-from edge.recordings.tables.dialect import Dialect
 from edge.recordings.tables.table import NoTableError, Table, left_out
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.text.clocks import is_whole
 from firmware_bridge.text.header import find_header, numbers_columns
 from firmware_bridge.text.names import PART_ROLES, SKIPPED, is_known, meaning_of
-from firmware_bridge.text.numbers import SPACES, is_number, number_in
+from firmware_bridge.text.numbers import (
+    SEPARATORS,
+    SPACES,
+    Marks,
+    is_number,
+    number_in,
+    split_cells,
+)
 from firmware_bridge.text.records import excerpt
 from firmware_bridge.units import TIME_UNITS, find_time_unit, find_unit
 
+_DEAD = {"nan", "NaN", "ovf"}  # a dead pixel keeps its place
 # What instruments state above the header, such as "Delta_X<tab>0.001" or "# Sample rate: 2 kHz"
 _FACT = re.compile(
     r"\W*(?:(?P<rate>sampl\w+[ _]?(?:rate|freq)\w*|fs)"
@@ -32,6 +40,46 @@ _FACT = re.compile(
     re.IGNORECASE,
 )
 _DIGITS, _LETTER = re.compile(r"\d+"), re.compile(r"[^\W\deE]")
+
+
+class Dialect:
+    """A separator, and what it makes of the sampled rows that it splits alike."""
+
+    def __init__(self, separator: str, rows: Sequence[Sequence[str]]) -> None:
+        self.separator, self.rows, self.marks = separator, rows, Marks()
+        self.width = len(rows[0]) if rows else 0
+        self.columns = list(zip(*(row for row in rows if any(map(is_number, row))), strict=True))
+        numbers = [sum(is_number(x) or x.strip() in _DEAD for x in cells) for cells in self.columns]
+        words = [sum(number_in(cell) is None for cell in cells) for cells in self.columns]
+        self.numeric: list[int] = np.flatnonzero(np.greater(numbers, words)).tolist()
+        self.numbers_seen = sum(numbers)
+
+    def split(self, line: str) -> list[str]:
+        """A line's cells."""
+        return split_cells(line, self.separator)
+
+    def fitted(self, line: str, least: int) -> list[str]:
+        """A line's cells, if only empty ones are missing after the first ``least``, or spare."""
+        if len(cells := split_cells(line, self.separator)) == self.width:
+            return cells
+        fits = len(cells) >= least and not any(map(str.strip, cells[self.width :]))
+        return (cells + [""] * self.width)[: self.width] if fits else []
+
+
+def find_dialect(sample: Sequence[str]) -> Dialect:
+    """The separator and width under which the sampled lines hold the most numbers."""
+    dialects = []
+    for separator in SEPARATORS:
+        rows = [split_cells(line, separator) for line in sample]
+        for width, _ in Counter(map(len, rows)).most_common():
+            dialects.append(Dialect(separator, [row for row in rows if len(row) == width]))
+    usual = (one for one in dialects if one.separator in "\t;" and 2 * len(one.rows) > len(sample))
+    whole = (one for one in usual if len(one.numeric) == sum(map(any, one.columns)) > 1)
+    most = max(dialects, key=lambda dialect: dialect.numbers_seen, default=Dialect(",", []))
+    best = next(whole, most)  # commas may only be marks in the numbers, however many there are
+    for row in best.rows:
+        best.marks.learn(row, best.separator)
+    return best
 
 
 def read_plain_csv(lines: Sequence[str]) -> Table | None:

@@ -112,7 +112,7 @@ def tables_in_capture(data: bytes) -> dict[str, Table]:
         title, ticks = COUNTER, steps.cumsum()
         if stamped:
             stamps = np.frombuffer(b"".join(stamp for _, stamp in stamped), np.uint8)
-            title, ticks = "time (s)", stamps.reshape(-1, 8) @ _STAMP_SECONDS
+            title, ticks = "time (s)", (stamps.reshape(-1, 8) - 1.0 * stamps[:8]) @ _STAMP_SECONDS
         elif times := [run.times for run in own if run.times is not None]:
             title, ticks = "time (s)", np.concatenate(times)
         units = (layout.unit_of(name).replace(UNSPECIFIED, "") for name in layout.channels)

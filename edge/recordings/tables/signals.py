@@ -10,9 +10,8 @@ import numpy as np
 from edge.recordings.options import ReadOptions
 from edge.recordings.sidecar import SavedSensor
 from edge.recordings.tables.naming import named
-from edge.recordings.tables.parts import Part, parts_of
 from edge.recordings.tables.row_times import NO_CLOCK, RESTART_S, RowTimes, mend, seconds_by_clock
-from edge.recordings.tables.table import Table
+from edge.recordings.tables.table import Part, Table, parts_of
 from edge.signals.signal import Signal
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import ACCEL_CHANNELS, TEMPERATURE, UNSPECIFIED

@@ -3,19 +3,18 @@
 import csv
 import re
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 
 import numpy as np
 
 from edge.recordings.entries import refusing
 from edge.recordings.options import ReadOptions
-from edge.recordings.tables.delimited import header_of, read_delimited, read_plain_csv
-from edge.recordings.tables.dialect import Dialect, Lines, find_dialect, sample_of
+from edge.recordings.tables import delimited
 from edge.recordings.tables.table import MAX_COLUMNS, NoTableError, Table, left_out
 from firmware_bridge.errors import FieldelmError
-from firmware_bridge.text.lines import Form, Line, read_line, split_prefix
+from firmware_bridge.text.lines import NUL_AS_LINE_END, Form, Line, read_line, split_prefix
 from firmware_bridge.text.names import PART_ROLES, STAMP, meaning_of, sensor_of
 from firmware_bridge.text.numbers import Marks
 from firmware_bridge.text.records import HEXADECIMAL, Assembler, Pattern, find_pattern
@@ -26,8 +25,31 @@ _BRACKETS = re.compile(r"\"?[\[(]|[\])]\"?")
 _BRACKETED_WORD = re.compile(r"[\[(][^\d\W]")
 _ACCOUNTING = re.compile(r'(?<![^,;\t])"?(?:\(\d+(?:\.\d+)?\)|\d[\d.]*-)"?(?![^,;\t])')
 _CONTROL = re.compile(r"(?<![\r\n])[\x01-\x08\x0e-\x1a](?![\r\n])")  # some wrap a line in them
+_SAMPLED_RUNS = 8
 _CHARACTERS_TO_JUDGE = 200_000
 _MOST_CONTROL = 0.04  # of the characters; in random bytes it is twice that
+
+
+class Lines(Sequence[str]):
+    """A text's lines, cut out when they are wanted: a list would take three times the memory."""
+
+    def __init__(self, text: str) -> None:
+        if "\0" in text:  # a power cut leaves them too
+            text = re.sub("\0+", " ", re.sub(NUL_AS_LINE_END, "\n", text))
+        for end in ("\r\r\n", "\r\n", "\r"):  # Python on Windows ends CSV rows with the first
+            text = text.replace(end, "\n")
+        self._text = text if text.endswith("\n") else f"{text}\n"
+        codes = np.frombuffer(self._text.encode("ascii", "replace"), np.uint8)
+        self._ends = np.r_[-1, np.flatnonzero(codes == ord("\n"))]
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    def __iter__(self) -> Iterator[str]:
+        return (self._text[end + 1 : stop] for end, stop in pairwise(self._ends.data))
+
+    def __getitem__(self, row: int) -> str:  # type: ignore[override]  # it takes no slices
+        return self._text[self._ends[row] + 1 : self._ends[row + 1]]
 
 
 def table_in_text(text: str, options: ReadOptions) -> Table:
@@ -38,14 +60,22 @@ def table_in_text(text: str, options: ReadOptions) -> Table:
             "it is a binary file. Save it as CSV, JSON or CBOR, or as WAV, MAT, NPY or NPZ."
         )
     lines = Lines(text)
-    sample = sample_of(lines)
+    sample = _sample_of(lines)
     for line in (*islice(lines, 20), *sample):
         if max(len(line) // 30, *map(line.count, ",;|\t ")) >= MAX_COLUMNS:
             raise FieldelmError(f"a line has over {MAX_COLUMNS:,} values. Put each row on one.")
         if cell := _ACCOUNTING.search(line):
             raise FieldelmError(f"it has {cell[0]} in a cell. Write a negative number as -1.5.")
     with refusing((csv.Error,), "a quoted cell cannot be read", "Mend its quotes."):
-        return read_plain_csv(lines) or _table_in(lines, sample, options)
+        return delimited.read_plain_csv(lines) or _table_in(lines, sample, options)
+
+
+def _sample_of(lines: Sequence[str]) -> list[str]:
+    """Runs of three lines from all over a file, so that a repeating pattern cannot hide."""
+    rows: set[int] = set()
+    for start in np.linspace(0, max(len(lines) - 3, 0), _SAMPLED_RUNS).astype(int).tolist():
+        rows.update(islice((at for at in range(start, len(lines)) if lines[at].strip(" \t,;")), 3))
+    return [lines[row] for row in sorted(rows)]
 
 
 def _table_in(lines: Lines, sample: list[str], options: ReadOptions) -> Table:
@@ -55,17 +85,17 @@ def _table_in(lines: Lines, sample: list[str], options: ReadOptions) -> Table:
         stamps, _, rows = zip(*map(split_prefix, lines), strict=True)
     if any(map(_LIST.search, sample)):  # a header's brackets hold its units, and stay
         rows = [row if _BRACKETED_WORD.search(row) else _BRACKETS.sub("", row) for row in rows]
-    plain = sample if rows is lines else sample_of(rows)
-    dialect = find_dialect(plain)
+    plain = sample if rows is lines else _sample_of(rows)
+    dialect = delimited.find_dialect(plain)
     is_labelled = 2 * len(_LABELLED_NUMBER.findall("\n".join(plain))) >= dialect.numbers_seen
-    names, start = ((), 0) if is_labelled else header_of(rows, dialect)
+    names, start = ((), 0) if is_labelled else delimited.header_of(rows, dialect)
     forms = [read_line(line, Marks()).form for line in sample]
     if not names or any(map(_LABELLED_NUMBER.match, islice(rows, 50, 2000))):
         parsed = (read_line(line, dialect.marks) for line in lines)
         length = 50 + min(max(map(len, sample), default=0), 2000)
         head = list(islice(parsed, _CHARACTERS_TO_JUDGE // length))
         pattern, given = find_pattern(head, ended=True, frame=options.frame), len(options.columns)
-        is_log = pattern and not names and _is_no_table(pattern, forms, dialect, given)
+        is_log = pattern and not names and _is_log(pattern, forms, dialect, given)
         if pattern and (is_labelled or is_log or pattern.thermometer):
             return _read_log(lines, pattern, chain(head, parsed)).noting(*dialect.marks.notes())
         if is_labelled:
@@ -73,13 +103,13 @@ def _table_in(lines: Lines, sample: list[str], options: ReadOptions) -> Table:
     has_labels = any(meaning_of(name).role in PART_ROLES for name in names)  # one may well be 1A
     if 4 * sum(form.style == "hexadecimal" for form in forms) > len(forms) and not has_labels:
         raise FieldelmError(HEXADECIMAL)
-    table = read_delimited(rows, dialect, names, start)
+    table = delimited.read_delimited(rows, dialect, names, start)
     if np.isfinite(stamps).any() and table.lines is not None:
         return replace(table, extra=Table((STAMP,), np.array(stamps)[table.lines - 1, None]))
     return table
 
 
-def _is_no_table(pattern: Pattern, forms: list[Form], dialect: Dialect, given: int) -> bool:
+def _is_log(pattern: Pattern, forms: list[Form], dialect: delimited.Dialect, given: int) -> bool:
     """Whether samples span several lines, or hold words that are no column of their own."""
     form = pattern.form
     if len(pattern.slots) > 1 or not dialect.numeric or (pattern.is_stamped and Form(0) in forms):
