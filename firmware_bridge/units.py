@@ -77,10 +77,8 @@ def find_unit(spelling: str) -> str | None:
 
 def find_time_unit(spelling: str) -> str | None:
     """The key of ``TIME_UNITS`` that a word such as ``millis`` or ``timeUs`` means."""
-    for unit, spellings in _TIME_SPELLINGS.items():
-        if re.fullmatch(f"(time|timestamp|elapsed)?({spellings})", spelling.lower()):
-            return unit
-    return None
+    word = re.sub("^(timestamp|time|elapsed)", "", spelling.lower())
+    return next((unit for unit in TIME_UNITS if re.fullmatch(_TIME_SPELLINGS[unit], word)), None)
 
 
 def parse_unit(spelling: str) -> str:

@@ -35,12 +35,14 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # the first that fits win
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 _DAMAGED_ZIP = "the zip is damaged or encrypted", "Download it again, or unpack it first."
 
+Address = tuple[str, ...]  # folders, and maybe a file's name
+
 
 @dataclass(frozen=True)
 class FoundFile:
     """A file on a disk or in a zip."""
 
-    folder: tuple[str, ...]  # from the named folder down, or the folder of the named file
+    folder: Address  # from the named folder down, or the folder of the named file
     name: str
     path: str  # as messages show it
     read: Callable[[], bytes]
@@ -122,7 +124,7 @@ def _composed(name: str | bytes) -> str:
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
 
 
-def _on_disk(path: Path, folder: tuple[str, ...]) -> FoundFile:
+def _on_disk(path: Path, folder: Address) -> FoundFile:
     def read() -> bytes:
         with path.open("rb") as file:
             _check_size(os.fstat(file.fileno()).st_size)
@@ -138,7 +140,7 @@ def _check_size(size: int) -> None:
         raise FieldelmError(f"it is over the limit of {MAX_FILE_BYTES // 10**6} MB. Split it.")
 
 
-def _walk(path: Path, folder: tuple[str, ...], above: set[Path]) -> Iterator[FoundFile]:
+def _walk(path: Path, folder: Address, above: set[Path]) -> Iterator[FoundFile]:
     if (real := path.resolve()) in above:  # a link back up the tree
         return
     for child in path.iterdir():

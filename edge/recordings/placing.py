@@ -3,35 +3,25 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os.path import commonprefix
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from edge.recordings.entries import FoundFile, reading, refusing
+from edge.recordings.entries import Address, FoundFile, reading, refusing
 from edge.recordings.recording import GROUP_END, Recording, stands_for
 from edge.recordings.tables.documents import parse_json
-from edge.recordings.tables.table import EXPORT_AGAIN, Part
-from edge.recordings.takes import ARRAYS, LOGS, TABLES, Take
+from edge.recordings.tables.table import EXPORT_AGAIN, NoTableError, Part
+from edge.recordings.takes import ARRAYS, KNOWN, LOGS, TABLES, Take
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.text.names import Note
 
-Address = tuple[str, ...]  # a file's folders and name
 _HELD_OUT = {"test": True, "testing": True, "train": False, "training": False}
 _HELD_OUT |= dict.fromkeys(("val", "valid", "validation", "post-processing"), False)
 _EXPORTED = ".ingestion-"  # in the name of each file that Edge Impulse exports
 _NUMBERING = re.compile(r"(?<=[^\W\d_])[-_ (]*\d[-_ ()\d]*$")
-
-
-@dataclass(frozen=True)
-class Listing:
-    """What the lists say of one file."""
-
-    label: str | None = None  # empty if the file is listed as unlabelled
-    held_out: bool | None = None
-    segments: tuple[Part, ...] = ()
 
 
 class _Segment(Struct, rename="camel"):
@@ -45,14 +35,23 @@ class _Label(Struct):
     labels: list[_Segment] | dict[str, Any] = []
 
 
-class _File(Struct):
+class Listing(Struct):
+    """What Edge Impulse's lists say of one file."""
+
     path: str
     category: str = ""
-    label: _Label | str | None = None
+    label: _Label | str | None = None  # empty if the file is listed as unlabelled
+
+    @property
+    def segments(self) -> list[Part]:
+        """Its labelled runs of rows."""
+        listed = self.label.labels if isinstance(self.label, _Label) else {}
+        runs = listed if isinstance(listed, list) else []
+        return [Part(run.start_index, run.end_index + 1, run.label.strip()) for run in runs]
 
 
 class _Lists(Struct, rename="camel"):
-    files: list[_File] = []
+    files: list[Listing] = []
     structured_labels: dict[str, list[_Segment]] = {}
 
 
@@ -63,11 +62,9 @@ def read_listings(entries: Sequence[FoundFile]) -> dict[Address, Listing]:
         for entry in (entry for entry in entries if entry.name.lower() == name):
             with reading(entry.path):
                 lists = _parse(entry.text())
-            for file in lists.files:
-                listings[_address(entry, file.path)] = _listing(file)
-            for path, segments in lists.structured_labels.items():
-                listed = listings.get(_address(entry, path), Listing())
-                listings[_address(entry, path)] = replace(listed, segments=_parts(segments))
+            listings |= {_address(entry, file.path): file for file in lists.files}
+            for path, runs in lists.structured_labels.items():
+                listings.setdefault(_address(entry, path), Listing(path)).label = _Label("", runs)
     return listings
 
 
@@ -85,18 +82,6 @@ def _parse(text: str) -> _Lists:
 def _address(manifest: FoundFile, path: str) -> Address:
     parts = path.replace("\\", "/").split("/")
     return (*manifest.folder, *(part for part in parts if part not in ("", ".")))
-
-
-def _listing(file: _File) -> Listing:
-    held_out = {"testing": True, "training": False}.get(file.category.strip().lower())
-    if not isinstance(file.label, _Label):
-        return Listing(file.label, held_out)
-    segments = file.label.labels if isinstance(file.label.labels, list) else []
-    return Listing(file.label.label.strip(), held_out, _parts(segments))
-
-
-def _parts(segments: Sequence[_Segment]) -> tuple[Part, ...]:
-    return tuple(Part(s.start_index, s.end_index + 1, s.label.strip()) for s in segments)
 
 
 class Places:
@@ -123,7 +108,7 @@ class Places:
     def of(self, take: Take) -> Recording:
         """A take's label, group and split, as a recording that has no signals yet."""
         splits = [take.folder[depth] for depth in self._split_depths(take.folder)]
-        held_out = self.listing(take).held_out
+        held_out = {"testing": True, "training": False}.get(self.listing(take).category.lower())
         if held_out is None:
             in_test = bool(splits) and _HELD_OUT[splits[-1].lower()]
             held_out = in_test or bool(take.sidecar and take.sidecar.held_out)
@@ -139,7 +124,12 @@ class Places:
             return replace(place, notes=(note,))
         return place
 
-    def lies_loose(self, take: Take) -> bool:
+    def is_stray(self, take: Take, error: FieldelmError) -> bool:
+        """Notes and indexes lie among recordings. A labelled CSV file is never taken for one."""
+        no_table = isinstance(error, NoTableError) and take.entry.suffix not in TABLES
+        return no_table or take.entry.suffix not in KNOWN or self._lies_loose(take)
+
+    def _lies_loose(self, take: Take) -> bool:
         """Whether it lies beside the labels' folders, and not in one."""
         in_no_folder = not self._label_path(take.folder)[self._wrappers :]
         in_no_split = not self._split_depths(take.folder)
@@ -148,11 +138,11 @@ class Places:
 
     def listing(self, take: Take) -> Listing:
         """What Edge Impulse's lists of labels say of a take."""
-        return self._listings.get((*take.entry.folder, take.entry.name), Listing())
+        return self._listings.get((*take.entry.folder, take.entry.name), Listing(""))
 
     def _stated_label(self, take: Take) -> str | None:
         if (listed := self.listing(take).label) is not None:
-            return listed
+            return listed if isinstance(listed, str) else listed.label.strip()
         if saved := take.sidecar:
             # Moving a take to another label's folder is how people correct its label.
             in_label_folder = bool(self._label_path(take.folder))
@@ -163,7 +153,7 @@ class Places:
     def _label_by_place(self, take: Take, in_split: bool) -> str | None:
         if path := self._label_path(take.folder)[self._wrappers :]:
             return path[-1] if GROUP_END in take.stem else self._outermost(path, take)
-        if self.lies_loose(take):
+        if self._lies_loose(take):
             return None
         numbered_only = self._one_name and "." not in take.stem
         if take.folder and not in_split and (GROUP_END in take.stem or numbered_only):

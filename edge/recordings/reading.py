@@ -1,19 +1,33 @@
-"""Reading recordings from a file, a folder or a zip."""
+"""Reads recordings from a file, a folder or a zip."""
 
-from collections.abc import Mapping
+import csv
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
+
 from edge.progress import Progress, silent
-from edge.recordings.entries import entries_beside, entries_under
-from edge.recordings.loading import load_take
+from edge.recordings.entries import FoundFile, entries_beside, entries_under, reading
 from edge.recordings.options import ReadOptions
+from edge.recordings.phones import METADATA, Tables, add_gyroscope, motion_among, motion_table
 from edge.recordings.placing import Places, read_listings
 from edge.recordings.recording import Recording
-from edge.recordings.tables.table import NoTableError
-from edge.recordings.takes import KNOWN, TABLES, Take, take_of, takes_in
+from edge.recordings.tables.documents import parse_cbor, parse_json, tables_in, tables_in_capture
+from edge.recordings.tables.signals import Piece, pieces_of, saved_piece
+from edge.recordings.tables.table import NoTableError, Part, Table
+from edge.recordings.tables.text import table_in_text
+from edge.recordings.takes import ARRAYS, SPREADSHEETS, Member, Take, take_of, takes_in
 from firmware_bridge.errors import FieldelmError, UsageError
+from firmware_bridge.layout import UNSPECIFIED
+from firmware_bridge.text.names import Note
+from firmware_bridge.text.records import excerpt
+
+_JSON_LINES = re.compile(r"\}[ \r]*\n\{")
+_DATED_S = 1e8  # a clock past this counts from 1970
 
 
 @dataclass
@@ -45,9 +59,9 @@ def find_recordings(
     options, found = options or ReadOptions(), Found([], notes)
     for done, take in enumerate(takes, 1):
         try:
-            found.recordings += _read_take(take, places, options, whole)
+            found.recordings.extend(_read_take(take, places, options, whole))
         except FieldelmError as error:
-            if len(takes) == 1 or not _is_stray(take, places, error):
+            if len(takes) == 1 or not places.is_stray(take, error):
                 raise
             found.notes.append(f"Skipped {error}")
         progress("Reading recordings", done, len(takes))
@@ -78,14 +92,8 @@ def _survey(path: Path) -> tuple[list[Take], Places, list[str]]:
     return takes, Places(takes, listings), notes
 
 
-def _is_stray(take: Take, places: Places, error: FieldelmError) -> bool:
-    """Notes and indexes lie among recordings. A labelled CSV file is never taken for one."""
-    no_table = isinstance(error, NoTableError) and take.entry.suffix not in TABLES
-    return no_table or take.entry.suffix not in KNOWN or places.lies_loose(take)
-
-
 def _read_take(take: Take, places: Places, options: ReadOptions, whole: bool) -> list[Recording]:
-    pieces = load_take(take, options, places.listing(take).segments, whole)
+    pieces = _load_take(take, options, places.listing(take).segments, whole)
     place, recordings = places.of(take), []
     first = pieces[0]  # of the pieces that were cut from one take, where its label changed
     for before, piece in pairwise([first, *pieces]):
@@ -115,3 +123,98 @@ def _check_sensor_names(options: ReadOptions, recordings: list[Recording]) -> No
                 f"{option} names {', '.join(given)}, but the sensors here are "
                 f"{', '.join(sorted(sensors))}."
             )
+
+
+@np.errstate(invalid="ignore", over="ignore")  # a file may hold any number
+def _load_take(
+    take: Take, options: ReadOptions, segments: Sequence[Part], whole: bool
+) -> list[Piece]:
+    """A take's pieces. With ``whole``, one, with a gap between the takes that a file holds."""
+    by_table: list[list[Piece]] = []
+    for member in take.members:
+        with reading(member.entry.path):
+            for table in _tables(member, take, own := options):
+                if (saved := member.saved) and list(table.names) == saved.header:
+                    by_table.append([saved_piece(table, saved, options)])
+                    continue
+                if saved:  # its header was edited
+                    unit = options.unit if saved.unit == UNSPECIFIED else saved.unit
+                    own = replace(own, frame=saved.shape, unit=unit, gyro_unit=saved.gyro_unit)
+                by_table.append(pieces_of(table, own, member.sensor, segments, whole))
+    with reading(take.entry.path):
+        pieces = _side_by_side(by_table, one_sensor=take.members[0].sensor is None)
+    pieces[0].notes += options.unapplied(pieces[0].signals)
+    origin = min(signal.times[0] for signal in pieces[0].signals.values())
+    if origin > _DATED_S and not take.sidecar:
+        for signals in (piece.signals for piece in pieces):
+            signals |= {name: replace(x, times=x.times - origin) for name, x in signals.items()}
+    return pieces
+
+
+def _tables(member: Member, take: Take, options: ReadOptions) -> Iterator[Table]:
+    tables = _tables_in(member.entry, options)
+    readers: Tables = {name: partial(tables.__getitem__, name) for name in tables}
+    if len(tables) == 1:
+        [(name, read)] = readers.items()
+        name = name or member.kind or member.entry.stem
+        beside = {entry.stem: partial(_table_beside, entry, options) for entry in take.beside}
+        yield motion_table(name, {**beside, name: read}, options.gravity)
+        return
+    names = motion_among(tables)
+    others = ", ".join(excerpt(name) for name in tables if name not in names)[:200]
+    if not names:
+        raise FieldelmError(
+            f"it mixes the rows of several sensors ({others}). Save each in a file of its own, "
+            "named <group>__<take>.<sensor>.csv."
+        )
+    notes = (Note("the records of other sensors were left out", others),) if others else ()
+    for name in names:
+        yield motion_table(name, readers, options.gravity).noting(*notes)
+
+
+def _tables_in(entry: FoundFile, options: ReadOptions) -> dict[str, Table]:
+    if entry.suffix in SPREADSHEETS:
+        raise NoTableError("it is a spreadsheet. Save or export it as CSV.")
+    if entry.suffix in ARRAYS and options.read_arrays:
+        return {"": options.read_arrays(entry.suffix, entry.read())}
+    if entry.suffix == ".cbor":
+        return tables_in(parse_cbor(entry.read()))
+    text = entry.text()
+    if entry.suffix == ".json" and not _JSON_LINES.search(text, 0, 200_000):
+        return tables_in(parse_json(text))
+    try:
+        return table_in_text(text, options).by_source()
+    except NoTableError:
+        if tables := tables_in_capture(entry.read()):
+            return tables
+        raise
+
+
+def _table_beside(entry: FoundFile, options: ReadOptions) -> Table:
+    with reading(entry.path):
+        if entry.stem.lower() == METADATA:
+            return tables_in(list(csv.DictReader(entry.text().splitlines()[:2])) or [{}])[""]
+        return table_in_text(entry.text(), options)
+
+
+def _side_by_side(by_table: list[list[Piece]], one_sensor: bool) -> list[Piece]:
+    pieces, *others = by_table
+    for other in others:
+        if [piece.part.label for piece in other] != [piece.part.label for piece in pieces]:
+            raise FieldelmError(
+                "the files recorded with it are labelled differently. Give each the same labels."
+            )
+        for piece, addition in zip(pieces, other, strict=True):
+            piece.notes += addition.notes
+            if one_sensor:
+                add_gyroscope(piece, addition)
+            else:
+                piece.signals |= addition.signals
+                piece.untimed |= addition.untimed
+            signals = piece.signals.values()
+            apart_s = max(s.times[0] for s in signals) - min(s.times[-1] for s in signals)
+            if apart_s > 10 and not piece.untimed:
+                raise FieldelmError(
+                    f"its sensors' times lie {apart_s:.3g} s apart. Give both files the same clock."
+                )
+    return pieces

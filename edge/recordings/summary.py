@@ -70,13 +70,9 @@ def _counts(everything: Sequence[Recording]) -> Summary:
 
 def _seconds(recordings: Sequence[Recording]) -> float | None:
     """Their length without the gaps, if all are timed."""
-    if any(recording.untimed for recording in recordings):
-        return None
-    lengths = (
-        max(len(s) / s.rate_hz if s.rate_hz else 0.0 for s in recording.signals.values())
-        for recording in recordings
-    )
-    return round(sum(lengths), 3)
+    takes = (recording.signals.values() for recording in recordings)
+    seconds = sum(max(len(x) / (x.rate_hz or math.inf) for x in signals) for signals in takes)
+    return None if any(recording.untimed for recording in recordings) else round(seconds, 3)
 
 
 def _sensor(name: str, recordings: Sequence[Recording]) -> Summary:

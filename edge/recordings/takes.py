@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from edge.recordings.entries import FoundFile, reading
+from edge.recordings.entries import Address, FoundFile, reading
 from edge.recordings.phones import is_phone_sensor, motion_among
 from edge.recordings.recording import GROUP_END, safe_name, stands_for
 from edge.recordings.sidecar import FORMAT, SavedSensor, Sidecar, parse_sidecar
@@ -46,7 +46,7 @@ class Member:
 class Take:
     """The files that were recorded together."""
 
-    folder: tuple[str, ...]
+    folder: Address
     stem: str
     members: tuple[Member, ...]
     sidecar: Sidecar | None = None
@@ -61,7 +61,7 @@ class Take:
 def takes_in(entries: Sequence[FoundFile]) -> tuple[list[Take], list[FoundFile]]:
     """The takes, and the files whose endings say that they are something else, such as pictures."""
     foreign = mimetypes.MimeTypes().types_map[True].keys() - KNOWN
-    folders, unread = defaultdict[tuple[str, ...], list[FoundFile]](list), list[FoundFile]()
+    folders, unread = defaultdict[Address, list[FoundFile]](list), list[FoundFile]()
     for entry in entries:
         if not _NO_DATA.fullmatch(entry.name):
             (unread if entry.suffix in foreign else folders[entry.folder]).append(entry)
@@ -84,9 +84,7 @@ def take_of(named: FoundFile, beside: Sequence[FoundFile]) -> Take:
     return _lone(named)
 
 
-def _is_phone_export(
-    folder: tuple[str, ...], folders: dict[tuple[str, ...], list[FoundFile]]
-) -> bool:
+def _is_phone_export(folder: Address, folders: dict[Address, list[FoundFile]]) -> bool:
     stems = [entry.stem for entry in folders[folder] if entry.suffix in TABLES]
     meta = {entry.name for entry in folders.get((*folder, "meta"), ())}
     if stems and meta & {"time.csv", "device.csv"}:
@@ -95,7 +93,7 @@ def _is_phone_export(
     return bool(motion_among(stems)) and ("Metadata" in stems or 2 * known > len(stems))
 
 
-def _phone_take(folder: tuple[str, ...], files: list[FoundFile]) -> Take:
+def _phone_take(folder: Address, files: list[FoundFile]) -> Take:
     tables = {entry.stem: entry for entry in files if entry.suffix in TABLES}
     chosen = motion_among(tables) or list(tables)[:1]
     members = tuple(Member(tables[stem]) for stem in chosen)

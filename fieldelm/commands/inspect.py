@@ -84,7 +84,9 @@ def _labels(summary: Summary) -> None:
 def _model(summary: Summary) -> None:
     say(f"Model {summary['model']}, by the method {summary['method']}")
     say(f"Classes: {', '.join(summary['classes'])}")
-    say(f"Window: {_window(summary['window'])}")
+    sliding = "{seconds:.4g} s, every {hop_s:.4g} s".format_map(summary["window"])
+    kinds = {"take": f"a whole take; on a stream {sliding}", "still": "one frame"}
+    say(f"Window: {kinds.get(summary['window']['kind'], sliding)}")
     say(
         f"Size: {summary['bytes'] / 1e6:.2f} MB, of which the graph is "
         f"{summary['graph_bytes'] / 1e6:.2f} MB; {counted(summary['hidden'], 'hidden unit')}"
@@ -97,12 +99,6 @@ def _model(summary: Summary) -> None:
     if summary["training"]:
         say("\nTraining")
         _facts(summary["training"], "  ")
-
-
-def _window(window: Summary) -> str:
-    sliding = f"{window['seconds']:.4g} s, every {window['hop_s']:.4g} s"
-    kinds = {"take": f"a whole take; on a stream {sliding}", "still": "one frame"}
-    return kinds.get(window["kind"], sliding)
 
 
 def _facts(facts: Summary, indent: str) -> None:

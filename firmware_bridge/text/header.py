@@ -84,20 +84,13 @@ def _is_header(cells: list[str], text: str) -> bool:
     known = sum(map(is_known, names))
     if len(names) > 1 and not re.search(r"[,;|\t]", text):  # any sentence splits into words
         return 2 * known > len(names)
-    plain = [name for name in names if not _is_phrase(name) and not _REMARK.search(name)]
-    is_named = known > 2 or any(map(is_known, plain))
-    return 2 * len(names) > len(cells) and (is_named or not _is_prose(names, text))
-
-
-def _is_phrase(name: str) -> bool:
-    return bool(re.search(r"\w [^\W_]", name.partition("(")[0]))
-
-
-def _is_prose(names: list[str], text: str) -> bool:
-    phrases = list(filter(_is_phrase, names))
+    if 2 * len(names) <= len(cells):
+        return False
+    phrases = {name for name in names if re.search(r"\w [^\W_]", name.partition("(")[0])}
+    plain = [name for name in names if name not in phrases and not _REMARK.search(name)]
     is_sentence = ", " in text and names[0][0].isupper() and any(x[0].islower() for x in phrases)
-    is_comment = bool(phrases and _COMMENT.match(text))
-    return is_sentence or is_comment or any(map(_REMARK.search, names))
+    is_prose = is_sentence or (phrases and _COMMENT.match(text)) or any(map(_REMARK.search, names))
+    return known > 2 or any(map(is_known, plain)) or not is_prose
 
 
 def _are_units(cells: list[str]) -> bool:

@@ -27,6 +27,7 @@ _MARKED = re.compile(r"\d(?:,|[' \xa0\u202f\u2019]\d\d)\d")
 _NUMBERS_ONLY = re.compile(r"[-+\u2212\d.,;|eE\"'\u2019 \t\xa0\u202f]{3,130000}")  # csv's limit
 _MAYBE_COUNTED = re.compile(r"\d+ [\d.]+(?:, ?-?[\d.]+)+\s*")  # 12 345,6,7 may be four numbers
 _MAYBE_LIST = re.compile(r"\d \d|,\d+,\d+\s*$")  # as may 12;345,678,901
+_GUESS = " was read as a fraction. If it is thousands, leave out such marks"
 _json_numbers = msgspec.json.Decoder(list[float]).decode  # several times as fast as float()
 
 
@@ -65,11 +66,10 @@ class Marks:
     """
 
     def __init__(self) -> None:
-        self.decimal: set[str] = set()
-        self.doubt = ""  # a number that could be either, while nothing shows which
-        self._grouping: set[str] = set()
-        self._fractions, self._hundreds, self._unsure = set[int](), set[int](), dict[int, str]()
-        self._separator = ""
+        self.decimal = self._separator = ""  # the latest, so that a garbled line does no harm
+        self.doubts: tuple[str, ...] = ()  # a note, while nothing shows what a number means
+        self._fractions, self._unsure = dict[int, str](), dict[int, str]()  # each column's marks
+        self._hundreds, self._grouping = set[int](), set[str]()
 
     def learn(self, cells: Sequence[str], separator: str) -> None:
         """Take note of one row."""
@@ -77,19 +77,17 @@ class Marks:
         for at, cell in enumerate(cells):
             unsure = _MAYBE_THOUSANDS.fullmatch(cell)
             if unsure and (unsure[1] == "," or separator not in (",", SPACES)):
-                self._unsure[at], self.doubt = unsure[1], self.doubt or cell.strip()
+                self._unsure[at], self.doubts = unsure[1], self.doubts or (cell.strip() + _GUESS,)
             elif _HUNDREDS.fullmatch(cell):
                 self._hundreds.add(at)
             elif cell.count(mark := max(".,", key=cell.rfind)) == 1 and is_number(cell):
-                self.decimal.add(mark)
-                self._fractions.add(at)
+                self.decimal = self._fractions[at] = mark
         self._grouping = {self._unsure[at] for at in self._hundreds & self._unsure.keys()}
-        if self.decimal or self._grouping:
-            self.doubt = ""
+        self.doubts = () if self.decimal or self._grouping else self.doubts
 
     def numbers_in(self, cells: list[str], columns: Sequence[int]) -> tuple[list[float], list[int]]:
         """The numbers in these columns of a row, and the columns that cannot be read."""
-        if self.decimal == {"."} or not any("." in cells[at] for at in columns):
+        if self.decimal == "." or not any("." in cells[at] for at in columns):
             with suppress(ValueError):
                 return [float(cells[at]) for at in columns], []
         if not self.decimal:
@@ -101,18 +99,13 @@ class Marks:
     def _number_in(self, cell: str, column: int) -> float | None:
         """None if the cell holds text, or goes against the numbers around it."""
         unsure = _MAYBE_THOUSANDS.fullmatch(cell)
-        if not unsure or self.decimal == {mark := unsure[1]}:
+        if not unsure or self._fractions.get(column, self.decimal) == (mark := unsure[1]):
             return number_in(cell)
-        if mark in self.decimal or column in self._fractions:
+        if column in self._fractions:
             return None
         if self.decimal or mark in self._grouping:
             return float(cell.replace(mark, ""))
         return None if mark == self._separator else number_in(cell)
-
-    def notes(self) -> tuple[str, ...]:
-        """What had to be guessed."""
-        guess = f"{self.doubt} was read as a fraction. If it is thousands, leave out such marks"
-        return (guess,) if self.doubt else ()
 
     def bare_numbers(self, text: str, usual_width: int) -> list[float] | None:
         """The numbers of a line that has no words. The width of those before it settles a doubt."""
@@ -121,7 +114,7 @@ class Marks:
         if self.decimal or text.count(",") >= 16:  # or else there is more to learn
             with suppress(msgspec.DecodeError):
                 return _json_numbers(f"[{text.rstrip(', ')}]")
-        is_plain = self.decimal == {"."} and not _MARKED.search(text)
+        is_plain = self.decimal == "." and not _MARKED.search(text)
         cells, separator = ([], "") if is_plain else _cells_of(text, usual_width)
         if cells:
             self.learn(cells, separator)

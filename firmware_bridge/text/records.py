@@ -15,7 +15,7 @@ import numpy as np
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import KNOWN_FRAMES, frame_shape
 from firmware_bridge.text import names
-from firmware_bridge.text.columns import Shape, Titles
+from firmware_bridge.text.columns import UNNAMED, Shape, Titles
 from firmware_bridge.text.header import titles_above
 from firmware_bridge.text.lines import Form, Line, is_frame
 from firmware_bridge.text.names import STAMP, Role, is_thermometer, meaning_of, sensor_of, with_unit
@@ -48,7 +48,7 @@ class Pattern:
 
     @property
     def width(self) -> int:
-        """How many numbers a sample has, without the ``extra`` ones."""
+        """How many numbers a sample has, without the extra ones."""
         return sum(form.width for _, form in self.slots)
 
     @property
@@ -57,9 +57,10 @@ class Pattern:
         return self.slots[0][1]
 
     @property
-    def extra(self) -> Titles:
-        """The titles of the numbers that a record has after the sample's own."""
-        return (*(self.thermometer or Form(0)).titles, *([STAMP] if self.is_stamped else []))
+    def columns(self) -> Titles:
+        """A title for each number of a record: the sample's own, and then the extra ones."""
+        extra = (self.thermometer or Form(0)).titles + ((STAMP,) if self.is_stamped else ())
+        return (self.titles or (UNNAMED,) * self.width) + extra
 
 
 def _labels(pattern: Pattern, heading: str) -> Titles:

@@ -70,7 +70,7 @@ class TextDecoder(Decoder):
     def _read(self, text: str) -> None:
         width = self._assembler.pattern.form.width if self._assembler else 0
         line = read_line(text, self._marks, width)
-        if self._marks.doubt and self._doubts_left:
+        if self._marks.doubts and self._doubts_left:
             self._doubts_left -= 1
             self._in_doubt.append(text)
             return
@@ -188,7 +188,7 @@ class TextDecoder(Decoder):
     def _release(self) -> None:
         if self._sampler and self._assembler and self._records:
             records, self._records = self._records, []
-            self._notes = tuple(map(str, (*self._marks.notes(), *self._assembler.notes())))
+            self._notes = tuple(map(str, (*self._marks.doubts, *self._assembler.notes())))
             self._samples += self._sampler.samples(as_rows(records), self._notes, records[0].lost)
         if self._assembler:
             self._assembler.damaged.clear()

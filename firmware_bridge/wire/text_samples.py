@@ -33,7 +33,7 @@ def needs_more(pattern: Pattern, records: list[Record]) -> bool:
         return count < _FEWEST_RECORDS
     rows = as_rows(records)
     moves = np.ptp(rows[:, :width], axis=0) > 0
-    if moves.any() and columns.split_clock(_given(pattern), rows, may_wait=True) is None:
+    if moves.any() and columns.split_clock(pattern.columns, rows, may_wait=True) is None:
         return True
     if titles or width in (3, 6):
         ticking = (clocks.ticks_evenly(rows[:, at], 0.6) for at in unsure)
@@ -50,7 +50,7 @@ class Sampler:
 
     def __init__(self, pattern: Pattern, records: list[Record]) -> None:
         rows, titles, self._width = as_rows(records), pattern.titles, pattern.width
-        named = columns.complete_titles(given := _given(pattern), rows)
+        named = columns.complete_titles(pattern.columns, rows)
         self._notes = _notes_on_turns(named, titles, rows)
         if not titles and names.SKIPPED in named:
             self._notes.append("numbers that rise together, as a clock's parts do, were left out")
@@ -75,13 +75,9 @@ class Sampler:
         is_timed = any(at < self._width for at in self._clock)  # by more than a stamp
         self._counter = None if is_timed else clocks.find_counter(meanings, rows)
         self._watched = self._clock if self._counter is None else {self._counter: 1.0}
-        self._is_guessed = any(given[at] != named[at] for at in self._watched)
+        self._is_guessed = any(pattern.columns[at] != named[at] for at in self._watched)
         self._ticks, self._falls = np.nan, 0.0
-
-    @property
-    def doubts_clock(self) -> bool:
-        """Whether a number that rose at first now falls too often for a board's restarts."""
-        return self._is_guessed and self._falls > _FALLS_TO_DOUBT
+        self.doubts_clock = False  # a number that rose at first falls too often for restarts
 
     def counted(self, record: Record) -> Record:
         """The record, with the samples that the counter shows to be lost before it."""
@@ -89,6 +85,7 @@ class Sampler:
         self._ticks = sum(record.values[at] / pace for at, pace in self._watched.items())
         step = self._ticks - before
         self._falls = self._falls + 1 if step < 0 else 0.95 * self._falls
+        self.doubts_clock = self._is_guessed and self._falls > _FALLS_TO_DOUBT
         if self._counter is None or not math.isfinite(step):
             return record
         if step < 0 and (top := 2 ** int(before).bit_length()) >= 256 and step + top < 16:
@@ -122,26 +119,19 @@ class Sampler:
         for sensor, layout in zip(self._sensors, self._layouts, strict=True):
             values = sensor.checked(rows.take(sensor.columns, axis=1))
             stream = sensor.name if self._sensors[1:] else ""
-            samples = replace(printed, values=values, layout=layout, stream=stream, printed=printed)
-            found.append(_when_read(samples) if sensor.columns[0] >= self._width else samples)
-        return [samples for samples in found if len(samples.values)]
+            if sensor.columns[0] < self._width:
+                own = replace(printed, values=values, layout=layout, stream=stream, printed=printed)
+                found.append(own)
+            elif (read := ~np.isnan(values).all(axis=1)).any():  # a thermometer, at its own pace
+                times = None if printed.times is None else printed.times[read]
+                found.append(Samples(values[read], layout, stream, times))
+        return found
 
     def _times(self, rows: Floats) -> Floats:
         read = np.concatenate([self._time, clocks.read_clock(self._clock, rows)])
         shifts = self._shift_s + clocks.unwrapping(read, self._step_s)
         self._time, self._shift_s = read[-1:], shifts[-1]
         return (read + shifts)[1:]
-
-
-def _given(pattern: Pattern) -> Titles:
-    return (pattern.titles or (columns.UNNAMED,) * pattern.width) + pattern.extra
-
-
-def _when_read(samples: Samples) -> Samples:
-    """A thermometer's own readings, from rows that come at another sensor's pace."""
-    read = ~np.isnan(samples.values).all(axis=1)
-    times = None if samples.times is None else samples.times[read]
-    return Samples(samples.values[read], samples.layout, samples.stream, times)
 
 
 def as_rows(records: list[Record]) -> Floats:

@@ -9,16 +9,16 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 from itertools import islice, takewhile
 
 import numpy as np
 
-from edge.recordings.tables.table import NoTableError, Table, left_out
+from edge.recordings.tables.table import NO_ROWS, NoTableError, Table, left_out
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.text.clocks import is_whole
+from firmware_bridge.text.columns import meanings
 from firmware_bridge.text.header import find_header, numbers_columns
-from firmware_bridge.text.names import PART_ROLES, SKIPPED, is_known, meaning_of
+from firmware_bridge.text.names import PART_ROLES, SKIPPED, is_known
 from firmware_bridge.text.numbers import (
     SEPARATORS,
     SPACES,
@@ -85,7 +85,7 @@ def find_dialect(sample: Sequence[str]) -> Dialect:
 def read_plain_csv(lines: Sequence[str]) -> Table | None:
     """A header and nothing but numbers below it, which is most files, at the speed of C."""
     names = tuple(lines[0].split(","))
-    is_plain = names[0] == "time" and len(lines) > 1 and not _part_columns(names)
+    is_plain = names[0] == "time" and not part_columns(names)
     return _only_numbers(lines, names, 1, ",", len(names)) if is_plain else None
 
 
@@ -94,9 +94,9 @@ def read_delimited(
 ) -> Table:
     """The table in lines whose cells are separated alike, given what ``header_of`` found."""
     if start == len(lines):
-        raise NoTableError
+        raise NoTableError(NO_ROWS)
     dialect.width = max(dialect.width, len(names))  # rows may leave off their last, empty cells
-    numeric, table = sorted(set(dialect.numeric) - _part_columns(names)), None
+    numeric, table = sorted(set(dialect.numeric) - part_columns(names)), None
     if len(numeric) == dialect.width:
         table = _only_numbers(lines, names, start, dialect.separator, dialect.width)
     # numpy takes a thousands point for a decimal one.
@@ -122,10 +122,9 @@ def _with_facts(table: Table, above: Iterable[str]) -> Table:
     return table
 
 
-@lru_cache(maxsize=16)
-def _part_columns(names: tuple[str, ...]) -> set[int]:
-    """Labels and groups are text even where they look like numbers."""
-    return {column for column, name in enumerate(names) if meaning_of(name).role in PART_ROLES}
+def part_columns(names: tuple[str, ...]) -> set[int]:
+    """The columns of labels and groups, which are text even where they look like numbers."""
+    return {at for at, column in enumerate(meanings(names)) if column.role in PART_ROLES}
 
 
 def header_of(lines: Sequence[str], dialect: Dialect) -> tuple[tuple[str, ...], int]:
@@ -166,7 +165,7 @@ def _only_numbers(
     with suppress(ValueError), warnings.catch_warnings(action="ignore"):  # of finding no rows
         rows, delimiter = islice(lines, start, None), None if separator == SPACES else separator
         numbers = np.loadtxt(rows, delimiter=delimiter, comments=None, quotechar='"', ndmin=2)
-        if numbers.shape == (len(lines) - start, width):
+        if numbers.size and numbers.shape == (len(lines) - start, width):
             return Table(names, numbers, lines=np.arange(start, len(lines)) + 1)
     return None
 
@@ -180,7 +179,7 @@ def _row_by_row(
     worded = (line for line in islice(lines, min(start, 200)) if _LETTER.search(line))
     above, marks = {_DIGITS.sub("", line) for line in worded}, dialect.marks
     least = max(numeric, default=0) + 1
-    for line in takewhile(lambda _: marks.doubt, islice(lines, start, None)):
+    for line in takewhile(lambda _: marks.doubts, islice(lines, start, None)):
         marks.learn(dialect.split(line), dialect.separator)
     for number, line in enumerate(islice(lines, start, None), start + 1):
         is_title = not line[:1].isdigit() and _DIGITS.sub("", line) in above
@@ -203,4 +202,4 @@ def _row_by_row(
     numbers = np.full((len(kept), dialect.width), np.nan)
     numbers[:, numeric] = np.reshape(values, (len(kept), len(numeric)))
     notes = left_out(skipped, lines, len(values), f"rows of {dialect.width} values")
-    return Table(names, numbers, words, faults, np.array(kept), notes=(*marks.notes(), *notes))
+    return Table(names, numbers, words, faults, np.array(kept), notes=(*marks.doubts, *notes))

@@ -71,12 +71,10 @@ def _acquisition(document: Any) -> Table:
     with refusing((msgspec.DecodeError,), "its payload is not Edge Impulse sensor data", _AGAIN):
         payload = msgspec.convert(document, _Payload, strict=False)
     rows = [row if isinstance(row, list) else [row] for row in payload.values]
+    count = len(payload.sensors)
     for number, row in enumerate(rows, 1):
-        if len(row) != len(payload.sensors):
-            raise FieldelmError(
-                f"it lists {len(payload.sensors)} sensors, but row {number} has a different "
-                f"number of values ({len(row)}). {_AGAIN}"
-            )
+        if len(row) != count:
+            raise FieldelmError(f"it lists {count} sensors, but row {number} differs. {_AGAIN}")
     names = tuple(f"{sensor.name} ({sensor.units or ''})" for sensor in payload.sensors)
     return Table(names, np.array(rows, float), rate_hz=1000 / payload.interval_ms, declared=True)
 

@@ -86,22 +86,17 @@ def pieces_of(
                 times = (counts[rows] - counts[first.start]) / (own_hz or 1.0)
                 line = RowTimes(np.arange(len(rows)), times)
                 if own_hz is None and len(rows) > 1:
-                    line.notes += _untimed(sensor.name, clock is not None, options)
                     piece.untimed.add(sensor.name)
             in_order = np.array_equal(line.rows, np.arange(len(own)))
             signal = Signal(sensor.layout, line.times, own if in_order else own[line.rows])
             piece.signals[sensor.name] = signal
             piece.notes += line.notes + _unlikely_unit(signal, table.declared)
+    if untimed := ", ".join(sorted({name for piece in pieces for name in piece.untimed})):
+        why = "it has no clock" if clock is None else "its clock hardly ticks"
+        if not options.allow_untimed:
+            raise FieldelmError(f"{why}. Give the samples a second of {untimed}, as in --rate 100.")
+        pieces[0].notes += [] if clock is None else [why]
     return pieces
-
-
-def _untimed(sensor: str, has_clock: bool, options: ReadOptions) -> list[str]:
-    if options.allow_untimed:
-        return ["its clock hardly ticks"] if has_clock else []
-    raise FieldelmError(
-        f"it has {'a clock that hardly ticks' if has_clock else 'no clock'}, so the rate of "
-        f"{sensor} is open. Give its samples a second, as in --rate 100."
-    )
 
 
 def _sensors(

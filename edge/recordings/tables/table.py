@@ -18,7 +18,7 @@ from firmware_bridge.text.numbers import number_in
 from firmware_bridge.text.records import excerpt
 
 MAX_COLUMNS = 100_000
-_NO_ROWS = "it holds no rows of numbers. Save one sample a line, with commas between its numbers."
+NO_ROWS = "it holds no rows of numbers. Save one sample a line, with commas between its numbers."
 _NUMBER = re.compile(r"\d[\d.:/]*")
 _MOST_LEFT_OUT = 0.2  # numbers, for each one that is read
 _MOST_SOURCES = 16
@@ -30,9 +30,6 @@ _SHORTEST_CAPTURE = 16
 
 class NoTableError(FieldelmError):
     """A file holds no samples, so among recordings it may be a stray."""
-
-    def __init__(self, message: str = _NO_ROWS) -> None:
-        super().__init__(message)
 
 
 @dataclass(frozen=True, eq=False)

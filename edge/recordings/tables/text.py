@@ -12,10 +12,10 @@ import numpy as np
 from edge.recordings.entries import refusing
 from edge.recordings.options import ReadOptions
 from edge.recordings.tables import delimited
-from edge.recordings.tables.table import MAX_COLUMNS, NoTableError, Table, left_out
+from edge.recordings.tables.table import MAX_COLUMNS, NO_ROWS, NoTableError, Table, left_out
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.text.lines import NUL_AS_LINE_END, Form, Line, read_line, split_prefix
-from firmware_bridge.text.names import PART_ROLES, STAMP, meaning_of, sensor_of
+from firmware_bridge.text.names import STAMP, sensor_of
 from firmware_bridge.text.numbers import Marks
 from firmware_bridge.text.records import HEXADECIMAL, Assembler, Pattern, find_pattern
 
@@ -97,11 +97,11 @@ def _table_in(lines: Lines, sample: list[str], options: ReadOptions) -> Table:
         pattern, given = find_pattern(head, ended=True, frame=options.frame), len(options.columns)
         is_log = pattern and not names and _is_log(pattern, forms, dialect, given)
         if pattern and (is_labelled or is_log or pattern.thermometer):
-            return _read_log(lines, pattern, chain(head, parsed)).noting(*dialect.marks.notes())
+            return _read_log(lines, pattern, chain(head, parsed)).noting(*dialect.marks.doubts)
         if is_labelled:
-            raise NoTableError
-    has_labels = any(meaning_of(name).role in PART_ROLES for name in names)  # one may well be 1A
-    if 4 * sum(form.style == "hexadecimal" for form in forms) > len(forms) and not has_labels:
+            raise NoTableError(NO_ROWS)
+    is_hexadecimal = 4 * sum(form.style == "hexadecimal" for form in forms) > len(forms)
+    if is_hexadecimal and not delimited.part_columns(names):  # a label may well be 1A
         raise FieldelmError(HEXADECIMAL)
     table = delimited.read_delimited(rows, dialect, names, start)
     if np.isfinite(stamps).any() and table.lines is not None:
@@ -126,24 +126,19 @@ def _is_log(pattern: Pattern, forms: list[Form], dialect: delimited.Dialect, giv
 def _read_log(lines: Lines, pattern: Pattern, parsed: Iterable[Line]) -> Table:
     """Read the lines as they would be from a port."""
     assembler, values, firsts = Assembler(pattern), array("d"), array("q")
-    rivals = []  # the other lines that are as wide as a sample's
+    rivals = []  # lines that could as well be samples, and are no other sensor's
     for number, line in enumerate(parsed, 1):
         if record := assembler.add(line):
             values.extend(record.values)
             firsts.append(record.line)
-        elif assembler.is_stray and _is_rival(line, pattern):
-            rivals.append(number)
+        elif assembler.is_stray and line.form.width >= max(3, pattern.form.width / 2):
+            is_other = sensor_of(" ".join(line.form.titles[:3])) == "other"
+            rivals += [] if is_other or line.form.style == "hexadecimal" else [number]
     if not firsts or (len(firsts) < 2 and pattern.width < 16):
-        raise NoTableError
+        raise NoTableError(NO_ROWS)
     numbers = np.array(values).reshape(len(firsts), -1)
     own, extra = np.hsplit(np.where(np.isinf(numbers), np.nan, numbers), [pattern.width])
     skipped = sorted({*rivals, *(line for line in assembler.damaged if line > firsts[0])})
     notes = *left_out(skipped, lines, len(values), "samples"), *assembler.notes()
     table = Table(pattern.titles, own, lines=np.array(firsts), is_log=True, unit=pattern.form.unit)
-    return replace(table, extra=Table(pattern.extra, extra), notes=notes)
-
-
-def _is_rival(line: Line, pattern: Pattern) -> bool:
-    """Whether a line that is no sample could as well be one, and is no other sensor's."""
-    is_wide = line.form.width >= max(3, pattern.form.width / 2) and line.form.style != "hexadecimal"
-    return is_wide and sensor_of(" ".join(line.form.titles[:3])) != "other"
+    return replace(table, extra=Table(pattern.columns[pattern.width :], extra), notes=notes)
