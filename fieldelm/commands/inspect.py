@@ -10,7 +10,7 @@ import click
 
 from edge.progress import silent
 from edge.recordings.options import ReadOptions
-from fieldelm.output import counted, json_option, print_json, print_table, say, show_progress, warn
+from fieldelm.output import counted, print_json, print_table, say, show_progress, warn
 from fieldelm.reading_options import reading_options
 from firmware_bridge.layout import UNSPECIFIED
 from firmware_bridge.units import format_rate
@@ -22,7 +22,6 @@ _FIRST_VALUES = 6
 
 @click.command("inspect")
 @click.argument("path", type=click.Path(path_type=Path))
-@json_option
 @reading_options
 def command(path: Path, reading: ReadOptions) -> None:
     """Show what a recording, a data set or a model holds."""

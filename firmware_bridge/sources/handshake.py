@@ -23,7 +23,7 @@ _RELISTEN_S = 10.0  # of bytes without samples, before a known format is doubted
 _PAUSE_S = 2.0  # after a line of text, which shows that a sample has ended
 _LINES_TO_JUDGE = 60  # that the text decoder may hold before it gives samples
 _COMMAND_GAP_S = _QUIET_S = 0.1
-_PRINTABLE = bytes(range(32, 127)) + b"\t\r\n"
+_PRINTABLE = bytes(range(32, 127)) + "\t\r\n°²µ".encode()
 
 
 def bauds_to_try(setting: SensorSetting) -> list[int]:

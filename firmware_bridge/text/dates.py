@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 
 _SOME_DAY = datetime(2000, 1, 1)  # for times that come without a date
-_HALF = r"\s?[AaPp]\.? ?[Mm]\b\.?"
+_HALF = r"[\s,]?[AaPp]\.? ?[Mm]\b\.?"
 _TIME = rf"\d\d?:\d\d?(?::\d\d?+(?:[.:]\d+|,\d+(?=[ \];\t]))?+(?:{_HALF})?+|{_HALF})"
 _ZONE = r"Z|[-+]\d\d:?\d\d| (?:\+\d|-0)\d:?\d\d\b| ?UTC"
 _MONTH = r"(?:Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec)[a-z]*"

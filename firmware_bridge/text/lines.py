@@ -18,7 +18,7 @@ from firmware_bridge.units import find_unit, quantity_of
 
 SMALLEST_FRAME = 64  # fewer numbers than this are more likely to be channels than pixels
 
-NUL_AS_LINE_END = r"(?<=[^\s,;\0])\0+(?=[^\s,;\0])"  # any other is only padding
+NUL_AS_LINE_END = r"(?<=[^\0][^\s,;\0])\0+(?=[^\s,;\0])"  # any other is padding, or UTF-16
 _LOG_PREFIX = re.compile(
     r"[EWIDV] \(([\d:.]+)\) ([^\s:]+): "  # ESP-IDF
     r"|(?:\[ *(\d+)\])?\[[EWIDV]\]\[[^\]]*\](?: (\w+)\(\))?: "  # Arduino on an ESP32

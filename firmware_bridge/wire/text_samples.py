@@ -69,7 +69,7 @@ class Sampler:
         meanings = columns.meanings(named)
         self._clock, _ = clocks.find_clock(meanings, rows, None, None, printed=True)
         steps = np.diff(times := clocks.read_clock(self._clock, rows), prepend=times[0])
-        self._step_s, self._time, self._shift_s = np.median(steps), times[:1], 0.0
+        self._step_s, self._time, self._shift_s = float(np.median(steps)), times[:1], 0.0
         if (np.diff(times + clocks.unwrapping(times, self._step_s)) < 0).sum() > 0.05 * len(rows):
             self._clock = {}  # it may be the time that each loop took
         is_timed = any(at < self._width for at in self._clock)  # by more than a stamp

@@ -3,17 +3,12 @@
 import pytest
 
 from edge.recordings import ReadOptions, read_recordings
-from edge.recordings.reading import find_recordings
-from edge.recordings.summary import summarise
-from firmware_bridge.errors import FieldelmError
-from tests.support.files import only_signal
+from tests.support.files import inspect, only_signal
 from tests.support.needs import need_data
 
 
 def summary_of(name):
-    return summarise(
-        find_recordings(need_data(f"as-saved/{name}"), ReadOptions(allow_untimed=True))
-    )
+    return inspect(need_data(f"as-saved/{name}"))
 
 
 @pytest.mark.parametrize(
@@ -45,7 +40,7 @@ def test_motion(name, channels, samples, rate_hz, unit, first):
 )
 def test_frames(name, shape, count, timed, first):
     [sensor] = summary_of(f"thermal/{name}")["sensors"]
-    assert (sensor["shape"], sensor["samples"], sensor["first"][0]) == (shape, count, first)
+    assert (sensor["shape"], sensor["samples"], sensor["first"][0]) == ([*shape], count, first)
     assert (sensor["rate_hz"] is not None) == timed
 
 
@@ -57,8 +52,7 @@ def test_an_edge_impulse_export():
 
 
 def test_nanoedge_is_read_once_its_channels_and_rate_are_given():
-    with pytest.raises(FieldelmError, match="--columns ax,ay,az --rate"):
-        summary_of("accel/nanoedge.csv")
+    assert "--columns ax,ay,az --rate" in summary_of("accel/nanoedge.csv")["error"]
     options = ReadOptions(columns=("ax", "ay", "az"), rate=100.0)
     takes = read_recordings(need_data("as-saved/accel/nanoedge.csv"), options)
     assert [only_signal(take).values.shape for take in takes] == [(512, 3)] * 6
@@ -66,5 +60,5 @@ def test_nanoedge_is_read_once_its_channels_and_rate_are_given():
 
 
 def test_raw_registers_are_refused():
-    with pytest.raises(FieldelmError, match="raw registers, not temperatures"):
-        summary_of("thermal/mlx90640_raw_registers.csv")
+    refusal = summary_of("thermal/mlx90640_raw_registers.csv")["error"]
+    assert "raw registers, not temperatures" in refusal

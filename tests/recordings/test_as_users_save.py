@@ -6,11 +6,19 @@ import numpy as np
 import pytest
 
 from edge.recordings import ReadOptions, read_recording, read_recordings
-from edge.recordings.reading import find_recordings
 from export.datasets import load_dataset
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import MOTION_CHANNELS
-from tests.support.files import GYRO, MOTION, TIMES, only_signal, read_text, table, write_files
+from tests.support.files import (
+    GYRO,
+    MOTION,
+    TIMES,
+    inspect,
+    only_signal,
+    read_text,
+    table,
+    write_files,
+)
 
 XYZ = MOTION_CHANNELS[:3]
 
@@ -149,8 +157,8 @@ def test_a_phones_acceleration_has_gravity_as_a_boards_does(tmp_path, platform, 
 def test_files_with_endings_of_their_own_are_read(tmp_path):
     names = ["a/2025.06.01.08.10", "a/run.001", "b/1.data", "b/1.tab"]
     write_files(tmp_path, {name: table("t,x,y,z", TIMES, MOTION) for name in names})
-    found = find_recordings(tmp_path)
-    assert ([one.label for one in found.recordings], found.notes) == (list("aabb"), [])
+    summary = inspect(tmp_path)
+    assert ([x["recordings"] for x in summary["labels"].values()], summary["notes"]) == ([2, 2], [])
 
 
 @pytest.mark.parametrize("separator", ["\t", ","])
@@ -175,7 +183,7 @@ def test_a_unit_however_it_is_spelt(tmp_path, spelling, unit):
 
 def test_files_that_are_not_read_are_named(tmp_path):
     write_files(tmp_path, {"a/1.csv": table("t,x,y,z", TIMES, MOTION), "a/2.tdms": b"TDSm"})
-    [note] = find_recordings(tmp_path).notes
+    [note] = inspect(tmp_path)["notes"]
     assert "2.tdms" in note
 
 

@@ -11,7 +11,6 @@ import pytest
 from scipy.io import savemat, wavfile
 
 from export.datasets.binary import read_arrays
-from firmware_bridge.errors import FieldelmError
 from tests.support.cli import fieldelm
 from tests.support.files import MOTION, frames, inspect, only_signal, read_text, write_files
 from tests.support.wires import CAMERA, IMU, decode, rows, some_values, speak
@@ -58,8 +57,8 @@ def test_vibration_in_a_file_of_arrays(tmp_path, name):
 
 @pytest.mark.parametrize("name", ARRAYS)
 def test_a_cut_file_of_arrays_is_refused(tmp_path, name):
-    with pytest.raises(FieldelmError, match="no readable"):
-        read_text(tmp_path, ARRAYS[name][0][:30], name, read_arrays=read_arrays)
+    path = write_files(tmp_path, {name: ARRAYS[name][0][:30]}) / name
+    assert "no readable" in inspect(path)["error"]
 
 
 @pytest.mark.parametrize(
@@ -86,8 +85,8 @@ def test_a_shafts_speed_is_not_the_rate(tmp_path, variables, options, rate_hz, n
 def test_an_array_of_one_picture_is_one_frame(tmp_path, saved_as, shape):
     pixels = frames(1, shape[0] * shape[1])
     data = saved(np.save, pixels.reshape(saved_as))
-    signal = only_signal(read_text(tmp_path, data, "a.npy", read_arrays=read_arrays))
-    assert (signal.layout.shape, signal.values.tolist()) == (shape, pixels.tolist())
+    [sensor] = inspect(write_files(tmp_path, {"a.npy": data}) / "a.npy")["sensors"]
+    assert (sensor["shape"], sensor["samples"], sensor["first"]) == ([*shape], 1, [*pixels[0]])
 
 
 @pytest.mark.parametrize(

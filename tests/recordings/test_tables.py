@@ -26,6 +26,7 @@ EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 SPELLINGS = {
     "clean": CLEAN,
     "byte-order mark": "\ufeff" + CLEAN,
+    "UTF-16 with no mark": CLEAN.encode("utf-16-le"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "doubled cr": CLEAN.replace("\n", "\r\r\n"),

@@ -8,7 +8,7 @@ import numpy as np
 from click.testing import CliRunner
 
 from edge.recordings import ReadOptions, read_recording
-from fieldelm.commands.inspect import command
+from fieldelm.cli import program
 from firmware_bridge.errors import FieldelmError
 
 # Two decimals, so that every spelling of a file holds exactly these numbers
@@ -77,7 +77,7 @@ def read_text(folder, content, name="take.csv", **options):
 
 def inspect(*arguments):
     """What ``fieldelm inspect --json`` prints, or its ``error``, without a slow process."""
-    done = CliRunner().invoke(command, [*map(str, arguments), "--json"])
+    done = CliRunner().invoke(program, ["inspect", *map(str, arguments), "--json"])
     if isinstance(done.exception, FieldelmError):
         return {"error": str(done.exception)}
     assert done.exit_code == 0, (done.exception, done.output)

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from firmware_bridge.layout import ACCEL_CHANNELS, Layout
+from firmware_bridge.sources.handshake import Handshake
+from firmware_bridge.sources.settings import parse_sensor
 from tests.support.files import MOTION, only_signal, read_text
 from tests.support.wires import decode, rows
 
@@ -80,3 +82,23 @@ def test_two_probes_are_two_channels():
     [run] = streams((spoken(DALLAS, 20) + spoken(second, 60)) * 9)[""]
     assert run.layout == Layout(("temperature1", "temperature2"), unit="degC")
     assert run.values.tolist() == [[20, 60]] * 9
+
+
+def heard(text, rounds):
+    """What a program that prints this once a minute gives each second, and its problem."""
+    handshake = Handshake(parse_sensor("one=exec:sensor"))
+    for second in range(60 * rounds):
+        yield handshake.hear(b"" if second % 60 else text.encode(), second), handshake.problem
+
+
+@pytest.mark.parametrize("name", SKETCHES)
+def test_a_slow_thermometers_first_reading_is_not_held_back(name):
+    seconds = list(heard(spoken(SKETCHES[name], 40.5), 3))
+    assert [second for second, (runs, _) in enumerate(seconds) if runs] == [3, 60, 120]
+    assert [rows(runs) for runs, _ in seconds if runs] == [[[40.5]]] * 3
+    assert not any(problem for _, problem in seconds[:4])
+
+
+@pytest.mark.parametrize(("line", "is_advised"), [("1,2,3\n", False), ("All is well\n", True)])
+def test_slow_lines_that_look_like_samples_get_no_advice(line, is_advised):
+    assert any(problem for _, problem in heard(line, 3)) == is_advised

@@ -35,7 +35,7 @@ class Lines(Sequence[str]):
 
     def __init__(self, text: str) -> None:
         if "\0" in text:  # a power cut leaves them too
-            text = re.sub("\0+", " ", re.sub(NUL_AS_LINE_END, "\n", text))
+            text = re.sub(NUL_AS_LINE_END, "\n", text).replace("\0", "")
         for end in ("\r\r\n", "\r\n", "\r"):  # Python on Windows ends CSV rows with the first
             text = text.replace(end, "\n")
         self._text = text if text.endswith("\n") else f"{text}\n"
@@ -119,7 +119,8 @@ def _is_log(pattern: Pattern, forms: list[Form], dialect: delimited.Dialect, giv
     if has_changing_words or given == dialect.width != form.width:
         return False
     has_own_words = form.titles and not any(re.search(r"^value|_\d+$", x) for x in form.titles)
-    is_split_otherwise = not form.titles and not form.tags and len(dialect.numeric) < form.width
+    is_bare, spare = not (form.titles or form.tags), len(dialect.numeric) - form.width
+    is_split_otherwise = is_bare and (spare if pattern.is_stamped else spare < 0)
     return bool(form.style in ("labels", "list") or has_own_words or is_split_otherwise)
 
 
