@@ -88,7 +88,7 @@ def run(
             print_links(service.router.call(PageLinks()).links)
         end = time.monotonic() + (seconds or float("inf"))
         for line in follow(
-            service, subscription, wait, lambda: stop.is_set() or time.monotonic() > end
+            service, subscription, wait, lambda: stop.is_set() or time.monotonic() > end, not quiet
         ):
             if not quiet or line.type == "notice":
                 print_result(line)
