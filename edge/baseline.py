@@ -301,7 +301,7 @@ def running_baselines(service: Service) -> Iterator[None]:
     service.router.add(StartBaseline, baseline.start)
     service.router.add(EndBaseline, baseline.end)
     service.reporters["baseline"] = baseline.status
-    with service.feed.attach("baseline", baseline):
+    with service.feed.attach("baseline", baseline, lambda: 1 if pump.engine.is_learning else None):
         yield
 
 

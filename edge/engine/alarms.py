@@ -162,6 +162,7 @@ class FaultDetector:
             knock, self._episode = self._weigh(self._episode, seen), None
         if seen.slow > 1 and last and last.slow > 1:
             self._stand(last.start, seen)
+            self._come_back()
         if self.finding:
             self._follow(self.finding, seen, last or seen, seconds)
         elif self._stood_s and not (
@@ -211,14 +212,18 @@ class FaultDetector:
                 self._stand(episode.first.start, worst, "on and off: ")
                 self._has_stood = True
                 self._stood_s += LASTING_S * episode.has_lasted
-            if self.finding and self._has_stood and self._lull_s <= LONGEST_LULL_S:
-                self._pause_s = max(self._pause_s, self._lull_s)
-            self._lull_s, self._has_stood = 0.0, self.finding is not None
+            self._come_back()
             self._calm_s = min(self._calm_s, after.end - episode.end)
         if self.finding or episode.has_lasted or not (is_hard and worst.is_vibration):
             return None
         start, end = round(episode.first.start, 6), round(episode.end, 6)
         return Knock(round(after.end, 6), start, end, round(worst.score, 4), worst.describe())
+
+    def _come_back(self) -> None:
+        """End the lull, which shows for how long a fault that stood can pause."""
+        if self.finding and self._has_stood and self._lull_s <= LONGEST_LULL_S:
+            self._pause_s = max(self._pause_s, self._lull_s)
+        self._lull_s, self._has_stood = 0.0, self.finding is not None
 
     def _stand(self, start: float, seen: Evidence, manner: str = "") -> Finding:
         self._calm_s = 0.0

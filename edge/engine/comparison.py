@@ -103,7 +103,7 @@ class Comparison:
         before, window = self._recent[0], self._contract.window
         swing = ((look.levels - before.levels) * self.normal.units)[self._tilts]
         is_turning = np.linalg.norm(swing) * window.seconds / window.hop_s > (look.rms or math.inf)
-        return bool(is_turning or self._rise(look.changes) < 2 * STRONGER_DB)
+        return bool(is_turning or (look.strength or 0.0) < 2 * STRONGER_DB)
 
     def is_smeared(self, look: Look, own: Bools) -> bool:
         """Say whether a sensor's power has only moved between bands, as bad timing makes it."""
@@ -176,8 +176,11 @@ class Comparison:
             if look.is_still and amount < 0:
                 return "the machine has stopped"
             rise = self._rise(changes)
-            if rise < 0 and well:  # it may have neared a louder state
+            is_near_rest = self._rests and look.strength - rise < STANDING_DB - self._range_db
+            if well and (rise < 0 or is_near_rest):  # it may have neared another state
                 rise = self._rise(normal.points(look.levels) - self._state(well))
+                if is_near_rest and rise <= -STRONGER_DB:
+                    return f"vibration down {_number(-rise)} dB"
             elif rise <= -STRONGER_DB and look.strength > STRONGER_DB - self._range_db:
                 return f"vibration between two normal states, {_number(-rise)} dB under the next"
             if rise >= min(STRONGER_DB, abs(amount) / 2) and amount < rise + DANGER_DB:

@@ -12,7 +12,7 @@ from edge.model.limits import LEAST_LIMIT, SAME_STATE
 from edge.model.references import size_of
 
 MOST_EPISODES = 6  # more that are as far off are how this machine behaves
-LONGEST_EPISODE, LONGEST_KNOCK = 16.0, 1.5  # in window lengths
+LONGEST_EPISODE, LONGEST_KNOCK = 40.0, 1.5  # in window lengths
 MEDIAN_DEVIATION = 0.6745  # of a normal distribution
 
 

@@ -131,3 +131,21 @@ def test_a_machine_that_rests_is_watched_at_any_rate(rate):
     stream = fieldelm.train([resting, running], ["healthy"] * 2, **options).stream()
     alarms = [x for x in stream.feed(np.vstack([running, loud, loud])) if x.type == "alarm"]
     assert [x.start for x in alarms[:1]] == [pytest.approx(4000 / rate, abs=2.1)]
+
+
+def test_a_small_rise_that_hovers_about_the_slow_limit_is_at_most_two_alarms():
+    machine = Streamed(watcher()).run(560, gain=lambda times: np.where(times % 140 < 70, 1.15, 1))
+    assert machine.of_type("alarm", "phase") == [("start",), ("end",), ("start",)]
+
+
+def test_a_machine_that_lost_its_load_is_described_as_quieter():
+    machine = Streamed(watcher(gains=(0, 1))).run(10).run(30, gain=0.12)
+    assert machine.of_type("alarm")[0].change.startswith("vibration down 1")
+
+
+def test_a_sensor_that_was_turned_does_not_blame_the_machine_for_starting():
+    def cycles(times):
+        return np.interp(times % 50, [10, 20, 35, 45], [0, 2.2, 2.2, 0])
+
+    machine = Streamed(watcher(gains=SPEEDS)).run(150, gain=cycles, axes=(2, 0, 1))
+    assert (machine.of_type("outage", "cause"), phases(machine)) == ([("moved",)], [])
