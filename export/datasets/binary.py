@@ -118,10 +118,9 @@ def _table(arrays: Arrays) -> Table:
     is_flat = main.ndim == 1 and len(main) in KNOWN_FRAMES and len(arrays) == 1
     if is_flat and 12 < np.median(np.nan_to_num(main)) < 45:  # a picture of a room
         main = main.reshape(KNOWN_FRAMES[len(main)])
-    if main.ndim == 3 and _is_frame(*main.shape[:2]) and not _is_frame(*main.shape[1:]):
-        main = np.moveaxis(main, 2, 0) if main.shape[2] > MOST_CHANNELS else main  # as in MATLAB
-    if main.ndim == 2 and _is_frame(*main.shape):
-        main = main[np.newaxis]
+    is_last = main.ndim == 3 and main.shape[2] > MOST_CHANNELS and not _is_frame(*main.shape[1:])
+    if (is_last or main.ndim == 2) and _is_frame(*main.shape[:2]):  # MATLAB counts frames last
+        main = np.moveaxis(np.atleast_3d(main), 2, 0)
     main = main.T if main.ndim == 2 and len(main) <= MOST_CHANNELS < main.shape[1] else main
     holds_frames = main.ndim == 3 and (_is_frame(*main.shape[1:]) or main.shape[2] > MOST_CHANNELS)
     if main.ndim > 2 and not holds_frames:

@@ -61,11 +61,9 @@ class Sampler:
         self._notes += map(str, notes)
         self._printed = _printed_layout(pattern, self._sensors)
         self._layouts = [_layout(sensor, pattern) for sensor in self._sensors]
-        self._is_whole = not self._sensors or (
-            self._layouts == [self._printed]
-            and self._sensors[0].columns == (*range(self._width),)
-            and self._sensors[0].name != TEMPERATURE
-        )
+        own = [sensor.columns for sensor in self._sensors if sensor.name != TEMPERATURE]
+        is_all = self._layouts == [self._printed] and own == [(*range(self._width),)]
+        self._is_whole = is_all or not self._sensors
         meanings = columns.meanings(named)
         self._clock, _ = clocks.find_clock(meanings, rows, None, None, printed=True)
         steps = np.diff(times := clocks.read_clock(self._clock, rows), prepend=times[0])

@@ -228,3 +228,13 @@ def test_notes_are_grouped_by_their_kind_and_not_by_their_wording(tmp_path):
     first, second, skipped = load_dataset([write_files(tmp_path, files)]).notes
     assert "gives 50 Hz" in first and "gives 52 Hz" in second
     assert "skipped: 1" in skipped and skipped.endswith("(and likewise in 1 more)")
+
+
+def test_two_sensors_stay_in_step_over_takes_that_start_their_clock_again(tmp_path):
+    pixels = np.full((60, 64), "", dtype=object)
+    pixels[::10] = 20.5
+    header = ",".join(["trial,time,ax,ay,az", *(f"p{n}" for n in range(64))])
+    text = table(header, np.arange(60) // 20, np.tile(TIMES[:20], 3), MOTION, pixels)
+    signals = read_recording(write_files(tmp_path, {"a.csv": text}) / "a.csv").signals
+    np.testing.assert_allclose(signals["thermal"].times, signals["accel"].times[::10])
+    assert np.flatnonzero(np.diff(signals["accel"].times) > 5).tolist() == [19, 39]

@@ -3,13 +3,13 @@
 import math
 import re
 import sys
-import warnings
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice, takewhile
+from functools import partial
+from itertools import count, islice, takewhile
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from firmware_bridge.text.header import find_header, numbers_columns
 from firmware_bridge.text.names import PART_ROLES, SKIPPED, is_known
 from firmware_bridge.text.numbers import (
     SEPARATORS,
-    SPACES,
     Marks,
     is_number,
     number_in,
@@ -39,6 +38,7 @@ _FACT = re.compile(
     r"[\s\":=,;]+(?P<value>\d+,\d+(?![\d.,])|[^\s\",;]+) ?(?P<after>\w*)",
     re.IGNORECASE,
 )
+_load = partial(np.loadtxt, comments=None, quotechar='"', ndmin=2)
 _DIGITS, _LETTER = re.compile(r"\d+"), re.compile(r"[^\W\deE]")
 
 
@@ -85,8 +85,9 @@ def find_dialect(sample: Sequence[str]) -> Dialect:
 def read_plain_csv(lines: Sequence[str]) -> Table | None:
     """A header and nothing but numbers below it, which is most files, at the speed of C."""
     names = tuple(lines[0].split(","))
-    is_plain = names[0] == "time" and not part_columns(names)
-    return _only_numbers(lines, names, 1, ",", len(names)) if is_plain else None
+    is_plain = names[0] == "time" and len(lines) > 1 and not part_columns(names)
+    table = _faultless(lines, 1, ",", set()) if is_plain else None
+    return replace(table, names=names) if table and table.width == len(names) else None
 
 
 def read_delimited(
@@ -96,15 +97,15 @@ def read_delimited(
     if start == len(lines):
         raise NoTableError(NO_ROWS)
     dialect.width = max(dialect.width, len(names))  # rows may leave off their last, empty cells
-    numeric, table = sorted(set(dialect.numeric) - part_columns(names)), None
-    if len(numeric) == dialect.width:
-        table = _only_numbers(lines, names, start, dialect.separator, dialect.width)
+    numeric = sorted(set(dialect.numeric) - part_columns(names))
+    table = _faultless(lines, start, dialect.separator, set(range(dialect.width)) - set(numeric))
     # numpy takes a thousands point for a decimal one.
-    if not (table and ("." in dialect.marks.decimal or is_whole(table.numbers))):
-        table = _row_by_row(lines, names, start, dialect, numeric)
+    is_sure = table and (dialect.marks.decimal == "." or is_whole(np.nan_to_num(table.numbers)))
+    if not (table and is_sure and table.width == dialect.width):
+        table = _row_by_row(lines, bool(names), start, dialect, numeric)
     if names and not any(table.words.get(0, "?")):  # LabVIEW leaves out the times, but not "X"
-        table = replace(table, names=(SKIPPED, *names[1:]))
-    return _with_facts(table, islice(lines, min(start, 200)))
+        names = (SKIPPED, *names[1:])
+    return _with_facts(replace(table, names=names), islice(lines, min(start, 200)))
 
 
 def _with_facts(table: Table, above: Iterable[str]) -> Table:
@@ -158,20 +159,22 @@ def _is_row(line: str, dialect: Dialect) -> bool:
     return not numbers_columns(cells) or (len(values) < 16 and not dialect.marks.decimal)
 
 
-def _only_numbers(
-    lines: Sequence[str], names: tuple[str, ...], start: int, separator: str, width: int
-) -> Table | None:
-    """The rows below a header, if numpy can read them all, and no empty line is among them."""
-    with suppress(ValueError), warnings.catch_warnings(action="ignore"):  # of finding no rows
-        rows, delimiter = islice(lines, start, None), None if separator == SPACES else separator
-        numbers = np.loadtxt(rows, delimiter=delimiter, comments=None, quotechar='"', ndmin=2)
-        if numbers.size and numbers.shape == (len(lines) - start, width):
-            return Table(names, numbers, lines=np.arange(start, len(lines)) + 1)
+def _faultless(lines: Sequence[str], start: int, separator: str, texts: set[int]) -> Table | None:
+    """The rows from ``start``, if numpy can read them all, and no empty line is among them."""
+    codes = defaultdict[str, float](count().__next__)  # stand in for the cells of text
+    rows, coders = islice(lines, start, None), dict.fromkeys(texts, codes.__getitem__)
+    with suppress(ValueError, IndexError):
+        numbers = _load(rows, delimiter=separator.strip(" ") or None, converters=coders)
+        cells = np.array([cell.strip() for cell in codes], object)
+        words = {at: cells[numbers[:, at].astype(int)].tolist() for at in sorted(texts)}
+        numbers[:, list(texts)] = np.nan
+        if len(numbers) == len(lines) - start and not any(x.startswith(' "') for x in codes):
+            return Table((), numbers, words, lines=np.arange(start, len(lines)) + 1)
     return None
 
 
 def _row_by_row(
-    lines: Sequence[str], names: tuple[str, ...], start: int, dialect: Dialect, numeric: list[int]
+    lines: Sequence[str], is_headed: bool, start: int, dialect: Dialect, numeric: list[int]
 ) -> Table:
     """The rows below a header. With no header, one that has a garbled number is skipped."""
     values, kept, skipped, faults = array("d"), array("q"), [], dict[int, str]()
@@ -190,7 +193,7 @@ def _row_by_row(
         known = len(row) - sum(map(math.isnan, row))
         # Some loggers mark an event on a row of its own, with a word and at most a time.
         is_mark = known < 2 < len(row) and any(cells[at].strip()[:1].isalpha() for at in words)
-        if not cells or is_mark or (unread and not (names and known)):
+        if not cells or is_mark or (unread and not (is_headed and known)):
             skipped.append(number)
             continue
         for at in unread:
@@ -202,4 +205,4 @@ def _row_by_row(
     numbers = np.full((len(kept), dialect.width), np.nan)
     numbers[:, numeric] = np.reshape(values, (len(kept), len(numeric)))
     notes = left_out(skipped, lines, len(values), f"rows of {dialect.width} values")
-    return Table(names, numbers, words, faults, np.array(kept), notes=(*marks.doubts, *notes))
+    return Table((), numbers, words, faults, np.array(kept), notes=(*marks.doubts, *notes))

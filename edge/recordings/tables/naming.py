@@ -90,8 +90,7 @@ def _without_preamble(table: Table) -> Table:
     if np.ptp(first) == 0 and np.ptp(second) == 0 and second[0] > 0:
         table = table.noting("its first two rows were read as the start time and the rate")
         return replace(table, rate_hz=float(second[0])).select(np.arange(2, len(table)))
-    table = table.noting("its first row holds a start time, and was skipped")
-    return table.select(np.arange(1, len(table)))
+    return table.select(np.arange(1, len(table))).noting("its first row is only a start time")
 
 
 def _as_frames(table: Table, frame: tuple[int, int] | None) -> Table:

@@ -63,12 +63,15 @@ def pieces_of(
     if counter is not None and (np.diff(table.numbers[:, counter]) >= 1).all():
         counts = table.numbers[:, counter]
     parts = parts_of(table, clock, segments)
-    if whole:  # a clock shows by itself where the next take starts
-        starts = [part.start for before, part in pairwise(parts) if not part.continues(before)]
-        pauses = np.bincount(starts, minlength=len(table)).cumsum()
-        counts, labels = counts + pauses * RESTART_S * (rate_hz or 1), {x.label for x in parts}
-        label = "" if segments or len(labels) > 1 else labels.pop()
-        parts = [Part(0, len(table), label, parts[0].group)]
+    if whole:  # with a gap wherever a take starts the time again, the same for all sensors
+        starts = np.array([b.start for a, b in pairwise(parts) if not b.continues(a)], int)
+        pause = np.bincount(starts, minlength=len(table)) * RESTART_S
+        counts = counts + pause.cumsum() * (rate_hz or 1)
+        if clock is not None:
+            falls = -np.diff(clock, prepend=np.nan)
+            clock += np.where((pause > 0) & (falls >= 0), pause + falls, 0).cumsum()
+        label, *others = {"" if segments else part.label for part in parts}
+        parts = [Part(0, len(table), "" if others else label, parts[0].group)]
     elif not segments and sum(part.stop - part.start for part in parts) < len(table):
         notes.append("rows without a time were dropped")
     pieces = list(map(Piece, parts))
@@ -115,10 +118,8 @@ def _sensors(
         sensors[0] = replace(sensors[0], name=name)
     for at, one in enumerate(sensors):
         layout = options.with_units(one.name, one.layout, overrule=table.declared)
-        if one.layout.unit not in (UNSPECIFIED, layout.unit):
-            notes.append(
-                f"--unit {layout.unit} replaces the {one.layout.unit} that the file states"
-            )
+        if (stated := one.layout.unit) not in (UNSPECIFIED, layout.unit):
+            notes.append(f"--unit {layout.unit} replaces the {stated} that the file states")
         sensors[at] = replace(one, layout=layout)
     return sensors, notes + _unread_texts(table)
 

@@ -38,9 +38,9 @@ class Lines(Sequence[str]):
             text = re.sub(NUL_AS_LINE_END, "\n", text).replace("\0", "")
         for end in ("\r\r\n", "\r\n", "\r"):  # Python on Windows ends CSV rows with the first
             text = text.replace(end, "\n")
-        self._text = text if text.endswith("\n") else f"{text}\n"
-        codes = np.frombuffer(self._text.encode("ascii", "replace"), np.uint8)
-        self._ends = np.r_[-1, np.flatnonzero(codes == ord("\n"))]
+        self._text = text = text.rstrip("\n")
+        ends = np.flatnonzero(np.frombuffer(text.encode("ascii", "replace"), np.uint8) == ord("\n"))
+        self._ends = np.r_[-1, ends, len(text)]
 
     def __len__(self) -> int:
         return len(self._ends) - 1
