@@ -59,7 +59,7 @@ def test_watch_teach_a_new_class_see_it_recognised_and_undo(rig):
     assert page.evaluate("document.activeElement.querySelector('#lessons') !== null")
 
 
-def test_teach_by_keyboard_correct_an_event_and_roll_back(rig):
+def test_teach_by_keyboard_correct_an_event_and_roll_back(rig, tmp_path):
     page = rig.page
     stream_on(rig, 2)
     rig.player.change(tracks_of(take("idle", 10)))
@@ -76,8 +76,8 @@ def test_teach_by_keyboard_correct_an_event_and_roll_back(rig):
     expect(page.locator("#stage")).to_contain_text("Get ready")
     expect(page.locator("#lessons b")).to_have_text(["idle", "unbalanced"])
 
-    newer = Pi(rig.service.state).push(model_bytes(seed=1))["model"]
-    expect(page.locator("#model b")).to_have_text(newer)
+    newer = Pi(rig.service.state)("push", saved_model(tmp_path, seed=1))["model"]
+    expect(page.locator("#model b")).to_have_text(f"{newer}.felm")
     page.get_by_role("button", name="Roll back").press("Enter")
     for key in ("Tab", "Enter"):
         page.keyboard.press(key)
