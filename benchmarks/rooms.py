@@ -153,7 +153,7 @@ def main() -> None:
     print(f"+5 °C, with the empty room taught: {after_a_warm_lesson(model, days)}")
     sun, mug = SUN * np.arange(13).clip(max=10) / 10, MUG * (np.arange(720) > 30)
     print(f"Sun over ten minutes: {with_a_patch(model, days, 3, sun)}")
-    print(f"A mug that stays hot: {with_a_patch(model, days[:1], 0.9, mug)}")
+    print(f"A mug that stays hot: {with_a_patch(model, days, 0.9, mug)}")
     for day, label, warming in zip(days, ("sit", "lie"), (0, 5), strict=False):
         print(f"Still ({label}) at {warming:+} °C: {after_an_hour(model, day, label, warming)}")
 

@@ -9,7 +9,8 @@ followed unless it is suddenly warmer. What is suddenly warmer stays out of the 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Annotated
 
 import numpy as np
@@ -22,7 +23,7 @@ from edge.signals.signal import Signal
 from firmware_bridge.layout import Layout
 from firmware_bridge.units import conversion
 
-STEP_S = 2.0
+STEP_S, PARTS = 2.0, 4  # a step shows what is faint, and its parts what moves quickly
 FOLLOWED_SHARE = 0.25  # of a pixel's change, in each step
 # A warmth is in units of the least that a person shows, ``Room.least_warmth``.
 LIMB, FULL = 0.5, 2.5  # a pixel's part in a body's bulk starts at the first, and ends at the second
@@ -31,7 +32,7 @@ THING_S, ANYTHING_S = 60.0, 7200.0  # of stillness
 ABOVE_SKIN_CELSIUS = 40.0
 # To stir, a pixel changes by so many median changes, by this warmth, and by this share of its own.
 STIR_MEDIANS, STIR_WARMTH, STIR_SHARE = 7.0, 0.25, 0.03
-ARRIVING_SHARE = 0.25  # of a pixel's warmth, gained or lost in one step
+ARRIVING_SHARE = 0.25  # of a pixel's warmth, gained or lost at once
 CARRIER = 2.0  # times the bulk of what it leaves behind
 
 Pixels = tuple[Annotated[float, Meta(ge=-1e12, le=1e12)], ...]
@@ -65,8 +66,8 @@ class RoomFollower:
             if start + STEP_S > until:
                 break
             self._followed_to = start + STEP_S
-            if (frame := _mean(signal.between(start, self._followed_to), spec)) is not None:
-                self.picture = self._stepped(self.picture, frame, signal.layout, spec, room)
+            if len(frames := _sound(signal.between(start, self._followed_to), spec)):
+                self.picture = self._stepped(self.picture, frames, signal.layout, spec, room)
                 pixels = (self.picture, self._bodies.movers.ravel())
                 self.kept = KeptRoom(signal.layout.unit, *(_rounded(x) for x in pixels))
         return self.picture
@@ -80,23 +81,24 @@ class RoomFollower:
             return np.asarray(trained / scale)
         self._bodies = _Bodies(np.reshape(kept.movers, shape))
         picture, first = np.array(kept.picture) * scale, int(signal.times.searchsorted(time))
-        if (frame := _mean(signal.rows(first, first + 1 + spec.samples // 2), spec)) is not None:
+        if len(frames := _sound(signal.rows(first, first + 1 + spec.samples // 2), spec)):
             # What cooled while nobody was looking must leave no cold spot in the first windows.
-            rise = _against_median(frame.ravel() - picture)
+            rise = _against_median(frames.mean(axis=0).ravel() - picture)
             has_cooled = (picture - trained > -rise / 2) & (rise < -LIMB * room.least_warmth)
             picture += rise * has_cooled
         return np.asarray(picture / scale)
 
     def _stepped(
-        self, picture: Floats, frame: Floats, layout: Layout, spec: SensorSpec, room: Room
+        self, picture: Floats, frames: Floats, layout: Layout, spec: SensorSpec, room: Room
     ) -> Floats:
         joined = room_change(picture, layout, spec, room) / room.least_warmth
-        above_trained = (frame - np.reshape(room.picture, frame.shape)) / room.least_warmth
-        warmth = _against_median(above_trained - joined)
+        rises = (frames - np.reshape(room.picture, joined.shape)) / room.least_warmth - joined
+        warmth = _against_median(rises.mean(axis=0))
+        parts = [_against_median(x.mean(axis=0)) for x in np.array_split(rises, PARTS) if len(x)]
         scale, offset = conversion(spec.unit, "degC") or (1.0, 0.0)
-        is_hot = frame * scale + offset > ABOVE_SKIN_CELSIUS
+        is_hot = frames.mean(axis=0) * scale + offset > ABOVE_SKIN_CELSIUS
         is_hot &= is_hot.mean() < 0.5  # or else the numbers are no degrees Celsius
-        things = self._bodies.things(warmth, is_hot, room.least_size)
+        things = self._bodies.things(warmth, parts, is_hot, room.least_size)
         has_gone = (joined > 1) & (joined + warmth < LIMB)  # the bare room shows again
         shares = np.where(things | has_gone, 1, FOLLOWED_SHARE * ~_people(warmth))
         rise: Floats = (shares * warmth).ravel() * room.least_warmth
@@ -109,33 +111,45 @@ class _Bodies:
     def __init__(self, movers: Floats) -> None:
         self.movers = movers  # for each pixel, the bulk of the moving body that warmed it, or 0
         self._still_s = np.zeros(movers.shape)
-        self._before: Floats | None = None
+        self._last: tuple[Floats, Floats] | None = None  # the warmth of a step, and of its end
 
-    def things(self, warmth: Floats, is_hot: Bools, least_size: float) -> Bools:
-        """Take the next step's warmth, and give the pixels that now join the room."""
-        before = warmth if self._before is None else self._before
-        change, either = warmth - before, np.maximum(warmth, before)
-        least = max(STIR_WARMTH, STIR_MEDIANS * float(np.median(abs(change))))
-        stirs = np.sign(change) * (abs(change) > np.maximum(least, STIR_SHARE * either))
-        is_warm, is_sudden = warmth > 1, abs(change) > ARRIVING_SHARE * either
-        self.movers[(warmth < LIMB) | (is_sudden & (stirs < 0))] = 0
-        still_s, things = np.zeros(warmth.shape), np.zeros(warmth.shape, dtype=bool)
-        for body in _groups(_people(either) & (either > LIMB)):
-            bulk = _bulk(warmth[body])
-            is_small = _size(warmth[body]) < least_size
-            if stirs[body].min() < 0 < stirs[body].max():  # warmth has shifted: it moves
-                warmed = body & (stirs > 0) & (is_sudden | is_small)
-                self.movers[warmed] = max(bulk, _bulk(before[body]))
-            if np.count_nonzero(stirs[body]) > 1 or not is_warm[body].any():
+    def things(
+        self, warmth: Floats, parts: Sequence[Floats], is_hot: Bools, least_size: float
+    ) -> Bools:
+        """Take the warmth of the next step and of its parts. Give the pixels that join the room."""
+        before, end = self._last or (warmth, parts[0])
+        stirs = self._compare(before, warmth, least_size)
+        for pair in pairwise([end, *parts]):
+            self._compare(*pair, least_size)
+        self.movers[np.maximum(warmth, parts[-1]) < LIMB] = 0
+        is_warm, still_s = warmth > 1, np.zeros(warmth.shape)
+        things = np.zeros_like(is_warm)
+        for body in _bodies(warmth):
+            if np.count_nonzero(stirs[body]) > 1 or not (core := body & is_warm).any():
                 continue
             still_s[body] = seconds = self._still_s[body].max() + STEP_S
-            movers = self.movers[body & is_warm]
-            if not np.any((movers > 0) & (movers < CARRIER * bulk)):
-                is_no_person = is_small or _near(body & is_hot & is_warm)[body & is_warm].all()
+            movers = self.movers[core]
+            if not np.any((movers > 0) & (movers < CARRIER * _bulk(warmth[body]))):
+                # A faint spot may be someone far away, whose movements are lost in the noise.
+                is_small = _size(warmth[body]) < least_size and warmth[body].max() > FULL
+                is_no_person = is_small or _near(core & is_hot)[core].all()
                 if seconds >= (THING_S if is_no_person else ANYTHING_S):
                     things |= _near(body) & (body | ~is_warm)
-        self._before, self._still_s = warmth * ~things, still_s * ~things
+        self._last, self._still_s = (warmth * ~things, parts[-1] * ~things), still_s * ~things
         return things
+
+    def _compare(self, before: Floats, now: Floats, least_size: float) -> Floats:
+        """Note the bodies whose warmth has shifted. Give the sign of each pixel that stirred."""
+        change, either = now - before, np.maximum(now, before)
+        least = max(STIR_WARMTH, STIR_MEDIANS * float(np.median(abs(change))))
+        stirs: Floats = np.sign(change) * (abs(change) > np.maximum(least, STIR_SHARE * either))
+        is_sudden = abs(change) > ARRIVING_SHARE * either
+        self.movers[is_sudden & (stirs < 0)] = 0
+        for body in _bodies(either) if stirs.any() else ():
+            if stirs[body].min() < 0 < stirs[body].max():
+                warmed = body & (stirs > 0) & (is_sudden | (_size(now[body]) < least_size))
+                self.movers[warmed] = max(_bulk(now[body]), _bulk(before[body]))
+        return stirs
 
 
 def room_change(picture: Floats, layout: Layout, spec: SensorSpec, room: Room) -> Floats:
@@ -143,11 +157,10 @@ def room_change(picture: Floats, layout: Layout, spec: SensorSpec, room: Room) -
     return (picture * frame_scale(layout, spec) - room.picture).reshape(spec.window_shape[1:])
 
 
-def _mean(signal: Signal, spec: SensorSpec) -> Floats | None:
-    """The mean of the sound frames, if there are any."""
+def _sound(signal: Signal, spec: SensorSpec) -> Floats:
+    """The frames that are to be believed."""
     frames = conform(signal, spec)
-    sound = frames.values[~frames.spoilt]
-    return sound.mean(axis=0).reshape(spec.window_shape[1:]) if len(sound) else None
+    return frames.values[~frames.spoilt].reshape(-1, *spec.window_shape[1:])
 
 
 def _against_median(values: Floats) -> Floats:
@@ -182,8 +195,9 @@ def _people(warmth: Floats) -> Bools:
     return near
 
 
-def _groups(pixels: Bools) -> Iterator[Bools]:
-    """Split pixels into groups that lie apart."""
+def _bodies(warmth: Floats) -> Iterator[Bools]:
+    """The pixels of each warm body that lies apart from the others."""
+    pixels = _people(warmth) & (warmth > LIMB)
     while pixels.any():
         group = (np.arange(pixels.size) == pixels.argmax()).reshape(pixels.shape)
         while ((grown := _near(group) & pixels) != group).any():

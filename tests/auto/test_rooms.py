@@ -140,11 +140,12 @@ def swaying(seconds, radius):
     "person",
     [
         lambda: [walking((9, -2), (4, 4), 1.0), lasting(3600, 4.4 * spot(4, 4, 1.0))],
+        lambda: [walking((4, 2), (4, 4), 1.0, seconds=1), lasting(3600, 4.4 * spot(4, 4, 1.0))],
         lambda: [swaying(600, 1.0), lasting(3000, 4.4 * spot(4, 4, 1.0))],
         lambda: [lasting(3600, MUG + 4.4 * spot(5, 6))],
         lambda: [lasting(3600, PAN + 4.4 * spot(6, 8))],
     ],
-    ids=["far, walked in", "far, swayed", "with a mug", "by a pan"],
+    ids=["far, walked in", "far, one step", "far, swayed", "with a mug", "by a pan"],
 )
 def test_someone_who_might_pass_for_a_thing_is_still_seen_after_an_hour(model, person):
     assert "empty" not in labels(results(model, scene(lasting(4, 0), *person())))[5:]
