@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import accumulate
 
 from sklearn.base import clone
@@ -10,11 +11,11 @@ from export.estimators.layer import Array, Layer, Values
 from export.graphs.builder import concatenate
 
 
+@dataclass(eq=False, repr=False)
 class Chain(Layer):
     """Each layer reads the output of the one before."""
 
-    def __init__(self, layers: Sequence[Layer]) -> None:
-        self.layers = layers
+    layers: Sequence[Layer]
 
     def _fit(self, X: Array) -> None:
         self.layers_: list[Layer] = []
@@ -33,11 +34,11 @@ class Chain(Layer):
         return X
 
 
+@dataclass(eq=False, repr=False)
 class SideBySide(Layer):
     """Every layer reads the input, and their rows are joined."""
 
-    def __init__(self, layers: Sequence[Layer]) -> None:
-        self.layers = layers
+    layers: Sequence[Layer]
 
     def _fit(self, X: Array) -> None:
         self.layers_: list[Layer] = [clone(layer).fit(X) for layer in self.layers]
@@ -51,12 +52,12 @@ class SideBySide(Layer):
         return concatenate([layer.forward(X) for layer in self.layers_])
 
 
+@dataclass(eq=False, repr=False)
 class Columns(Layer):
     """Takes a run of each flattened example, from ``start``, and gives it a shape."""
 
-    def __init__(self, start: int, shape: Sequence[int]) -> None:
-        self.start = start
-        self.shape = shape
+    start: int
+    shape: Sequence[int]
 
     def _fit(self, X: Array) -> None:
         self.stop_ = self.start + math.prod(self.shape)

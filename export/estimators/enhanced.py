@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ def plateau_mask(rows: int, columns: int, spread: float, level: float) -> Array:
     return np.asarray(np.minimum(1.0, gaussian / level))
 
 
+@dataclass(eq=False, repr=False)
 class EnhancedFields(Layer):
     """(rows, columns, channels) to local and global maps of the plain and the masked image.
 
@@ -39,13 +41,10 @@ class EnhancedFields(Layer):
     image, learned by an ELM autoencoder. The channels share them.
     """
 
-    def __init__(
-        self, local: LocalReceptiveFields, n_global: int, mask: tuple[float, float], seed: int
-    ) -> None:
-        self.local = local
-        self.n_global = n_global
-        self.mask = mask
-        self.seed = seed
+    local: LocalReceptiveFields
+    n_global: int
+    mask: tuple[float, float]
+    seed: int
 
     def _fit(self, X: Array) -> None:
         self.local_ = self.local.fit(X)

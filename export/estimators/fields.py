@@ -5,6 +5,7 @@ After ELM-LRF (Huang, Bai, Kasun and Vong, 2015). Maps are arranged (n, maps, ro
 
 import math
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import frame_shape
 
 
+@dataclass(eq=False, repr=False)
 class LocalReceptiveFields(Layer):
     """Pooled responses of random filters at several scales, kept apart for each channel.
 
@@ -32,20 +34,12 @@ class LocalReceptiveFields(Layer):
     random_state : seeds the filters.
     """
 
-    def __init__(
-        self,
-        field_sizes: Sequence[int] = (3, 5),
-        *,
-        n_maps: int = 2,
-        pool: int = 1,
-        stride: int = 2,
-        random_state: Any = None,
-    ) -> None:
-        self.field_sizes = field_sizes
-        self.n_maps = n_maps
-        self.pool = pool
-        self.stride = stride
-        self.random_state = random_state
+    field_sizes: Sequence[int] = (3, 5)
+    _: KW_ONLY
+    n_maps: int = 2
+    pool: int = 1
+    stride: int = 2
+    random_state: Any = None
 
     def _fit(self, X: Array) -> None:
         self.image_shape_ = image_shape(X.shape[1:])

@@ -1,6 +1,7 @@
 """RR-EL-FS and RR-EL-FS-CVH: the multi-view fuzzy systems of Zhang, Deng and Wang."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -27,22 +28,22 @@ from firmware_bridge.errors import FieldelmError
 HIDDEN_VIEW = "hidden view"
 
 
+@dataclass(eq=False, repr=False)
 class Chosen(Layer):
     """Some of the columns."""
 
-    def __init__(self, columns: Ints) -> None:
-        self.columns = columns
+    columns: Ints
 
     def forward(self, X: Values) -> Values:
         """Pick the columns."""
         return X.take(self.columns, axis=1)
 
 
+@dataclass(eq=False, repr=False)
 class WeightedViews(Layer):
     """The firing strengths of every view's rules, each scaled by its view's weight."""
 
-    def __init__(self, views: Sequence[Chain]) -> None:
-        self.views = views
+    views: Sequence[Chain]
 
     def _fit(self, X: Array) -> None:
         self.firing_ = Chain([UnitRange(), SideBySide(self.views)]).fit(X)
@@ -62,6 +63,7 @@ class WeightedViews(Layer):
         return self.firing_.forward(X) * np.repeat(self.weights_, self.rules[0].n_rules)
 
 
+@dataclass(eq=False, repr=False)
 class FuzzyClassifier(ReadoutClassifier):
     """Random fuzzy rules for each view of the data, whose consequents are fitted together.
 
@@ -86,26 +88,15 @@ class FuzzyClassifier(ReadoutClassifier):
 
     solver = "primal"  # cooperation turns each row into one per view
 
-    def __init__(
-        self,
-        n_rules: int = 49,
-        *,
-        views: ArrayLike | None = None,
-        n_factors: int = 10,
-        agreement: float = 0.1,
-        entropy: float = 0.3,
-        geometric: bool = True,
-        C: float = 10.0,
-        random_state: Any = None,
-    ) -> None:
-        self.n_rules = n_rules
-        self.views = views
-        self.n_factors = n_factors
-        self.agreement = agreement
-        self.entropy = entropy
-        self.geometric = geometric
-        self.C = C
-        self.random_state = random_state
+    n_rules: int = 49
+    _: KW_ONLY
+    views: ArrayLike | None = None
+    n_factors: int = 10
+    agreement: float = 0.1
+    entropy: float = 0.3
+    geometric: bool = True
+    C: float = 10.0
+    random_state: Any = None
 
     def fit_features(self, samples: LabelledRows, random: np.random.RandomState) -> Layer:
         """Draw each view's rules, and weigh the views."""

@@ -1,5 +1,6 @@
 """II-RVFL, the incremental random-weight network of Liu, Xie and Peng, and its flame detector."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from edge.arrays import Floats
 from edge.signals.flame import flame_features
 from export.estimators.classifier import LabelledRows, ReadoutClassifier
+from export.estimators.compose import Chain
 from export.estimators.growth import GrowthPlan, Network
 from export.estimators.layer import (
     Array,
@@ -19,27 +21,23 @@ from export.estimators.layer import (
     check_count,
     check_positive,
 )
-from export.estimators.scaling import Standardizer
+from export.estimators.scaling import Standardizer, WithConstant
 from export.graphs.builder import concatenate
 from firmware_bridge.errors import FieldelmError
 
 
+@dataclass(eq=False, repr=False)
 class FunctionalLinks(Layer):
-    """The standardised inputs, a constant, and the output of each node."""
+    """The inputs, and the output of each node."""
 
-    def __init__(self, nodes: Floats) -> None:
-        self.nodes = nodes
-
-    def _fit(self, X: Array) -> None:
-        self.scaler_ = Standardizer().fit(X)
+    nodes: Floats
 
     def forward(self, X: Values) -> Values:
         """Join the direct links and the nodes."""
-        inputs = self.scaler_.forward(X)
-        direct = concatenate([inputs, inputs[:, :1] * 0 + 1])
-        return concatenate([direct, expit(direct @ self.nodes.T)])
+        return concatenate([X, expit(X @ self.nodes.T)])
 
 
+@dataclass(eq=False, repr=False)
 class IIRVFLClassifier(ReadoutClassifier):
     """A small network with direct links, grown one well-chosen sigmoid node at a time.
 
@@ -63,26 +61,15 @@ class IIRVFLClassifier(ReadoutClassifier):
     n_fallbacks_ : how many were taken although no candidate passed the convexity test.
     """
 
-    def __init__(
-        self,
-        n_nodes: int = 100,
-        *,
-        variant: str = "ii",
-        n_candidates: int = 10,
-        weight_range: float = 1.0,
-        tol: float = 0.0,
-        refit: bool = True,
-        C: float = 100.0,
-        random_state: Any = None,
-    ) -> None:
-        self.n_nodes = n_nodes
-        self.variant = variant
-        self.n_candidates = n_candidates
-        self.weight_range = weight_range
-        self.tol = tol
-        self.refit = refit
-        self.C = C
-        self.random_state = random_state
+    n_nodes: int = 100
+    _: KW_ONLY
+    variant: str = "ii"
+    n_candidates: int = 10
+    weight_range: float = 1.0
+    tol: float = 0.0
+    refit: bool = True
+    C: float = 100.0
+    random_state: Any = None
 
     partial_fit = available_if(lambda self: self.refit)(ReadoutClassifier.partial_fit)
 
@@ -105,7 +92,8 @@ class IIRVFLClassifier(ReadoutClassifier):
             network.grow(random)
         self.n_nodes_, self.n_fallbacks_ = len(network.nodes), network.fallbacks
         self._grown_beta = network.beta
-        return FunctionalLinks(np.array(network.nodes)).fit(samples.rows)
+        links = FunctionalLinks(np.array(network.nodes))
+        return Chain([Standardizer(), WithConstant(), links]).fit(samples.rows)
 
 
 class FlameClassifier(IIRVFLClassifier):

@@ -1,5 +1,6 @@
 """The empirical kernel map of a Gaussian and polynomial mix, by Nyström's method."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from export.estimators.scaling import UnitEnergy
 _SMALLEST_EIGENVALUE = 1e-6  # of the largest
 
 
+@dataclass(eq=False, repr=False)
 class EmpiricalKernelMap(Layer):
     """Features whose inner products are a kernel's values, exactly so on the landmarks.
 
@@ -34,20 +36,12 @@ class EmpiricalKernelMap(Layer):
     random_state : seeds the choice of landmarks.
     """
 
-    def __init__(
-        self,
-        n_landmarks: int = 1000,
-        *,
-        gaussian_share: float = 0.7,
-        width: float = 2.0,
-        degree: int = 2,
-        random_state: Any = None,
-    ) -> None:
-        self.n_landmarks = n_landmarks
-        self.gaussian_share = gaussian_share
-        self.width = width
-        self.degree = degree
-        self.random_state = random_state
+    n_landmarks: int = 1000
+    _: KW_ONLY
+    gaussian_share: float = 0.7
+    width: float = 2.0
+    degree: int = 2
+    random_state: Any = None
 
     def _fit(self, X: Array) -> None:
         check_count(n_landmarks=self.n_landmarks, degree=self.degree)

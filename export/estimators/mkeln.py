@@ -1,6 +1,7 @@
 """MKELN: the multiple kernel empirical learning network of Liu, Liu, Wu, Li, Zhang and Yang."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from export.estimators.pictures import (
 )
 
 
+@dataclass(eq=False, repr=False)
 class MKELNClassifier(ImageClassifier):
     """Local and global receptive fields, on plain and masked images, under a kernel map.
 
@@ -34,38 +36,21 @@ class MKELNClassifier(ImageClassifier):
     random_state : seeds the filters and the choice of landmarks.
     """
 
-    def __init__(
-        self,
-        n_local: int = 7,
-        n_global: int = 7,
-        *,
-        field_size: int = 4,
-        pool: int = 3,
-        stride: int = 2,
-        mask_spread: float = 0.35,
-        mask_level: float = 0.6,
-        n_landmarks: int = 1000,
-        gaussian_share: float = 0.7,
-        width: float = 2.0,
-        degree: int = 2,
-        modalities: Sequence[Modality] | None = None,
-        C: float = 1000.0,
-        random_state: Any = None,
-    ) -> None:
-        self.n_local = n_local
-        self.n_global = n_global
-        self.field_size = field_size
-        self.pool = pool
-        self.stride = stride
-        self.mask_spread = mask_spread
-        self.mask_level = mask_level
-        self.n_landmarks = n_landmarks
-        self.gaussian_share = gaussian_share
-        self.width = width
-        self.degree = degree
-        self.modalities = modalities
-        self.C = C
-        self.random_state = random_state
+    n_local: int = 7
+    n_global: int = 7
+    _: KW_ONLY
+    field_size: int = 4
+    pool: int = 3
+    stride: int = 2
+    mask_spread: float = 0.35
+    mask_level: float = 0.6
+    n_landmarks: int = 1000
+    gaussian_share: float = 0.7
+    width: float = 2.0
+    degree: int = 2
+    modalities: Sequence[Modality] | None = None
+    C: float = 1000.0
+    random_state: Any = None
 
     def fit_features(self, samples: LabelledRows, random: np.random.RandomState) -> Layer:
         """Fit each modality's fields, and the kernel map over them all."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,7 @@ class Folded(Layer):
         return (concatenate([X, X[:, :missing] * 0]) if missing else X).reshape(-1, *self.shape_)
 
 
+@dataclass(eq=False, repr=False)
 class MSLRFClassifier(ImageClassifier):
     """Random convolutions with square-root pooling, for images or several sensors at once.
 
@@ -58,26 +60,15 @@ class MSLRFClassifier(ImageClassifier):
     random_state : seeds the filters.
     """
 
-    def __init__(
-        self,
-        field_sizes: Sequence[int] = (3, 5),
-        *,
-        n_maps: int = 2,
-        pool: int = 1,
-        stride: int = 2,
-        modalities: Sequence[Modality] | None = None,
-        fusion: str = "hybrid",
-        C: float = 100.0,
-        random_state: Any = None,
-    ) -> None:
-        self.field_sizes = field_sizes
-        self.n_maps = n_maps
-        self.pool = pool
-        self.stride = stride
-        self.modalities = modalities
-        self.fusion = fusion
-        self.C = C
-        self.random_state = random_state
+    field_sizes: Sequence[int] = (3, 5)
+    _: KW_ONLY
+    n_maps: int = 2
+    pool: int = 1
+    stride: int = 2
+    modalities: Sequence[Modality] | None = None
+    fusion: str = "hybrid"
+    C: float = 100.0
+    random_state: Any = None
 
     def fit_features(self, samples: LabelledRows, random: np.random.RandomState) -> Layer:
         """Draw each modality's fields, and those that fuse them."""

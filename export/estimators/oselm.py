@@ -1,6 +1,7 @@
 """The online sequential extreme learning machine (Liang et al., 2006), with a ridge term."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ ACTIVATIONS: dict[str, Callable[[Values], Values]] = {
 }
 
 
+@dataclass(eq=False, repr=False)
 class RandomHiddenLayer(Layer):
     """``activation(x @ W + b)``, with W and b drawn once and never trained.
 
@@ -31,18 +33,11 @@ class RandomHiddenLayer(Layer):
     random_state : seeds the weights.
     """
 
-    def __init__(
-        self,
-        n_hidden: int = 512,
-        *,
-        activation: str = "sigmoid",
-        gain: float = 2.0,
-        random_state: Any = None,
-    ) -> None:
-        self.n_hidden = n_hidden
-        self.activation = activation
-        self.gain = gain
-        self.random_state = random_state
+    n_hidden: int = 512
+    _: KW_ONLY
+    activation: str = "sigmoid"
+    gain: float = 2.0
+    random_state: Any = None
 
     def _fit(self, X: Array) -> None:
         check_count(n_hidden=self.n_hidden)
@@ -59,6 +54,7 @@ class RandomHiddenLayer(Layer):
         return activate(X.reshape(-1, self.input_size) @ self.weights_ + self.biases_)
 
 
+@dataclass(eq=False, repr=False)
 class OSELMClassifier(ReadoutClassifier):
     """One random hidden layer and a ridge readout that can keep learning.
 
@@ -75,24 +71,14 @@ class OSELMClassifier(ReadoutClassifier):
     random_state : seeds the hidden layer.
     """
 
-    def __init__(
-        self,
-        n_hidden: int = 512,
-        *,
-        activation: str = "sigmoid",
-        gain: float = 2.0,
-        C: float = 1.0,
-        standardize: bool = False,
-        solver: str = "auto",
-        random_state: Any = None,
-    ) -> None:
-        self.n_hidden = n_hidden
-        self.activation = activation
-        self.gain = gain
-        self.C = C
-        self.standardize = standardize
-        self.solver = solver
-        self.random_state = random_state
+    n_hidden: int = 512
+    _: KW_ONLY
+    activation: str = "sigmoid"
+    gain: float = 2.0
+    C: float = 1.0
+    standardize: bool = False
+    solver: str = "auto"
+    random_state: Any = None
 
     def fit_features(self, samples: LabelledRows, random: np.random.RandomState) -> Layer:
         """Draw the hidden layer."""

@@ -1,6 +1,7 @@
 """Random fuzzy rules over inputs in [0, 1], after the F-ELM of Wong, Yap, Yap, Tan and Chang."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +14,7 @@ _CENTRES = np.linspace(0, 1, len(SET_NAMES), dtype=np.float32)
 _LEAST_MEMBERSHIP = 1e-6
 
 
+@dataclass(eq=False, repr=False)
 class FuzzyRules(Layer):
     """How strongly each rule fires, scaled to a mean of 1 over the rules.
 
@@ -21,10 +23,9 @@ class FuzzyRules(Layer):
     inputs a product underflows, and one rule takes nearly all the weight.
     """
 
-    def __init__(self, n_rules: int, geometric: bool, seed: int) -> None:
-        self.n_rules = n_rules
-        self.geometric = geometric
-        self.seed = seed
+    n_rules: int
+    geometric: bool
+    seed: int
 
     def _fit(self, X: Array) -> None:
         random, inputs, sets = np.random.RandomState(self.seed), X.shape[1], len(SET_NAMES)

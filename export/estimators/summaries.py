@@ -1,6 +1,7 @@
 """A few named measures of a window, for methods whose inputs people are meant to read."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -24,11 +25,11 @@ FRAME_MEASURES = (
 )
 
 
+@dataclass(eq=False, repr=False)
 class SeriesSummary(Layer):
     """(samples, series) to the level, trend and variation of each series."""
 
-    def __init__(self, detailed: bool) -> None:
-        self.detailed = detailed
+    detailed: bool
 
     def statistics(self, samples: int) -> list[str]:
         """Name what is measured of a series of this length."""

@@ -76,6 +76,7 @@ INFERENCE_STEPS = 50
 _TINY = 1e-9
 
 
+@dataclass(eq=False, repr=False)
 class SharedFactors(Layer):
     """The factors F >= 0 of ``X = F @ bases_``, for X in [0, 1] whose columns belong to views.
 
@@ -83,10 +84,9 @@ class SharedFactors(Layer):
     number of multiplicative steps, so that both go through the same map.
     """
 
-    def __init__(self, views: Ints, n_factors: int, seed: int) -> None:
-        self.views = views
-        self.n_factors = n_factors
-        self.seed = seed
+    views: Ints
+    n_factors: int
+    seed: int
 
     def _fit(self, X: Array) -> None:
         random, sizes = np.random.RandomState(self.seed), np.bincount(self.views)

@@ -35,6 +35,7 @@ SHIFT, RETIMING = 1 / 8, 1 / 4  # at most, in a varied example: of the frame, an
 STILL = 0.02  # of the contrast; moments that differ by less are alike
 
 
+@dataclass(eq=False, repr=False)
 class FrameFeatures(BlockLayer):
     """Responses to typical patches, and a close-up of the warm region, of clips of frames.
 
@@ -46,8 +47,7 @@ class FrameFeatures(BlockLayer):
     random_state : seeds the choice of patches.
     """
 
-    def __init__(self, random_state: Any = None) -> None:
-        self.random_state = random_state
+    random_state: Any = None
 
     def _fit(self, X: Array) -> None:
         if X.ndim > 4:
