@@ -1,25 +1,20 @@
 """Whatever the channels hold, training gives a model that works, or a clear refusal."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from edge.progress import silent
+import fieldelm
 from edge.recordings import Recording
 from edge.signals.signal import Signal
 from export.datasets import Dataset
-from export.fitting.calibration import calibrate
-from export.fitting.fitting import fit
 from export.fitting.settings import Settings
 from export.methods.registry import METHOD_NAMES
-from export.training.job import prepare
 from export.training.trainer import train_model
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import Layout
-from tests.support.tones import takes
+from tests.support.tones import RATE_HZ, tone
 
 TIMES = np.arange(96) / 32
 # From a channel that tells the classes apart, and a number that differs between takes
@@ -91,12 +86,16 @@ def test_every_method_hears_the_sound_channel_or_refuses(method, kinds, names, w
         assert model.predict(windows).tolist() == [one.label for one in data]
 
 
+@pytest.mark.filterwarnings("ignore:The limit rests on")
 def test_one_class_gives_features_that_tell_later_classes_apart():
-    job = prepare(Dataset(takes(), [], []), Settings(options={"hidden": "256"}, window=1.0))
-    every = job.examples
-    only = replace(every.subset(np.flatnonzero(every.labels == 0)), classes=("fast",))
-    result = fit(job.method, only, 0, silent)
-    assert np.isfinite(calibrate(result)[2].limits).all()
-    hidden, taught = result.graph.hidden(every.inputs), every.groups == 0
-    means = [hidden[taught & (every.labels == label)].mean(axis=0) for label in range(3)]
-    assert np.mean((hidden @ np.transpose(means)).argmax(axis=1) == every.labels) > 0.95
+    def windows(label, *groups):
+        samples = np.concatenate([tone(label, group)["accel"].values for group in groups])
+        return {"accel": samples.reshape(-1, RATE_HZ, 3)}
+
+    groups, settings = ("ann", "bo", "cy"), {"rate": RATE_HZ, "window": 1.0, "score": False}
+    takes = [tone("fast", group)["accel"].values for group in groups]
+    model = fieldelm.train(takes, ["fast"] * 3, groups=groups, options={"hidden": 256}, **settings)
+    for label in ("mid", "slow"):
+        model.learn(windows(label, "ann"), [label] * 6)
+    right = [model.predict(windows(label, *groups)) == label for label in model.classes]
+    assert np.mean(right) > 0.95

@@ -1,24 +1,21 @@
 """The least accuracy that the default method must keep, by the rule of ``evaluate``."""
 
+import json
 from statistics import mean
 
 import pytest
 
-from export.datasets import load_dataset
-from export.fitting.settings import Settings
-from export.training.trainer import evaluate_settings
+from tests.support.in_process import run
 from tests.support.needs import need_data
 
 pytestmark = pytest.mark.slow
-AXES = ("ax", "ay", "az")
+AXES = ("--channels", "ax,ay,az")
 
 
-def load(name, channels=()):
-    return load_dataset([need_data(f"recordings/{name}")], channels=channels)
-
-
-def accuracy(dataset, **settings):
-    return evaluate_settings(dataset, Settings(**settings))[0].answers.accuracy
+def accuracy(name, window, *options):
+    data = need_data(f"recordings/{name}")
+    scored = run("evaluate", data, "--window", window, *options, "--json").stdout
+    return json.loads(scored)["accuracy"]
 
 
 @pytest.mark.parametrize(
@@ -34,15 +31,14 @@ def accuracy(dataset, **settings):
     ],
 )
 def test_one_sensor_reaches_its_floor(name, window, channels, floor):
-    assert accuracy(load(name, channels), window=window, channels=channels) >= floor
+    assert accuracy(name, window, *channels) >= floor
 
 
 @pytest.mark.timeout(900)
 def test_two_sensors_reach_their_floor_and_keep_up_with_the_better_one():
     """Seeds alone move either score by up to five takes, so a tie is all that can be shown."""
-    paired = load("utd-depth-accel-paired")
     together, alone = (
-        mean(accuracy(paired, window="take", channels=channels, seed=seed) for seed in range(3))
+        mean(accuracy("utd-depth-accel-paired", "take", *channels, "--seed", n) for n in range(3))
         for channels in ((), AXES)
     )
     assert together >= 0.97
