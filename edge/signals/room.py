@@ -3,7 +3,8 @@
 People arrive within seconds, while the sun or a radiator warms things over minutes. So a pixel is
 followed unless it is suddenly warmer. What is suddenly warmer stays out of the picture:
 
-- for as long as it lasts, if it came to its place by moving, and nothing larger brought it;
+- for as long as it lasts, if it came to its place by moving and nothing larger brought it, or if it
+  is hotter than boiling water, which must go on alarming;
 - else until it has been still for a minute, if it is too small or too hot for a person;
 - else until it has been still for two hours.
 """
@@ -29,7 +30,7 @@ FOLLOWED_SHARE = 0.25  # of a pixel's change, in each step
 LIMB, FULL = 0.5, 2.5  # a pixel's part in a body's bulk starts at the first, and ends at the second
 HALO = 1 / 8  # of the frame's height: this close to someone, pixels are warmed by them too
 THING_S, ANYTHING_S = 60.0, 7200.0  # of stillness
-ABOVE_SKIN_CELSIUS = 40.0
+ABOVE_SKIN_CELSIUS, BOILING_CELSIUS = 40.0, 100.0
 # To stir, a pixel changes by so many median changes, by this warmth, and by this share of its own.
 STIR_MEDIANS, STIR_WARMTH, STIR_SHARE = 7.0, 0.25, 0.03
 ARRIVING_SHARE = 0.25  # of a pixel's warmth, gained or lost at once
@@ -96,9 +97,10 @@ class RoomFollower:
         warmth = _against_median(rises.mean(axis=0))
         parts = [_against_median(x.mean(axis=0)) for x in np.array_split(rises, PARTS) if len(x)]
         scale, offset = conversion(spec.unit, "degC") or (1.0, 0.0)
-        is_hot = frames.mean(axis=0) * scale + offset > ABOVE_SKIN_CELSIUS
-        is_hot &= is_hot.mean() < 0.5  # or else the numbers are no degrees Celsius
-        things = self._bodies.things(warmth, parts, is_hot, room.least_size)
+        celsius = frames.mean(axis=0) * scale + offset
+        if np.median(celsius) > ABOVE_SKIN_CELSIUS:  # numbers in some other unit
+            celsius[:] = 0
+        things = self._bodies.things(warmth, parts, celsius, room.least_size)
         has_gone = (joined > 1) & (joined + warmth < LIMB)  # the bare room shows again
         shares = np.where(things | has_gone, 1, FOLLOWED_SHARE * ~_people(warmth))
         rise: Floats = (shares * warmth).ravel() * room.least_warmth
@@ -114,7 +116,7 @@ class _Bodies:
         self._last: tuple[Floats, Floats] | None = None  # the warmth of a step, and of its end
 
     def things(
-        self, warmth: Floats, parts: Sequence[Floats], is_hot: Bools, least_size: float
+        self, warmth: Floats, parts: Sequence[Floats], celsius: Floats, least_size: float
     ) -> Bools:
         """Take the warmth of the next step and of its parts. Give the pixels that join the room."""
         before, end = self._last or (warmth, parts[0])
@@ -122,14 +124,15 @@ class _Bodies:
         for pair in pairwise([end, *parts]):
             self._compare(*pair, least_size)
         self.movers[np.maximum(warmth, parts[-1]) < LIMB] = 0
-        is_warm, still_s = warmth > 1, np.zeros(warmth.shape)
-        things = np.zeros_like(is_warm)
+        is_warm, is_hot = warmth > 1, celsius > ABOVE_SKIN_CELSIUS
+        still_s, things = np.zeros(warmth.shape), np.zeros_like(is_warm)
         for body in _bodies(warmth):
             if np.count_nonzero(stirs[body]) > 1 or not (core := body & is_warm).any():
                 continue
             still_s[body] = seconds = self._still_s[body].max() + STEP_S
             movers = self.movers[core]
-            if not np.any((movers > 0) & (movers < CARRIER * _bulk(warmth[body]))):
+            has_walked = np.any((movers > 0) & (movers < CARRIER * _bulk(warmth[body])))
+            if not has_walked and celsius[body].max() < BOILING_CELSIUS:
                 # A faint spot may be someone far away, whose movements are lost in the noise.
                 is_small = _size(warmth[body]) < least_size and warmth[body].max() > FULL
                 is_no_person = is_small or _near(core & is_hot)[core].all()

@@ -123,6 +123,11 @@ def test_a_thing_that_turns_warm_joins_the_room_hides_nobody_and_leaves_no_ghost
     assert found[71:] == ["empty"] * 9
 
 
+def test_something_hotter_than_boiling_water_goes_on_alarming(model):
+    found = results(model, scene(lasting(10, 0), lasting(120, 4 * PAN)))
+    assert [x.phase for x in found if x.type == "alarm"][-1:] == ["start"]
+
+
 def test_a_mug_that_someone_leaves_behind_joins_the_room(model):
     arriving = walking((14, 18), (5, 6)) + 8 * spot(*np.linspace((13, 16), (4, 4), 48).T, 0.8)
     staying, leaving = lasting(100, MUG + 4.4 * spot(5, 6)), MUG + walking((5, 6), (20, 8))
