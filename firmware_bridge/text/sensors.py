@@ -12,11 +12,13 @@ from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import MOTION_CHANNELS, TEMPERATURE, UNSPECIFIED, Floats, Layout
 from firmware_bridge.text import names
 from firmware_bridge.text.clocks import is_whole
-from firmware_bridge.text.columns import NUMBERED, Shape, Titles, layout_by_width, meanings
+from firmware_bridge.text.columns import NUMBERED, SOURCE, Shape, Titles, layout_by_width, meanings
 from firmware_bridge.text.names import Role, is_thermometer, meaning_of
+from firmware_bridge.text.records import takes_turns
 
 MOTION, THERMAL = "accel", "thermal"
 _MOST_PLAIN_CHANNELS = 64
+_OWN_WORD = "start each sensor's line with a word of its own, such as 'left:' and 'right:'"
 _OF_THE_CHIP = re.compile(r"ambient|internal|chip|\bdie|board|imu|mpu")
 _UNPLUGGED = -127.0  # how the DallasTemperature library reports a probe that does not answer
 
@@ -107,6 +109,15 @@ def _find_thermometer(
     if len(set(channels)) < len(found) or len(found) > _MOST_PLAIN_CHANNELS:
         return None
     return SensorColumns(TEMPERATURE, Layout(tuple(channels), None, unit or UNSPECIFIED), (*found,))
+
+
+def check_turns(titles: Titles, rows: Floats) -> list[str]:
+    """Refuse lines of several sensors that differ only in a number, or else warn of them."""
+    turning = [x for at, x in enumerate(titles[:8]) if titles[3:] and takes_turns([*rows[:, at]])]
+    for title in filter(SOURCE.fullmatch, turning):
+        raise FieldelmError(f"Sensors take turns, and differ only in {title!r}: {_OWN_WORD}.")
+    is_open = {"c0", "c1"} & set(turning)
+    return [f"a number takes turns. If it tells sensors apart, {_OWN_WORD}"] if is_open else []
 
 
 def plain_name(title: str) -> str:

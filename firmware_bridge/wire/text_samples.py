@@ -9,9 +9,8 @@ import numpy as np
 from firmware_bridge.errors import FieldelmError
 from firmware_bridge.layout import TEMPERATURE, Floats, Layout
 from firmware_bridge.text import clocks, columns, names
-from firmware_bridge.text.columns import SOURCE, Titles
-from firmware_bridge.text.records import RESTARTED, Pattern, Record, takes_turns
-from firmware_bridge.text.sensors import SensorColumns, find_sensors
+from firmware_bridge.text.records import RESTARTED, Pattern, Record
+from firmware_bridge.text.sensors import SensorColumns, check_turns, find_sensors
 from firmware_bridge.units import find_unit
 from firmware_bridge.wire.base import Samples
 
@@ -19,7 +18,6 @@ _FEWEST_RECORDS = 4
 _RECORDS_TO_TRUST = 50  # a number that rises unevenly
 _FALLS_TO_DOUBT = 4  # a number that was taken for a clock
 _MOST_LOST = 1000  # a counter that jumps further was garbled, or has restarted
-_OWN_WORD = "start each sensor's line with a word of its own, such as 'left:' and 'right:'."
 
 
 def needs_more(pattern: Pattern, records: list[Record]) -> bool:
@@ -51,7 +49,7 @@ class Sampler:
     def __init__(self, pattern: Pattern, records: list[Record]) -> None:
         rows, titles, self._width = as_rows(records), pattern.titles, pattern.width
         named = columns.complete_titles(pattern.columns, rows)
-        self._notes = _notes_on_turns(named, titles, rows)
+        self._notes = check_turns(named, rows)
         if not titles and names.SKIPPED in named:
             self._notes.append("numbers that rise together, as a clock's parts do, were left out")
         try:
@@ -137,18 +135,6 @@ def as_rows(records: list[Record]) -> Floats:
     rows = np.array([record.values for record in records], dtype=np.float64)
     rows[np.isinf(rows)] = np.nan
     return rows
-
-
-def _notes_on_turns(named: Titles, titles: Titles, rows: Floats) -> list[str]:
-    """Refuse lines of several sensors that differ only in a number, or else warn of them."""
-    turning = [at for at in range(min(len(named), 8)) if takes_turns(rows[:, at].tolist())]
-    for title in (named[at] for at in turning if len(named) > 3 and SOURCE.fullmatch(named[at])):
-        raise FieldelmError(
-            f"The lines of several sensors take turns, and differ only in {title!r}: {_OWN_WORD}"
-        )
-    if not titles and len(named) > 3 and any(named[at] in ("c0", "c1") for at in turning):
-        return [f"one of its numbers takes turns. If it tells sensors apart, {_OWN_WORD}"]
-    return []
 
 
 def _layout(sensor: SensorColumns, pattern: Pattern) -> Layout | None:

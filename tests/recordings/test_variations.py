@@ -192,3 +192,14 @@ def test_a_backups_own_files_and_a_label_column_need_no_warning(tmp_path):
     files |= {"history/log.sqlite": b"SQLite", "other-01.csv": take, "pump-02.csv": take}
     summary = inspect(write_files(tmp_path, files))
     assert (summary["classes"], summary["notes"]) == (["idle"], [])
+
+
+def test_sensors_that_differ_only_in_a_number_are_not_mixed_silently(tmp_path):
+    text = printed("{ms},1,{0},{1},{2}\n{ms},2,{2},{1},{0}")
+    path = write_files(tmp_path, {"a.txt": text}) / "a.txt"
+    notes = inspect(path, *advised(inspect(path)["error"], "--columns"))["notes"]
+    assert "takes turns" in " ".join(notes)
+    assert "takes turns" in decode("text", f"\n{text}".encode())[0].notes[0]
+    assert "word of its own" in inspect(path, "--columns", "time,sensor,ax,ay,az")["error"]
+    path.write_text(text.replace(",1,", ",left:").replace(",2,", ",right:"))
+    assert inspect(path)["sensors"][0]["first"] == [*VALUES[0], *VALUES[0, ::-1]]

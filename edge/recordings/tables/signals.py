@@ -18,7 +18,7 @@ from firmware_bridge.layout import ACCEL_CHANNELS, TEMPERATURE, UNSPECIFIED
 from firmware_bridge.text.clocks import find_counter
 from firmware_bridge.text.columns import meanings
 from firmware_bridge.text.names import Note, Role
-from firmware_bridge.text.sensors import SensorColumns, find_sensors
+from firmware_bridge.text.sensors import SensorColumns, check_turns, find_sensors
 from firmware_bridge.units import format_rate, quantity_of, unit_of_gravity
 
 
@@ -121,7 +121,7 @@ def _sensors(
         if (stated := one.layout.unit) not in (UNSPECIFIED, layout.unit):
             notes.append(f"--unit {layout.unit} replaces the {stated} that the file states")
         sensors[at] = replace(one, layout=layout)
-    return sensors, notes + _unread_texts(table)
+    return sensors, notes + _unread_texts(table) + check_turns(table.names, table.numbers[:200])
 
 
 def _unread_texts(table: Table) -> list[str]:
