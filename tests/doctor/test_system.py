@@ -158,6 +158,6 @@ def test_an_onnxruntime_that_kills_python_is_named_and_survived(tmp_path, monkey
 
 
 def test_the_fix_for_onnxruntime_needs_no_pip_where_there_is_none(monkeypatch):
-    monkeypatch.setattr(runtime, "find_spec", lambda _: None)
+    monkeypatch.setitem(sys.modules, "pip", None)
     assert runtime._reinstall("/opt/fieldelm/a/bin/python").startswith("fieldelm flash")
     assert runtime._reinstall("/home/me/.venv/bin/python").startswith("uv pip install")

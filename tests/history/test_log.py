@@ -1,6 +1,11 @@
 """The stored log: its room, its hours, its dates and its damage."""
 
+import ctypes
+import os
+import time
 from contextlib import closing
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,7 +13,6 @@ from edge.history.entries import find_entries
 from edge.history.log import Log, LogRow, Query
 from edge.history.trend import sum_hours
 from edge.protocol.history import History
-from edge.service import clock
 from edge.service.clock import Clock, Dating
 from tests.support.damage import files_in
 from tests.support.remembering import NOON
@@ -91,13 +95,16 @@ def test_a_run_whose_clock_was_a_year_ahead_costs_no_other_run_its_date(tmp_path
 
 def test_a_date_set_by_hand_is_trusted_until_the_next_boot(monkeypatch):
     wall = [NOON - DAY_S]
-    monkeypatch.setattr(clock, "_is_synced", lambda: False)
-    monkeypatch.setattr(clock, "_has_battery_clock", lambda now: False)
-    monkeypatch.setattr(clock.time, "time", lambda: wall[0] + clock._uptime())
+    unsynchronised = SimpleNamespace(adjtimex=lambda _: 5)  # and a board with no battery clock
+    monkeypatch.setattr(ctypes, "CDLL", lambda _: unsynchronised)
+    monkeypatch.setattr(
+        Path, "exists", lambda path, **_: path.name == "device-tree" or os.access(path, os.F_OK)
+    )
+    monkeypatch.setattr(time, "time", lambda: wall[0] + time.clock_gettime(time.CLOCK_BOOTTIME))
     first = Clock()
     assert first.dating() is None
     wall[0] = NOON
-    assert first.date() == pytest.approx(clock.time.time(), abs=1)
+    assert first.date() == pytest.approx(time.time(), abs=1)
     assert Clock(first.booted).dating() is not None
     wall[0] += 600
     assert Clock(first.booted).dating() is None

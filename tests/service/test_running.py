@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from edge.recordings import read_recording
-from tests.support.cli import FIELDELM, fieldelm, fieldelm_json, fieldelm_lines
+from fieldelm import connect
+from tests.support.cli import FIELDELM, fieldelm, fieldelm_json, fieldelm_lines, wait_for
 from tests.support.commands import Pi
 from tests.support.models import model_bytes, model_file, saved_model, take
 from tests.support.service import RunningService, playing, show
@@ -90,6 +91,14 @@ def test_a_warning_whose_figure_wavers_is_not_repeated(stopped_device, state):
         sensor = f"--sensor=accel={player.ports['accel'].address}"
         done = fieldelm("run", sensor, "--wait", "--seconds=9", "--state", state)
     assert done.stderr.count("trained at 100 Hz") == 1, done.stderr
+
+
+def test_a_quiet_service_prints_no_window_and_watches_all_the_same(stopped_device, motor, state):
+    with RunningService(state, ["--quiet", *motor[1]]) as service:
+        assert any(line.type == "window" for line in connect(state).watch(30))
+        motor[0].stop()
+        wait_for(lambda: "accel" in service.stderr, "the warning")
+    assert service.lines == []
 
 
 def test_under_systemd_it_is_ready_with_no_sensor_and_feeds_the_watchdog(state, tmp_path):
