@@ -5,7 +5,7 @@ from statistics import mean
 
 import pytest
 
-from tests.support.in_process import run
+from tests.support.commands import run
 from tests.support.needs import need_data
 
 pytestmark = pytest.mark.slow

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from firmware_bridge.errors import FieldelmError
+from fieldelm import FieldelmError
 from firmware_bridge.layout import MOTION_CHANNELS, Layout, pixel_names
 from firmware_bridge.wire.base import EncodedSensor
 from firmware_bridge.wire.framed import FramedDecoder, FramedEncoder

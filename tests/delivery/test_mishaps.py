@@ -9,7 +9,6 @@ from contextlib import ExitStack
 import pytest
 
 from edge.signals.signal import Signal
-from export.demo.rig import tracks_of
 from tests.support.cli import wait_for
 from tests.support.disks import empty, fill, small_disk
 from tests.support.models import saved_model, take
@@ -93,7 +92,7 @@ def test_every_start_rise_and_end_arrives_in_order(tmp_path, web, smtp, seed):
         site = Site(stack, tmp_path, web, smtp)
         wait_for(lambda: site.shows([]), "the first window")
         for gain, expected in SCENES * 2:
-            site.player.change(tracks_of(running(gain)))
+            site.player.show(running(gain))
             time.sleep(chance.uniform(0, 1))
             site.suffer(mishaps.pop())
             wait_for(lambda: site.shows(expected), f"{expected} at gain {gain}", 120)  # noqa: B023

@@ -22,7 +22,7 @@ from export.fleet.keys import public_key
 from firmware_bridge.sources.listing import PINS_MARKER
 from tests.flash import cards
 from tests.support.cli import fieldelm, fieldelm_json
-from tests.support.in_process import run
+from tests.support.commands import run
 from tests.support.needs import need_program
 
 pytestmark = pytest.mark.usefixtures("cached_wheels")

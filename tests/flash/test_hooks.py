@@ -5,7 +5,7 @@ import yaml
 
 from export.flash.boot_settings import Buses, boot_edits
 from export.flash.hooks import BOOT_COMMAND, hooked_script, hooked_user_data
-from firmware_bridge.errors import FieldelmError
+from fieldelm import FieldelmError
 from tests.flash import cards
 
 

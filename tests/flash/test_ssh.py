@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from edge.model.archive import read_model_file
 from export.demo.data import NOVEL
+from fieldelm import load
 from tests.flash.cards import LOGIN, PASSWORD
 from tests.flash.pretend_pi import next_release, pretend_pi
 from tests.support.cli import fieldelm, fieldelm_json, wait_for
@@ -72,7 +72,7 @@ def test_a_pi_keeps_its_lessons_from_install_to_uninstall(tmp_path, model_path):
         pi.shell(f"chgrp dialout {port}; chmod 660 {port}")  # as udev leaves a serial port
         nothing_changes_on_a_dry_run_or_a_wrong_password(pi)
         an_install_restores_the_pull(pi, ["--restore", pull, f"--sensor=accel={port},rate=100"])
-        assert holdings(pi) == (True, read_model_file(model_path).id, [lesson])
+        assert holdings(pi) == (True, load(model_path).id, [lesson])
 
         lessons = [lesson, *two_users_share_the_state(pi, second, recording)]
         for faults, cause in [

@@ -12,7 +12,7 @@ from packaging.utils import parse_wheel_filename
 from edge.progress import silent
 from export.flash import wheels as downloads
 from export.flash.wheels import BOOKWORM, TRIXIE, Platform, locked_wheels, own_wheel
-from firmware_bridge.errors import FieldelmError
+from fieldelm import FieldelmError
 from tests.support.needs import missing
 
 PROJECT = Path(__file__).parents[2]

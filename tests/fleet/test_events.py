@@ -8,7 +8,6 @@ from contextlib import ExitStack
 import pytest
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from export.demo.rig import tracks_of
 from tests.support.cli import fieldelm_json, wait_for
 from tests.support.commands import Pi
 from tests.support.models import saved_model, take
@@ -77,7 +76,7 @@ def test_events_status_and_discovery(broker, watcher, tmp_path):
         wait_for(lambda: state("sensor.level") == "well", "the level")
 
         Pi(it.state).teach(AWKWARD, "bad_bearing", 10)
-        player.change(tracks_of(take("bad_bearing", 10)))
+        player.show(take("bad_bearing", 10))
         wait_for(lambda: state("sensor.label") == AWKWARD, "the new class")
         assert state("sensor.lessons") == "1"
         assert AWKWARD in config("event.event")["event_types"]
@@ -102,7 +101,7 @@ def test_events_outlast_a_missing_broker_and_a_restart(broker, tmp_path):
     broker.kill()
     with playing(take("idle", 10)) as (player, sensors), pump(broker, tmp_path, *sensors) as first:
         wait_for(lambda: events_in(first.lines), "an event with no broker")
-        player.change(tracks_of(take("unbalanced", 10)))
+        player.show(take("unbalanced", 10))
         wait_for(lambda: events_in(first.lines)[-1][1] == "unbalanced", "another")
         wait_for(lambda: "Connection refused" in first.stderr, "the warning")
         assert not first.status()["fleet"]["connected"]
@@ -163,7 +162,7 @@ def test_home_assistant_is_waited_for_through_a_restart_however_long_it_is_away(
         with pump(broker, tmp_path, *sensors, env=os.environ | {"PYTHONPATH": tmp_path}) as it:
             wait_for(lambda: it.status()["fleet"]["connected"], "the login")
             (tmp_path / "later").touch()
-            player.change(tracks_of(take("bad_bearing", 10)))
+            player.show(take("bad_bearing", 10))
             sent = home.newest(ALARM)
             home.publish("homeassistant/status", b"online", retain=False)
             wait_for(lambda: home.payloads(ALARM).count(sent) == 2, "the repeat")

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from edge.model import cholesky
 from edge.model.manifest import ViewMixing
 from edge.model.readout import Readout, Statistics
-from firmware_bridge.errors import FieldelmError
+from fieldelm import FieldelmError
 from tests.support.ridge import batch_ridge, relative_error
 
 

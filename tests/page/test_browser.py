@@ -7,7 +7,6 @@ from datetime import datetime
 import pytest
 from playwright.sync_api import expect
 
-from export.demo.rig import tracks_of
 from tests.support.commands import Pi
 from tests.support.models import model_bytes, model_file, saved_model, take
 from tests.support.page import COLOURS_DRAWN, Api, choose, lessons_of, link_of, stream_on, tap
@@ -40,7 +39,7 @@ def test_watch_teach_a_new_class_see_it_recognised_and_undo(rig):
         take("running", 10, sensors=BOTH)["thermal"].values.max(), abs=2
     )
 
-    rig.player.change(tracks_of(take("bad_bearing", 20, sensors=BOTH)))
+    rig.player.show(take("bad_bearing", 20, sensors=BOTH))
     stream_on(rig, 6)
     page.get_by_role("button", name="Teach last 5 s").click()
     page.get_by_role("dialog").get_by_label("A new class").fill(MARKUP)
@@ -62,7 +61,7 @@ def test_watch_teach_a_new_class_see_it_recognised_and_undo(rig):
 def test_teach_by_keyboard_correct_an_event_and_roll_back(rig, tmp_path):
     page = rig.page
     stream_on(rig, 2)
-    rig.player.change(tracks_of(take("idle", 10)))
+    rig.player.show(take("idle", 10))
     expect(page.locator("#events li").first).to_contain_text("idle")
     page.get_by_role("button", name="Relabel running").last.click()
     page.get_by_role("dialog").get_by_role("button", name="unbalanced").click()
@@ -131,7 +130,7 @@ def test_samples_are_held_from_the_tap_and_a_lesson_lists_its_true_length(rig):
 def test_a_second_relabel_replaces_the_first_and_a_double_tap_only_opens(rig):
     page = rig.page
     stream_on(rig, 2)
-    rig.player.change(tracks_of(take("idle", 10)))
+    rig.player.show(take("idle", 10))
     expect(page.locator("#events li").first).to_contain_text("idle")
     page.get_by_role("button", name="Relabel running").last.dblclick(delay=80)
     expect(page.locator("#choosing")).to_be_visible()
@@ -163,7 +162,7 @@ def test_teach_next_can_be_cancelled_and_ages_go_on_without_a_sensor(rig):
 
 def test_a_lesson_that_is_tapped_as_unknown_appears_starts_with_the_unknown_part(rig):
     stream_on(rig, 6)
-    rig.player.change(tracks_of(take("bad_bearing", 30)))
+    rig.player.show(take("bad_bearing", 30))
     rig.page.wait_for_function(
         """() => document.getElementById("label").textContent === "Unknown"
             && (document.getElementById("teach-last").click(), true)"""
@@ -265,7 +264,7 @@ def test_a_change_between_known_states_invites_no_lesson(rig):
             .observe(label, { childList: true })"""
     )
     for state in ("unbalanced", "idle", "running"):
-        rig.player.change(tracks_of(take(state, 10)))
+        rig.player.show(take(state, 10))
         expect(rig.page.locator("#label")).to_have_text(state)
         stream_on(rig, 3)
     assert {"Unknown", "idle"} & set(rig.page.evaluate("said")) == {"idle"}

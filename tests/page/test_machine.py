@@ -6,7 +6,6 @@ import pytest
 from playwright.sync_api import expect
 
 from export.demo.data import simulate
-from export.demo.rig import tracks_of
 from tests.support.page import COLOURS_DRAWN, choose, stream_on, tap
 
 WORDS_THAT_BREAK = """() => {
@@ -28,7 +27,7 @@ def motor(state, seed, sensors=("accel",)):
 
 
 def show(rig, state, seed, sensors=("accel",)):
-    rig.player.change(tracks_of(motor(state, seed, sensors)))
+    rig.player.show(motor(state, seed, sensors))
 
 
 def watch_this_machine(page):

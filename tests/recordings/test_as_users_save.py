@@ -7,7 +7,7 @@ import pytest
 
 from edge.recordings import ReadOptions, read_recording, read_recordings
 from export.datasets import load_dataset
-from firmware_bridge.errors import FieldelmError
+from fieldelm import FieldelmError
 from firmware_bridge.layout import MOTION_CHANNELS
 from tests.support.files import (
     GYRO,

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge.recordings.tables.row_times import mend
-from firmware_bridge.errors import FieldelmError
+from fieldelm import FieldelmError
 from tests.support.files import MOTION, TIMES, frames, only_signal, read_text, table
 
 STEPS = np.arange(60)

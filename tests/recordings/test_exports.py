@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from edge.recordings import ReadOptions, read_recording, read_recordings
-from firmware_bridge.errors import FieldelmError
+from fieldelm import FieldelmError
 from tests.support.files import (
     GYRO,
     MOTION,

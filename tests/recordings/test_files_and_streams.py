@@ -12,7 +12,7 @@ from edge.contract import SensorSpec
 from edge.inputs.matching import match
 from edge.inputs.naming import HeardStream
 from edge.recordings import ReadOptions, read_recording
-from firmware_bridge.errors import FieldelmError
+from fieldelm import FieldelmError
 from firmware_bridge.layout import MOTION_CHANNELS, Layout, pixel_names
 from firmware_bridge.sources.settings import parse_sensor
 from firmware_bridge.wire.text import TextDecoder

@@ -21,7 +21,7 @@ from edge.recordings import (
     write_recording,
 )
 from edge.signals.signal import Signal
-from firmware_bridge.errors import FieldelmError
+from fieldelm import FieldelmError
 from firmware_bridge.layout import Layout, pixel_names
 from tests.support.files import MOTION, TIMES, frames
 

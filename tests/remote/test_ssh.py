@@ -4,7 +4,6 @@ import shlex
 
 import pytest
 
-from edge.recordings import read_recordings
 from tests.support.cli import fieldelm, fieldelm_json, fieldelm_lines
 from tests.support.models import model_file, saved_model, saved_take, take
 from tests.support.service import RunningService, playing
@@ -37,12 +36,13 @@ def test_the_whole_loop_with_awkward_labels_and_paths(pi, tmp_path):
         reply = fieldelm_json("push", saved_model(tmp_path, seed=1), *there)
         assert (reply["lessons_carried"], reply["classes"][-1]) == (1, ODD)
         assert fieldelm_json("status", *there)["sensors"][0]["state"] == "streaming"
-    assert [(x.label, len(x.signals["accel"])) for x in read_recordings(data)] == [(ODD, 200)]
+    recorded = fieldelm_json("inspect", data)
+    assert (recorded["label"], recorded["sensors"][0]["samples"]) == (ODD, 200)
 
     assert fieldelm_json("rollback", *there)["model"] == model_file().id
     fieldelm("pull", "--out", pulled, *there)
-    lessons = read_recordings(pulled / "lessons")
-    assert [(x.label, x.lesson_id) for x in lessons] == [(ODD, lesson_id)]
+    lesson = fieldelm_json("inspect", pulled / "lessons")
+    assert (lesson["label"], lesson["lesson"]) == (ODD, lesson_id)
     fieldelm("undo", lesson_id[:8], *there)
     assert fieldelm_json("lessons", *there)["lessons"] == []
 

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from export.demo.rig import tracks_of
 from fieldelm import FieldelmError, connect
 from tests.support.cli import fieldelm, wait_for
 from tests.support.commands import Pi, command
@@ -75,7 +74,7 @@ def test_events_alarms_and_outages_fire_while_a_hung_action_delays_nothing(tmp_p
         options = [*sensors, "--model", saved_model(tmp_path), "--config", config]
         with RunningService(tmp_path / "state", options, cwd=tmp_path) as service:
             Pi(service.state).teach(HOSTILE, "bad_bearing", 8)
-            player.change(tracks_of(take("bad_bearing", 30)))
+            player.show(take("bad_bearing", 30))
             wait_for(lambda: HOSTILE in [x["variable"] for x in logged()], "the program")
             call = wait_for(lambda: web.taken, "the alarm")[0]
             assert (call.json["type"], call.json["phase"]) == ("alarm", "start")
@@ -180,7 +179,7 @@ def test_an_action_for_a_fault_fires_when_an_open_alarm_gets_that_name(motor, st
         )
         connect(state).teach("belt", new=True, last=10)
         wait_for(lambda: web.taken, "the start")
-        player.change(tracks_of(take("running", 30)))
+        player.show(take("running", 30))
         wait_for(lambda: web.taken[-1].json["phase"] == "end", "the end")
     assert [(x.json["phase"], x.json["label"]) for x in web.taken] == [
         ("start", "belt"),

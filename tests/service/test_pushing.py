@@ -18,7 +18,7 @@ from tests.support import tampering
 from tests.support.cli import FIELDELM, fieldelm, fieldelm_json, wait_for
 from tests.support.exactness import assert_exact
 from tests.support.models import model_bytes, model_file, saved_model, saved_take, take
-from tests.support.service import RunningService, assert_no_window_was_skipped, show, tracks_of
+from tests.support.service import RunningService, assert_no_window_was_skipped, show
 
 RATTLE = take("bad_bearing")
 
@@ -131,7 +131,7 @@ def test_a_model_that_fails_on_the_stream_rolls_back_and_is_not_retried(service,
     fragile = tampering.failing_above(model_bytes(seed=1), peak=1.5)
     fragile_id = json.loads(tampering.members_of(fragile)["manifest.json"])["id"]
     assert pi.push(fragile)["model"] == fragile_id
-    motor[0].change(tracks_of(take("bad_bearing", 30)))
+    motor[0].show(take("bad_bearing", 30))
     wait_for(lambda: service.status()["rolled_back"], "the rollback")
 
     assert "was rolled back: The model gives NaN" in fieldelm("status", "--state", state).stdout
@@ -139,7 +139,7 @@ def test_a_model_that_fails_on_the_stream_rolls_back_and_is_not_retried(service,
     assert service.usual_label() == "rattle"
     with pytest.raises(package.FieldelmError, match="failed on this device before"):
         pi.push(fragile)
-    motor[0].change(tracks_of(take("idle", 30)))
+    motor[0].show(take("idle", 30))
     assert pi.push(fragile, "--force")["model"] == fragile_id
 
 

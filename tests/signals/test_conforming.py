@@ -6,7 +6,7 @@ import pytest
 from edge.contract import ContractError
 from edge.signals.conform import require_numbers
 from edge.signals.windows import cut
-from firmware_bridge.errors import FieldelmError
+from fieldelm import FieldelmError
 from firmware_bridge.layout import MOTION_CHANNELS
 from tests.support.signals import contract_of, frames, motion, room, swinging
 

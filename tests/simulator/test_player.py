@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import serial
 
-from firmware_bridge.errors import FieldelmError
+from fieldelm import FieldelmError
 from firmware_bridge.simulator import Player, Track, open_virtual_port
 from firmware_bridge.simulator.virtual_port import SocketPort
 from tests.support.ports import read_until

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from firmware_bridge.errors import FieldelmError
+from fieldelm import FieldelmError
 from firmware_bridge.sources import capture
 from tests.support.cli import FIELDELM, fieldelm
 from tests.support.ports import read_until

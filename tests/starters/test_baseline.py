@@ -13,7 +13,7 @@ from export.datasets import Dataset
 from export.demo.data import HEAVY_LOAD, NOVEL, simulate
 from export.fitting.settings import Settings
 from export.training.trainer import train_model
-from firmware_bridge.errors import FieldelmError
+from fieldelm import FieldelmError
 from firmware_bridge.layout import Layout
 from firmware_bridge.wire.base import Samples
 from tests.support.baselining import alarms, baselining

@@ -2,13 +2,33 @@
 
 import io
 import json
+import subprocess
+import sys
 import tempfile
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
+
+import pytest
 
 from edge.recordings import Recording, write_recording
-from fieldelm.cli import program
+from fieldelm.cli import main, program
 from tests.support.models import take
+
+
+def run(*arguments, exit_code=0):
+    """All that the command prints, as a finished process gives it."""
+    with (
+        patch.object(sys, "argv", ["fieldelm", *map(str, arguments)]),
+        redirect_stdout(io.StringIO()) as stdout,
+        redirect_stderr(io.StringIO()) as stderr,
+        pytest.raises(SystemExit) as ended,
+    ):
+        main()
+    done = subprocess.CompletedProcess(arguments, ended.value.code)
+    done.stdout, done.stderr = stdout.getvalue(), stderr.getvalue()
+    assert done.returncode == exit_code, done.stdout + done.stderr
+    return done
 
 
 def command(name, *arguments, exit_code=0):

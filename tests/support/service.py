@@ -100,13 +100,13 @@ def playing(signals, speed=8, loop=True):
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         ports = {name: stack.enter_context(open_virtual_port(folder / name)) for name in signals}
         player = stack.enter_context(Player(ports, tracks_of(signals), speed=speed, loop=loop))
-        player.ports = ports
+        player.ports, player.show = ports, lambda signals: player.change(tracks_of(signals))
         yield player, [f"--sensor={n}={port.address},rate={RATES[n]}" for n, port in ports.items()]
 
 
 def show(service, player, signals, seconds=6):
     """Change what the sensors see, and wait until the last ``seconds`` hold nothing else."""
-    player.change(tracks_of(signals))
+    player.show(signals)
     until = max(player.samples[name] / RATES[name] for name in signals) + seconds + 1
     wait_for(lambda: service.windows and service.windows[-1]["time"] > until, "the new scene")
 

@@ -3,13 +3,13 @@ import re
 
 import pytest
 
-from tests.support import in_process
+from tests.support import commands
 from tests.support.tones import saved, takes
 
 
 @pytest.fixture
 def run():
-    return in_process.run
+    return commands.run
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ import onnxruntime
 import pytest
 
 import fieldelm
-from edge.model.archive import pack_model
 from tests.support.cli import fieldelm as in_own_process
 from tests.support.ridge import batch_ridge, relative_error
 from tests.support.tones import RATE_HZ, SMALL, saved, take, takes, tone
@@ -34,7 +33,8 @@ def test_the_seed_alone_decides_the_model(run_json, data, out, tmp_path):
     result = run_json("train", data, "--out", out, *SMALL, "--no-score")
     assert result["classes"] == ["fast", "mid", "slow"]
     moved = shutil.copytree(data, tmp_path / "moved")
-    assert pack_model(trained(moved).file) == out.read_bytes()
+    trained(moved).save(tmp_path / "again.felm")
+    assert (tmp_path / "again.felm").read_bytes() == out.read_bytes()
     assert trained(data).id == result["model"] != trained(data, seed=1).id
 
 
