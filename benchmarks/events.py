@@ -19,6 +19,7 @@ from firmware_bridge.layout import ACCEL_CHANNELS as AXES
 from firmware_bridge.layout import Layout
 
 TRAINING_SHARE = 0.65
+THERMAL_STEPS = {"mlx90640-actions": 1, "nagoya-actions-16x16": 3}  # one take in so many is used
 
 
 def gestures(data):
@@ -125,31 +126,29 @@ def counts(data):
         print(f"oxford-steps, {who}: off by {errors.mean():.1f}%, at worst {errors.max():.1f}%")
 
 
-def thermal(data):
-    """Takes played end to end, cross-validated by group. Of Nagoya's, one in three."""
-    for name, step in (("mlx90640-actions", 1), ("nagoya-actions-16x16", 3)):
-        dataset = Dataset(load_dataset([data / "recordings" / name]).recordings[::step], [], [])
-        for window in ("take", None):
-            stream = evaluate_settings(dataset, Settings(window=window), replay=True)[0].stream
-            print(
-                f"{name}, window {window or 'chosen'}: F1 {stream.f1:.2f}, {stream.misses} of "
-                f"{stream.recordings} missed, {stream.false_events} false; "
-                f"{stream.accuracy:.1%} of the windows right"
-            )
+def thermal(name, data, seed):
+    """Takes played end to end, cross-validated by group."""
+    takes = load_dataset([data / "recordings" / name]).recordings[:: THERMAL_STEPS[name]]
+    stream = evaluate_settings(Dataset(takes, [], []), Settings(seed=seed), replay=True)[0].stream
+    print(
+        f"{name}, seed {seed}: F1 {stream.f1:.2f}, {stream.misses} of {stream.recordings} missed, "
+        f"{stream.false_events} false; {stream.accuracy:.1%} of the windows right"
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of recordings/")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--sets", nargs="+", default=["gestures", "falls", "counts", "thermal"])
+    sets = ["gestures", "falls", "counts", *THERMAL_STEPS]
+    parser.add_argument("--sets", nargs="+", choices=sets, default=sets)
     options = parser.parse_args()
     for name in options.sets:
-        if name in ("counts", "thermal"):
-            {"counts": counts, "thermal": thermal}[name](options.data)
-        else:
-            for seed in range(options.seeds):
-                spotting(name, options.data, seed)
+        if name == "counts":
+            counts(options.data)
+            continue
+        for seed in range(options.seeds):
+            (thermal if name in THERMAL_STEPS else spotting)(name, options.data, seed)
 
 
 if __name__ == "__main__":
