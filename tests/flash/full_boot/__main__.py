@@ -2,8 +2,8 @@
 
     sudo python -m tests.flash.full_boot WORK_FOLDER [--release bookworm]
 
-It needs qemu-system-arm, mmdebstrap, mtools, dosfstools, fdisk, cpio and kmod. Root is only for
-the owners of the image's files. The emulated console is kept in WORK_FOLDER/console.log.
+It needs qemu-system-arm, ipxe-qemu, mmdebstrap, mtools, dosfstools, fdisk, cpio and kmod. Root is
+only for the owners of the image's files. The emulated console is kept in WORK_FOLDER/console.log.
 With --leg upgrade, it boots the image that is there, which spares the slow install.
 """
 
