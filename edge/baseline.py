@@ -26,9 +26,10 @@ from edge.model.manifest import NORMAL
 from edge.protocol.baseline import BaselineStatus, EndBaseline, StartBaseline
 from edge.service.service import Service
 from edge.signals.signal import Signals, joined
-from edge.starters import LEFT_OUT
+from edge.starters import LEFT_OUT, STARTER
 from edge.starters.parts import latest_signals
 from firmware_bridge.errors import FieldelmError, UsageError
+from firmware_bridge.layout import UNSPECIFIED
 
 SHORTEST_S, LONGEST_S = 60.0, 90 * 86_400.0
 FEWEST_LESSONS, EVEN_LESSONS, MOST_NEW_LESSONS = 8, 32, 64
@@ -262,6 +263,13 @@ class Baseline:
     def _status(self, progress: Progress) -> BaselineStatus:
         manifest = model.manifest if (model := self._device.view.model) else None
         problems = [*(manifest.training.get(LEFT_OUT, []) if manifest else []), self._problem]
+        if progress.learning and manifest and manifest.method == STARTER:
+            problems += [
+                f"{spec.name} states no unit, so there is no vibration in mm/s. To have it, undo "
+                "the baseline, and name the sensor with unit=g or unit=m/s2."
+                for spec in manifest.contract.sensors
+                if spec.unit == UNSPECIFIED and "ax" in spec.channels
+            ]
         if progress.learning and progress.done_s > progress.seconds:
             problems.append(
                 f"Its time is up, but it goes on until it has {FEWEST_LESSONS} lessons."

@@ -129,6 +129,21 @@ def test_a_frozen_sensor_is_an_outage_and_is_not_learned(tmp_path):
         assert "frozen" in status.problems[0]
 
 
+@pytest.mark.parametrize(("unit", "warnings"), [("unspecified", 1), ("g", 0)])
+def test_a_sensor_with_no_unit_is_pointed_out_while_that_is_cheap_to_mend(tmp_path, unit, warnings):
+    signal = motor("running", 3)["accel"]
+    with baselining(tmp_path) as run:
+        run.play(
+            {
+                "accel": Signal(
+                    Layout(signal.layout.channels, unit=unit), signal.times, signal.values
+                )
+            }
+        )
+        run.start(60)
+        assert ["unit=g" in text for text in run.baseline.status().problems] == [True] * warnings
+
+
 def test_a_thermometer_beside_vibration_alarms_for_a_new_high_and_not_for_the_weather(tmp_path):
     def levels(heat, seconds=15):
         lines = run.play(signals_of(["accel", "temperature"], seconds, heat, heat=heat))

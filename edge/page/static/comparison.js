@@ -3,12 +3,14 @@
 import { setColour, setText, showList } from "./dom.js";
 import { showTraces } from "./traces.js";
 
-const STEADINESS = 1.5; // another axis is shown only once it differs so many times as much
+// Another axis is shown only once it differs so many times as much. An alarm names the worst.
+const [STEADINESS, STEADINESS_IN_ALARM] = [1.5, 1.1];
 const NOTABLE = 0.5; // of the alarm's limit
 
 export function showComparison(parent, { spectra, regions }, when = "now") {
   const worstOf = (spectrum) => Math.max(NOTABLE, ...spectrum.bands.map((band) => Math.abs(band.score)));
-  const weightOf = (spectrum) => worstOf(spectrum) * (spectrum.name === parent.dataset.shown ? STEADINESS : 1);
+  const steadiness = spectra.some((spectrum) => worstOf(spectrum) > 1) ? STEADINESS_IN_ALARM : STEADINESS;
+  const weightOf = (spectrum) => worstOf(spectrum) * (spectrum.name === parent.dataset.shown ? steadiness : 1);
   const [spectrum] = [...spectra].sort((a, b) => weightOf(b) - weightOf(a));
   const isWarmer = regions.some((region) => Math.abs(region.score) > NOTABLE);
   parent.dataset.shown = spectrum?.name;
