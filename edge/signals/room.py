@@ -148,10 +148,13 @@ class _Bodies:
         stirs: Floats = np.sign(change) * (abs(change) > np.maximum(least, STIR_SHARE * either))
         is_sudden = abs(change) > ARRIVING_SHARE * either
         self.movers[is_sudden & (stirs < 0)] = 0
-        for body in _bodies(either) if stirs.any() else ():
+        for body in _bodies(either):
+            is_small = _size(now[body]) < least_size
             if stirs[body].min() < 0 < stirs[body].max():
-                warmed = body & (stirs > 0) & (is_sudden | (_size(now[body]) < least_size))
+                warmed = body & (stirs > 0) & (is_sudden | is_small)
                 self.movers[warmed] = max(_bulk(now[body]), _bulk(before[body]))
+            elif is_small and not stirs[body].any() and _sway(before * body, now * body) > least:
+                self.movers[body] = _bulk(now[body])
         return stirs
 
 
@@ -182,6 +185,12 @@ def _bulk(warmth: Floats) -> float:
 def _size(warmth: Floats) -> float:
     """The pixels over half of a body's peak, were it one blurred spot. All its parts count."""
     return np.count_nonzero(warmth > LIMB) / math.log2(max(1.0, warmth.max()) / LIMB)
+
+
+def _sway(before: Floats, now: Floats) -> float:
+    """How much of a body's change is a slight shift. Its noise is that of one pixel's change."""
+    slopes = np.array(np.gradient(np.pad(before + now, 2))).reshape(2, -1)
+    return float(max(abs(slopes @ np.pad(now - before, 2).ravel()) / np.hypot.reduce(slopes, 1)))
 
 
 def _near(pixels: Bools) -> Bools:
