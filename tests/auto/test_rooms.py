@@ -69,8 +69,15 @@ def sunrise(seconds=600):
 PEOPLE = {"empty": empty, "sit": sit, "walk": walk}
 
 
+@pytest.fixture(autouse=True)
+def own_noise():
+    """A test's frames do not depend on which tests ran before it."""
+    RANDOM.bit_generator.state = np.random.PCG64(1).state
+
+
 @pytest.fixture(scope="module")
 def model():
+    RANDOM.bit_generator.state = np.random.PCG64(0).state
     return trained(PEOPLE)
 
 

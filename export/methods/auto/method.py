@@ -28,10 +28,11 @@ MOST_FRAMES = 12
 RIDGE_PER_WINDOW, RIDGE_RANGE = 8e-5, (0.03, 0.3)  # for hidden rows of unit length
 FEW_WINDOWS, CAUTIOUS_RIDGE = 1000, 2.0
 ENOUGH_WINDOWS, MOST_COPIES = 2000, 3  # varied copies fill a small data set up to the first
-BEARABLE_LOSS = 0.15  # of any one class, from ignoring what a warmer day changes
+# Of any one class, from ignoring the temperature, and from ignoring the contrast too
+BEARABLE_LOSS, BEARABLE_FADED_LOSS = 0.15, 0.1
 FADED_SHARE = 0.45  # of the windows of people, which are shown as on other days
 # People's contrast from a hot day to a cold one, and the milder range that is tried first
-FADING, TRIED_FADING = (0.25, 1.4), (0.7, 1.8)
+FADING, TRIED_FADING = (0.25, 1.4), (0.5, 1.5)
 ONE_CLASS_GAIN = 0.4  # classes that are taught later will spread wider than the only known one
 UNBALANCED = 5  # times as many windows in the largest class as in the smallest
 
@@ -110,7 +111,11 @@ def _ignored_warmth(
         faded = sensors.transform(
             on_other_days(variation.examples, 1.0, TRIED_FADING, random).inputs
         )
-        if variation.loss_without(with_contrast, faded) <= BEARABLE_LOSS:
+        # Faded people pass for the empty room however the contrast is treated.
+        contrast = variation.plain[:, variation.columns(CONTRAST) & in_rooms].mean(axis=1)
+        labels = variation.examples.labels
+        faintest = min(np.unique(labels), key=lambda label: contrast[labels == label].mean())
+        if variation.loss_without(with_contrast, faded, int(faintest)) <= BEARABLE_FADED_LOSS:
             return with_contrast
     return ignored
 

@@ -61,12 +61,17 @@ class Variation:
         share, factor = BEARABLE_ERRORS
         return varied > max(plain + share, plain * factor)
 
-    def loss_without(self, columns: Bools, rows: Floats32) -> float:
-        """The most of one class that is surely lost if ``rows``, less these columns, are used."""
+    def loss_without(self, columns: Bools, rows: Floats32, excused: int = -1) -> float:
+        """The most of one class that is surely lost if ``rows``, less these columns, are used.
+
+        A window that is taken for the class ``excused`` does not count as lost.
+        """
         labels = self.examples.labels
         if np.ptp(self.folds) == 0 or np.ptp(labels) == 0:
             return 1.0  # nothing shows that they can be spared
-        lost = self._errors(rows[:, ~columns]).astype(int) - self._errors(self.plain)
+        answers = (self._answers(rows[:, ~columns]), self._answers(self.plain))
+        after, before = ((own != labels) & (own != excused) for own in answers)
+        lost = after.astype(int) - before
         each = (lost[labels == label] for label in np.unique(labels))
         return float(max(own.mean() - 2 * own.std() / np.sqrt(len(own)) for own in each))
 
@@ -87,10 +92,13 @@ class Variation:
         return Scales(self.plain.mean(axis=0), spread, np.zeros((len(spread),) * 2))
 
     def _errors(self, rows: Floats32) -> Bools:
-        wrong, labels = np.zeros(len(rows), dtype=bool), self.examples.labels
+        return np.asarray(self._answers(rows) != self.examples.labels)
+
+    def _answers(self, rows: Floats32) -> Ints:
+        answers = np.zeros_like(labels := self.examples.labels)
         for held in (self.folds == fold for fold in np.unique(self.folds)):
-            wrong[held] = _held_out_answers(rows, labels, held) != labels[held]
-        return wrong
+            answers[held] = _held_out_answers(rows, labels, held)
+        return answers
 
 
 def _class_means(rows: Floats32, labels: Ints) -> tuple[Ints, Floats32, Floats32]:
