@@ -104,7 +104,9 @@ def _is_recognised(verdict: Verdict, model: Snapshot) -> bool:
 
 
 def _alarms(verdicts: list[Verdict]) -> bool:
-    return sum(x.is_over for x in verdicts) > ALARMING_SHARE * len(verdicts)
+    """One window among others may be over the limit by chance, and raises no alarm."""
+    over = sum(x.is_over for x in verdicts)
+    return over > ALARMING_SHARE * len(verdicts) and over >= min(2, len(verdicts))
 
 
 def _answers(model: Snapshot, parts: Iterable[Floats32]) -> list[str]:

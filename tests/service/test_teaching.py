@@ -2,10 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
 from edge.model.lesson import pack_signals, unpack_signals
-from fieldelm import FieldelmError
+from fieldelm import FieldelmError, load
 from tests.support.cli import fieldelm, fieldelm_json, wait_for
+from tests.support.commands import Pi
 from tests.support.models import saved_model, saved_take, take
 from tests.support.service import (
     RunningService,
@@ -51,6 +53,16 @@ def test_the_next_seconds_are_stored_raw_with_sensors_that_the_model_ignores(sta
     first = np.flatnonzero((played == stored[0]).all(axis=1))[0]
     assert np.array_equal(stored, played[first : first + 300])
     assert lesson.signals["thermal"].values.shape == (24, 768)
+
+
+def test_one_window_over_the_limit_by_chance_is_not_called_an_alarm(state, tmp_path):
+    idle, model = take("idle", 10)["accel"], saved_model(tmp_path)
+    scores = load(model).classify({"accel": sliding_window_view(idle.values, (100, 3))[:, 0]})
+    worst = int(np.argmax([window.anomaly for window in scores]))
+    assert [scores[at].anomaly > 1 for at in range(worst - 200, worst + 1, 25)].count(True) == 1
+    pi = Pi(state)
+    pi("push", model)
+    assert not pi.teach("idle", {"accel": idle.rows(worst - 200, worst + 100)})["alarmed"]
 
 
 def test_a_mistyped_label_is_no_new_class(service, state):
