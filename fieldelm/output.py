@@ -17,6 +17,8 @@ from edge.progress import Progress
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
+_to_json = json.JSONEncoder(default=msgspec.to_builtins).encode
+
 
 def plain(text: str) -> str:
     """Text with control characters spelt out, so that a file name cannot drive the terminal."""
@@ -32,7 +34,7 @@ def wants_json() -> bool:
 def print_json(result: Any) -> None:
     """Print the result as one line of JSON, if that is wanted."""
     if wants_json():
-        click.echo(json.dumps(result, default=msgspec.to_builtins))
+        print(_to_json(result), flush=True)  # noqa: T201 (cheaper than click, for each window)
 
 
 def say(text: str = "") -> None:

@@ -34,6 +34,7 @@ MEASURE_S = 2.0
 _LONGEST_HOLD_S = 6.0  # of waiting for the arrivals that would show the rate
 _SHORTEST_MEASURE_S = 0.25
 _REMEASURE_S, _LATELY_S = 1.0, 3.0
+_REMEASURE_FRAMES_S = 4.0  # a picture has no tones that a wrong rate could move
 _UNREAD_S = 5.0  # without a poll, after which the port's buffer may have overflowed
 _LONGEST_DELAY_S = 10.0  # between the bursts of an unbroken stream
 _NEW_PACE = 0.1  # a rate that moves by this share makes a break
@@ -192,7 +193,8 @@ class SampleClock:
         self._meter.add(now, arrival.count)
         self._runs, self._arrived_at, self._quiet_s = [], now, 0.0
         if now >= self._measure_at or (self.measured is None and not self.is_replay):
-            self._measure_at = now + _REMEASURE_S
+            is_settled_camera = self.measured and self._layout and self._layout.shape
+            self._measure_at = now + (_REMEASURE_FRAMES_S if is_settled_camera else _REMEASURE_S)
             measured = self._meter.measure(self._poll_s)
             if measured and measured.span_s >= MEASURE_S:
                 self._adopt(measured)

@@ -22,6 +22,7 @@ MOST_PER_POLL = 512 * 1024  # bytes, so that a flood cannot hold up the other so
 # Linux stops reading a terminal that has 4 kB unread, and a USB adapter then drops bytes.
 SAFE_BYTES = 2000
 SHORTEST_PAUSE_S, LONGEST_PAUSE_S = 0.002, 0.15
+_PACE_EVERY_S = 1.0
 _FIRST_BYTES_PER_S = 200_000.0  # assumed at first, as a USB board may send faster than its baud
 
 
@@ -58,6 +59,8 @@ class Source(ABC):
         self._failure: SourceError | None = None  # met by a drain, and not yet by a poll
         self._retry_at, self._retry_s = 0.0, self.first_retry_s
         self._read_at, self._bytes_per_s = 0.0, 0.0
+        self._last_pace: Pace = "unknown"
+        self._pace_due = -math.inf
 
     @abstractmethod
     def _connect(self) -> Handshake:
@@ -83,7 +86,7 @@ class Source(ABC):
         """Connect, or raise SourceError."""
         try:
             self._handshake, self._problem = self._connect(), None
-            self._bytes_per_s = _FIRST_BYTES_PER_S
+            self._bytes_per_s, self._pace_due = _FIRST_BYTES_PER_S, -math.inf
         except SourceError as error:
             self._problem = str(error)
             raise
@@ -119,7 +122,7 @@ class Source(ABC):
             self._backlog.clear()
         if capture and data:
             capture.write(now, self.setting.name, handshake.baud, data)
-        samples, pace = [], self._pace()
+        samples = []
         try:
             samples = handshake.hear(data, now)
         except SourceError as error:
@@ -129,8 +132,10 @@ class Source(ABC):
             self._problem, self._retry_at = str(failure), now + self._retry_s
         elif samples:
             self._retry_s = self.first_retry_s
+            if now >= self._pace_due:
+                self._last_pace, self._pace_due = self._pace(), now + _PACE_EVERY_S
         for each in samples:
-            each.source, each.pace = self.setting.port, pace
+            each.source, each.pace = self.setting.port, self._last_pace
         return samples
 
     def state(self) -> SourceState:
