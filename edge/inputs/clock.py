@@ -7,7 +7,8 @@ never by when they arrived. Arrival shows where the stream fell silent, and deci
   One that never does, as when its unit was guessed wrongly, still counts the lost lines.
 - A given rate is believed until arrivals steadily contradict it, unless the stream is a replay.
   A board that stores a snapshot and then sends it, far slower or faster, replays it too.
-  The timing then stays in doubt, since the sensor is not set up as its owner thinks.
+- Once a given rate is contradicted the timing stays in doubt, as the sensor is not set up as its
+  owner thinks.
 - Where fewer samples come than should, and nothing numbers them, the sensor may be slow or may
   lose them. The two look alike, so the timing stays in doubt.
 """
@@ -38,7 +39,7 @@ _REMEASURE_FRAMES_S = 4.0  # a picture has no tones that a wrong rate could move
 _UNREAD_S = 5.0  # without a poll, after which the port's buffer may have overflowed
 _LONGEST_DELAY_S = 10.0  # between the bursts of an unbroken stream
 _NEW_PACE = 0.1  # a rate that moves by this share makes a break
-_REFINED_BY = 0.001  # an error of five times this already moves a tone enough to alarm
+_REFINED_BY = 0.001  # well under the 1% by which a tone may move before it alarms
 _CONTRADICTED_S = 600.0  # a given rate stays in doubt so long, as losses come and go
 _LAST_RESORT_HZ = 1.0
 _REPLAY_SPEED = 1.8  # from which a program or a virtual port is taken to be replaying

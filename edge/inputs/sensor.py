@@ -65,7 +65,7 @@ class Sensor:
             )
         if self.given_hz and abs(clock.rate_hz / self.given_hz - 1) > OSCILLATOR_ERROR:
             return (
-                f"It runs at {clock.rate_hz:.3g} Hz, so rate={self.given_hz:g} is not used. Leave "
+                f"It runs at {clock.rate_hz:g} Hz, so rate={self.given_hz:g} is not used. Leave "
                 "rate= out, or set the sensor to that rate."
             )
         is_slow = clock.measured.rate_hz < clock.rate_hz * (1 - RATE_SLACK - clock.measured.error)

@@ -62,12 +62,6 @@ class Meter:
         return convert(scaled, self._shapes, [LEVELS]).SerializeToString()
 
 
-def least_levels(contract: Contract, windows: Windows) -> tuple[bytes, tuple[Level, ...]]:
-    """Give the graph and the levels, with the least steps, of a model that has seen no machine."""
-    meter = Meter(contract, windows)
-    return meter.onnx(meter.levels), meter.levels
-
-
 class _Scaled(Convertible):
     """Presents a meter's parts to skl2onnx."""
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from edge.model.lesson import Lesson
 from fieldelm import FieldelmError, load, train
 from tests.support.cli import fieldelm, wait_for
 from tests.support.models import saved_model, take
@@ -51,12 +52,10 @@ def windows(models):
     return of
 
 
-def taught(models, signals):
-    [(name, signal)] = signals.items()
-    model = load(models[name])
-    examples = signal.values.reshape(-1, *model.window_shapes[name])
-    model.learn({name: examples}, [model.classes[0]] * len(examples))
-    return model
+def admitted(models, signals):
+    """As a device takes raw samples. ``Model.learn`` would repair or refuse NaN before that."""
+    learner = load(models[next(iter(signals))]).learner
+    return learner.admit(Lesson.of(learner.classes[0], signals))
 
 
 @pytest.mark.parametrize("rate_hz", [50, 70, 100, 119, 400])
@@ -101,15 +100,15 @@ def test_a_faulty_sensor_gets_no_confident_label_and_teaches_nothing(
     for line in windows(signals):
         assert kind in line["faults"]
         assert (line["unknown"], line["confidence"]) == (True, 0)
-    with pytest.raises(FieldelmError, match="NaN" if kind == "missing" else "Cannot learn from"):
-        taught(models, signals)
+    with pytest.raises(FieldelmError, match="Cannot learn from"):
+        admitted(models, signals)
 
 
 def test_a_dead_pixel_changes_no_answer_and_no_nan_is_learned(models, windows):
     dead = idle_frames(lambda values: np.where(np.arange(768) == 22, np.nan, values))
     for repaired, whole in zip(windows(dead), windows(idle_frames(np.copy)), strict=True):
         assert (repaired["label"], repaired["unknown"]) == ("idle", whole["unknown"])
-    assert np.isfinite(taught(models, dead).beta).all()
+    assert np.isfinite(next(admitted(models, dead).parts())[0]).all()
 
 
 def test_clipping_and_gaps_show_in_the_status_and_while_recording(models, tmp_path):
