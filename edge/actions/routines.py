@@ -48,18 +48,14 @@ def _keep_beating(service: Service, mail: Mail, runner: Runner) -> None:
 
 def _keep_reporting(service: Service, mail: Mail, mailbox: Mailbox, time_of_day: str) -> None:
     """A report that fell due while the device was off is sent later that day."""
-    due, fact = datetime.strptime(time_of_day, "%H:%M").time(), f"reported by {mailbox.name}"
-    reported, wait_s = service.device.fact(fact), QUICK_LOOK_S
+    due, wait_s = datetime.strptime(time_of_day, "%H:%M").time(), QUICK_LOOK_S
     while not service.pump.stopped.wait(wait_s):
         if not (service.feed.latest or service.clock.elapsed() > SETTLING_S):
             continue
         now = datetime.now()
         wait_s = SLOW_LOOK_S - now.second
-        if now.time() >= due and str(now.date()) != reported:
-            mail.send(mailbox, *_report(service))
-            reported = str(now.date())
-            with suppress(FieldelmError):  # a full card
-                service.device.set_fact(fact, reported)
+        if now.time() >= due:
+            mail.report(mailbox, str(now.date()), partial(_report, service))
 
 
 def _report(service: Service) -> tuple[Message, str]:

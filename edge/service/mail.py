@@ -1,7 +1,8 @@
 """Turns each start, rise and end into a message, and puts it in the mailbox of each receiver.
 
 - Whoever was told of a start is told of its rises, and of its end exactly once.
-- A span and its messages are stored in one transaction, so a kill cannot part them.
+- A span and its messages are stored in one transaction, so a kill cannot part them. So are a
+  daily report and its day.
 - A message's id follows from its span's, so one that is made again keeps its id.
 """
 
@@ -175,10 +176,16 @@ class Mail:
         keys = {"id": str(uuid.uuid5(span, step)), "span": str(span)}
         return line.as_dict() | self._stamp(sentence(line)) | keys
 
-    def send(self, mailbox: Mailbox, keys: Message, text: str) -> None:
-        """Send a message that is no part of a span."""
+    def report(self, mailbox: Mailbox, day: str, make: Callable[[], tuple[Message, str]]) -> None:
+        """Send a day's report, unless that was done. ``make`` gives its keys and its text."""
+        row = mailbox.name, day
+        if mailbox.outbox.read("SELECT 1 FROM reports WHERE receiver = ? AND day = ?", *row):
+            return
+        keys, text = make()
         with self._lock:
-            mailbox.add(keys | self._stamp(text) | {"id": str(uuid.uuid4())})
+            adding = mailbox.adding(keys | self._stamp(text) | {"id": str(uuid.uuid4())})
+            mailbox.outbox.write(*adding, ("REPLACE INTO reports VALUES (?, ?)", row))
+            mailbox.added()
 
     def waited_s(self) -> float:
         """Say for how long the oldest stored message has waited, through any restarts."""

@@ -26,6 +26,7 @@ _SCHEMA = f"""
         PRIMARY KEY (receiver, number)
     ) WITHOUT ROWID;
     CREATE TABLE spans (key TEXT PRIMARY KEY, payload BLOB) WITHOUT ROWID;
+    CREATE TABLE reports (receiver TEXT PRIMARY KEY, day TEXT) WITHOUT ROWID;
     CREATE TABLE spare (room BLOB);
     PRAGMA user_version = {VERSION};
     COMMIT;
@@ -41,6 +42,7 @@ _COPIES = (
     ("messages", "SELECT * FROM messages"),
     ("messages", "SELECT * FROM messages ORDER BY receiver DESC, number DESC"),  # past a bad page
     ("spans", "SELECT * FROM spans"),
+    ("reports", "SELECT * FROM reports"),
     # Version 1 held only the broker's messages.
     ("messages", """SELECT 'mqtt', number, instr(payload, '{"type":"event"') = 1, payload
         FROM events"""),

@@ -1,5 +1,6 @@
 """The mail's rules, with a webhook on loopback."""
 
+import shutil
 import sqlite3
 import time
 from contextlib import closing
@@ -112,6 +113,29 @@ def test_a_start_gets_one_end_across_restarts_whatever_its_label_becomes(tmp_pat
         ("belt", "start"),
         ("belt", "end"),
     ]
+
+
+def test_a_day_has_one_report_at_whichever_write_the_power_is_cut(tmp_path):
+    class Copied(Outbox):
+        def write(self, *statements):
+            changed = super().write(*statements)
+            cuts.append(shutil.copytree(tmp_path / "card", tmp_path / str(len(cuts))))
+            return changed
+
+    def reports(outbox, *days):
+        with closing(outbox):
+            mail = Mail(outbox, Clock(), "pump")
+            mailbox = mail.mailbox("phone")
+            for day in days:
+                mail.report(mailbox, day, lambda day=day: ({"type": "daily", "day": day}, "Well."))
+            return [message["day"] for message in mailbox.peek(9).values()]
+
+    cuts = []
+    (tmp_path / "card").mkdir()
+    assert reports(Copied(tmp_path / "card"), "2027-03-01") == ["2027-03-01"]
+    assert cuts
+    for cut in cuts:
+        assert reports(Outbox(cut), "2027-03-01", "2027-03-02") == ["2027-03-01", "2027-03-02"]
 
 
 def test_a_message_from_before_the_clock_was_set_is_marked_or_put_right(tmp_path):
