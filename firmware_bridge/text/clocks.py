@@ -69,6 +69,19 @@ def is_date(ticks: float) -> bool:
     return any(_SINCE_1970_S[0] < ticks / unit < _SINCE_1970_S[1] for unit in TIME_UNITS.values())
 
 
+def count_date_columns(rows: Floats) -> int:
+    """How many of the first columns hold a date: 20250131, 20250131140509, or 20250131,140509."""
+    days = np.where(rows[:, 0] < 1e8, rows[:, 0], rows[:, 0] // 1e6)
+    month, day = days // 100 % 100, days % 100
+    fits = (days // 1e6 == 20) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
+    if fits.mean() < 0.95 or not is_whole(days[fits]):
+        return 0
+    times = rows[fits, 1:2]
+    is_time = (times >= 0) & (times < 240_000) & (times % 100 < 60) & (times % 10_000 < 6000)
+    ticks = np.isin(np.diff(times, axis=0), (0, 1))
+    return 1 + bool(ticks.size and is_time.all() and is_whole(times) and ticks.mean() > 0.95)
+
+
 def split_clock(rows: Floats, may_wait: bool = False) -> dict[int, str] | None:
     """A title for each of the columns that rise only together, as hours, minutes and seconds do.
 

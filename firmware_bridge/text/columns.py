@@ -84,6 +84,9 @@ def split_clock(
 def _guess_titles(rows: Floats, frame: Shape | None) -> Titles:
     """Titles for bare numbers, by their count, once clocks and a thermistor are set apart."""
     last = rows.shape[1] - 1
+    if last > 0 and (dates := clocks.count_date_columns(rows[:, :2])):
+        dates = 1 if titles_by_count(last, frame) else min(dates, last)  # an axis may be at rest
+        return (*("day",) * dates, *_guess_titles(rows[:, dates:], frame))
     usual, rest_fits = titles_by_count(last + 1, frame), titles_by_count(last, frame)
     if last < 1 or (usual and last + 1 >= _FEW):
         return usual or numbered_titles(last + 1)

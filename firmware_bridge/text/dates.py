@@ -8,7 +8,11 @@ from functools import lru_cache
 
 _SOME_DAY = datetime(2000, 1, 1)  # for times that come without a date
 _HALF = r"[\s,]?[AaPp]\.? ?[Mm]\b\.?"
-_TIME = rf"\d\d?:\d\d?(?::\d\d?+(?:[.:]\d+|,\d+(?=[ \];\t]))?+(?:{_HALF})?+|{_HALF})"
+_TIME = (
+    rf"(?:\d\d?:\d\d?(?::\d\d?+(?:[.:]\d+|,\d+(?=[ \];\t]))?+(?:{_HALF})?+|{_HALF})"
+    # Minutes and seconds may open a line. 12:23.50 is rather a running number, and then a reading.
+    r"|(?<![^\[])[0-5]\d:[0-5]\d\.\d(?:\d\d+)?+(?=[\],;\t ] *\S))"
+)
 _ZONE = r"Z|[-+]\d\d:?\d\d| (?:\+\d|-0)\d:?\d\d\b| ?UTC"
 _MONTH = r"(?:Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _DAY = r"\d{1,4}[./年-]\w{1,3}[./月-]\d{1,4}日?"

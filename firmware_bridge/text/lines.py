@@ -8,12 +8,13 @@ import math
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from firmware_bridge.layout import frame_shape, pixel_names
 from firmware_bridge.text.dates import WRITTEN_TIME, seconds_of, with_colons
 from firmware_bridge.text.names import Role, is_thermometer, meaning_of, sensor_of, with_unit
-from firmware_bridge.text.numbers import BETWEEN_NUMBERS, Marks
+from firmware_bridge.text.numbers import BETWEEN_NUMBERS, SPACES, Marks, is_number
 from firmware_bridge.units import find_unit, quantity_of
 
 SMALLEST_FRAME = 64  # fewer numbers than this are more likely to be channels than pixels
@@ -33,7 +34,6 @@ _DALLAS = re.compile(r"Temperature for (?:the )?[Dd]evice (\d+)[^:]* is ?:(?= ?-
 _PRINTED_BYTES = re.compile(r"\bb'([^'\\]*)(?:\\[rn])*'")  # print(port.readline())
 _RUNNING_NUMBER = re.compile(r"^((?:sample|frame|reading|packet)?[ #]*[\d.]+ ?(?:ms)?):", re.I)
 
-_WITH_COMMA = re.compile(r"(?<![\d,])\d+,\d+(?![\d,])")  # a decimal one, if no other is on a line
 # Not the 2 of "m/s^2" or "x2", the 0 of "Pixel 0:" or "a[0]=", nor a part of an address
 _NUMBER = re.compile(
     r"(?<![\w.^/])(?<!s-|\*\*)(?<!:[\dA-F]{2}:)([-+]?(?>\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?+"
@@ -93,10 +93,13 @@ def read_line(text: str, marks: Marks, usual_width: int = 0) -> Line:
     text = _DALLAS.sub(r"Temperature\1 (C):", _RUNNING_NUMBER.sub(r"\1,", text))
     if (values := marks.bare_numbers(text, usual_width)) is not None:
         return Line(Form(len(values), tags=(tag,) if tag else ()), values, text, stamp=stamp)
-    if text.count(",") == len(_WITH_COMMA.findall(text)) > 2 and "." not in text:
-        text = text.replace(",", ".")
-    parts = _NUMBER.split(text.replace("\u2212", "-").strip())
-    values = [math.nan if word.lstrip("-").isalpha() else float(word) for word in parts[1::2]]
+    parts = _joined_at_marks(_NUMBER.split(text.replace("\u2212", "-").strip()))
+    cells = parts[1::2]
+    if marks.doubts or "," in "".join(cells):
+        marks.learn(cells, SPACES)
+        values, _ = marks.numbers_in(cells, range(len(cells)))
+    else:
+        values = [math.nan if word.lstrip("-").isalpha() else float(word) for word in cells]
     form, heading = _form_of(tuple(parts[::2]), tag)
     if form.style not in ("bare", "garbled") and (width := _hexadecimal_width(text)):
         return Line(Form(width, style="hexadecimal"), [math.nan] * width, text)
@@ -120,8 +123,36 @@ def split_prefix(text: str) -> tuple[float, str, str]:
 
 
 def _seconds(time: re.Match[str]) -> float:
-    dated = seconds_of(f"{time['day'] or ''} {time['time']}")
+    dated = seconds_of(f"{time['day'] or ''} {time['time']}".lstrip())
     return seconds_of(time["time"]) if math.isnan(dated) else dated
+
+
+def _joined_at_marks(parts: list[str]) -> list[str]:
+    """A line's words and numbers, with 21,5 and 16,384 as one number where the line shows that."""
+    if "," not in parts[2:-1:2] or not _are_commas_marks(tuple(parts[::2])):
+        return parts
+    joined = parts[:2]
+    for between, digits in zip(parts[2:-1:2], parts[3::2], strict=True):
+        joined[-1:] = (
+            [f"{joined[-1]},{digits}"] if between == "," else [joined[-1], between, digits]
+        )
+    return [*joined, parts[-1]] if all(is_number(x) for x in joined[1::2] if "," in x) else parts
+
+
+@lru_cache(maxsize=64)
+def _are_commas_marks(between: tuple[str, ...]) -> bool:
+    """They are after a label for one value, among spaced numbers, and in three pairs of digits."""
+    groups, at = _groups(between)[0], 0
+    is_listed = (",", ",") in pairwise(between)
+    for group in groups:
+        inside, label = between[at + 1 : at + group.count], " ".join(group.words)
+        at += group.count
+        is_clock = meaning_of(label).role is Role.CLOCK and len(groups) > 1
+        is_one = is_clock or (group.count == 2 and (_is_axis(label) or is_thermometer(label)))
+        is_spaced = sum(map(str.isspace, inside)) > 1 and not is_listed
+        if "," in inside and (is_spaced or (is_one and set(inside) == {","})):
+            return True
+    return between.count(",") > 2 and not is_listed
 
 
 def _hexadecimal_width(text: str) -> int:

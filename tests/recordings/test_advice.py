@@ -20,6 +20,9 @@ from tests.support.files import (
 
 FIRST, PIXELS = MOTION[0].tolist(), frames(6, 48)
 WAVES = np.sin(np.arange(640).reshape(10, 64) / 3).round(3)
+DRIFTS = (25 + np.random.default_rng(0).normal(0, 0.05, (10, 64)).cumsum(axis=1)).round(2)
+SPOT = np.exp(-((np.mgrid[-96:96, -128:128] ** 2).sum(axis=0)) / 2000)
+PICTURE = np.random.default_rng(0).normal(22 + 10 * SPOT, 0.1).round(2)
 WORDS = ["a"] * 30 + ["b"] * 30
 
 
@@ -36,6 +39,7 @@ def said(summary):
         (table(None, WORDS, TIMES, MOTION), "--columns", {"rate_hz": 50, "first": FIRST}),
         (table(None, np.tile(MOTION.ravel(), (2, 1))), "--columns --rate", {"first": FIRST}),
         (table(None, WAVES), "--columns --rate", {"samples": 640, "channels": 1}),
+        (table(None, DRIFTS), "--columns --rate", {"samples": 640, "channels": 1}),
         (table(None, WAVES), "--frame", {"samples": 10, "shape": [8, 8]}),
         (impulse_sample(MOTION / 9.8), "--unit", {"unit": "g"}),
     ],
@@ -61,6 +65,7 @@ def test_options_work_as_they_stand_in_the_message(tmp_path, content, options, r
         ),
         (table(None, PIXELS), "--frame ROWSxCOLUMNS", "--frame 4x12", {"shape": [4, 12]}),
         (table(None, PIXELS.reshape(-1, 8)), "rows of frames", "--frame 6x8", {"samples": 6}),
+        (table(None, PICTURE), "rows of frames", "--frame 192x256", {"shape": [192, 256]}),
         (
             table(None, TIMES[:6], PIXELS, ["a"] * 3 + ["b"] * 3),
             "--columns time,pixels,label",

@@ -15,6 +15,8 @@ from edge.recordings import ReadOptions, read_recording
 from fieldelm import FieldelmError
 from firmware_bridge.layout import MOTION_CHANNELS, Layout, pixel_names
 from firmware_bridge.sources.settings import parse_sensor
+from firmware_bridge.text.lines import read_line
+from firmware_bridge.text.numbers import Marks
 from firmware_bridge.wire.text import TextDecoder
 from tests.support.files import advised, inspect, joined, table
 from tests.support.needs import need_data
@@ -173,6 +175,64 @@ def test_grouped_thousands_are_one_number(tmp_path, cell, separator, marks):
     cells = [[cell.format(x).translate(str.maketrans(",.", marks)) for x in row] for row in values]
     data = table(None, cells, separator=separator).encode()
     assert saved(tmp_path, data) == streamed([data]) == (XYZ, values.tolist())
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "X: {:,.0f} Y: {:,.0f} Z: {:,.0f}",
+        "ax={:,.0f}, ay={:,.0f}, az={:,.0f}",
+        "ax={:,.1f} ay={:,.1f} az={:,.1f}",
+        "Accel: {:,.0f} {:,.0f} {:,.0f}",
+        "X: {:,.0f}\nY: {:,.0f}\nZ: {:,.0f}",
+    ],
+)
+def test_grouped_thousands_after_a_label_are_one_number(tmp_path, form):
+    values = np.random.default_rng(0).normal([0, 0, 16_384], 900, (60, 3)).round()
+    values[:30] = values[:30] % 5000 + 1000  # so that the first lines could hold fractions
+    data = "".join(form.format(*row) + "\n" for row in values).encode()
+    assert saved(tmp_path, data) == streamed([data]) == (XYZ, values.tolist())
+
+
+@pytest.mark.parametrize(
+    ("line", "numbers"),
+    [
+        ("Temp: 21,5 C", [21.5]),
+        ("x=0,126 y=-1,304 z=9,810", [0.126, -1.304, 9.81]),
+        ("Roll: 1,5 Pitch: 2,5 Yaw: 3,5", [1.5, 2.5, 3.5]),
+        ("t=1,000,020 x=0.5 y=0.25 z=1.125", [1_000_020, 0.5, 0.25, 1.125]),
+        ("acc:581,456,857", [581, 456, 857]),
+        ("acc x,y,z: 581,456,857", [581, 456, 857]),
+        ("temp:210,215,220", [210, 215, 220]),
+        ("ms:120,512,300,200", [120, 512, 300, 200]),
+        ("stick: 512,498", [512, 498]),
+        ("12:23.50,24.25,25.00", [12, 23.5, 24.25, 25]),
+    ],
+)
+def test_a_comma_parts_numbers_unless_the_line_shows_otherwise(line, numbers):
+    assert read_line(line, Marks()).values == numbers
+
+
+@pytest.mark.parametrize(
+    ("start", "is_timed"),
+    [
+        ("20250517", False),
+        ("202505171200{s:02}", False),
+        ("20250517,1200{s:02}", False),
+        ("20250517,12:00:{s:02}.{tenth}", True),
+        ("20250517 12:00:{s:02}.{tenth}00", True),
+        ("20250517,{s}{tenth}00", True),
+        ("12:{s:02}.{tenth}", True),
+        ("12:{s:02}.{tenth}00", True),
+    ],
+)
+def test_a_date_or_minutes_before_the_numbers_is_no_channel(tmp_path, start, is_timed):
+    _, values = log_of("{},{},{}", 300)
+    starts = (start.format(s=7 + n // 10, tenth=n % 10) for n in range(len(values)))
+    data = table(None, list(starts), values).encode()
+    assert saved(tmp_path, data) == streamed([data]) == (XYZ, values.tolist())
+    times = TextDecoder().feed(b"\n" + data)[0].times
+    assert np.diff(times) == pytest.approx(0.1, abs=1e-6) if is_timed else times is None
 
 
 @pytest.mark.parametrize("separator", ";\t")

@@ -27,6 +27,7 @@ _AS_TAKES = (
     "If a line is one take, give its channels and rate, as in --columns {} --rate 100. "
     "If it is a frame, give --frame {}"
 )
+_AS_ROWS = " If the lines are the rows of frames, give --frame ROWSxCOLUMNS."
 
 
 def named(table: Table, options: ReadOptions) -> Table:
@@ -46,7 +47,8 @@ def named(table: Table, options: ReadOptions) -> Table:
         _refuse_registers(table.numbers[:_ROWS_TO_JUDGE, long])
     is_said = options.frame or is_fixed or (long and table.names[long[0]].lower().startswith("p"))
     if len(long) >= (16 if is_bare else 64) and not is_said:
-        table = table.noting(*_doubts_of_frames(table.numbers[:50, long], is_bare))
+        rows = table.numbers[:: 1 + len(table) // 50, long]
+        table = table.noting(*_doubts_of_frames(rows, is_bare))
     if is_bare:
         table = table.noting(*_check_guess(titles[:own], {new for _, new in changes}))
     elif not table.is_log and (rising := [x for x, _ in changes if x and "(" not in x]):
@@ -167,7 +169,7 @@ def _check_guess(titles: Titles, guessed: set[str]) -> list[str]:
         fix = _AS_TAKES.format("ax", "ROWSxCOLUMNS")
         fix += ", and name any other columns as in --columns time,pixels,label."
     elif len(found) >= 8:
-        fix += " If the lines are the rows of frames, give --frame ROWSxCOLUMNS."
+        fix += _AS_ROWS
     raise FieldelmError(f"{why}, so what the {len(found):,} values on a line mean is open. {fix}")
 
 
@@ -183,14 +185,26 @@ def _doubts_of_frames(rows: Floats, is_bare: bool) -> list[str]:
     groups = (n for n in (3, 6) if width >= 16 * n and width % n == 0)
     axes = next((n for n in groups if change[n] < 0.5 * change[1]), 1)
     is_room, is_picture = 12 < np.median(values) < 45, change[lags[-1]] <= 3 * change[1]
-    if axes == 1 and (not shape or (is_room and is_picture)):
+    is_curve = bool(shape and _runs_across_rows(values.reshape(-1, *shape)))
+    if axes == 1 and (not shape or (is_room and is_picture and not is_curve)):
         return []
     sign = f"repeat in groups of {axes}" if axes > 1 else "do not look like thermal frames"
     frame = "x".join(map(str, shape or ("ROWS", "COLUMNS")))
     fix = _AS_TAKES.format(",".join(MOTION_CHANNELS[:axes]), frame)
-    if is_bare and (axes > 1 or not (is_room or is_picture)):
-        raise FieldelmError(f"its lines of {width:,} values {sign}. {fix}.")
+    if is_bare and (axes > 1 or is_curve or not (is_room or is_picture)):
+        rest = _AS_ROWS if axes == 1 else ""
+        raise FieldelmError(f"its lines of {width:,} values {sign}. {fix}.{rest}")
     return [f"its lines of {width:,} values {sign}. {fix}"]
+
+
+def _runs_across_rows(frames: Floats) -> bool:
+    """Whether a row's end leads on to the next row's start, as in a curve that was folded."""
+    frames = frames - frames.mean(axis=0)  # a still scene may slope so
+    down, along = (np.abs(np.diff(frames, axis=axis)).mean() for axis in (1, 2))
+    edges, seam = frames[:, :-1, [0, -1]], np.abs(frames[:, 1:, 0] - frames[:, :-1, -1]).mean()
+    # An MLX90640's pixels differ as a chessboard's squares do, so the diagonal counts too.
+    below = min(np.abs(frames[:, 1:, [n, -1 - n]] - edges).mean() for n in (0, 1))
+    return bool(down > 2 * along and below > 2 * seam)
 
 
 def _usual(words: Sequence[str]) -> str:

@@ -5,7 +5,7 @@ import re
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice, pairwise
+from itertools import chain, islice, pairwise, takewhile
 
 import numpy as np
 
@@ -91,13 +91,16 @@ def _table_in(lines: Lines, sample: list[str], options: ReadOptions) -> Table:
     names, start = ((), 0) if is_labelled else delimited.header_of(rows, dialect)
     forms = [read_line(line, Marks()).form for line in sample]
     if not names or any(map(_LABELLED_NUMBER.match, islice(rows, 50, 2000))):
-        parsed = (read_line(line, dialect.marks) for line in lines)
+        marks = Marks() if is_labelled else dialect.marks
+        for line in chain(sample, takewhile(lambda _: marks.doubts, lines)):
+            read_line(line, marks)  # so that 1,234 means the same from the first line on
+        parsed = (read_line(line, marks) for line in lines)
         length = 50 + min(max(map(len, sample), default=0), 2000)
         head = list(islice(parsed, _CHARACTERS_TO_JUDGE // length))
         pattern, given = find_pattern(head, ended=True, frame=options.frame), len(options.columns)
         is_log = pattern and not names and _is_log(pattern, forms, dialect, given)
         if pattern and (is_labelled or is_log or pattern.thermometer):
-            return _read_log(lines, pattern, chain(head, parsed)).noting(*dialect.marks.doubts)
+            return _read_log(lines, pattern, chain(head, parsed)).noting(*marks.doubts)
         if is_labelled:
             raise NoTableError(NO_ROWS)
     is_hexadecimal = 4 * sum(form.style == "hexadecimal" for form in forms) > len(forms)
