@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -38,7 +39,7 @@ def git_url(folder):
 def install(requirement, folder):
     """At the locked versions, which are in uv's cache already. Gives the program."""
     (folder / "locked.txt").write_text(uv("export", "--frozen", "--no-emit-project", "--no-hashes"))
-    uv("venv", folder / "venv")
+    uv("venv", "--python", sys.executable, folder / "venv")
     uv("pip", "install", "--python", folder / "venv", "-c", folder / "locked.txt", requirement)
     return [folder / "venv" / "bin" / "fieldelm"]
 
