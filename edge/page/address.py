@@ -9,7 +9,7 @@ import ifaddr
 from firmware_bridge.errors import FieldelmError, UsageError
 
 EVERYWHERE = "0.0.0.0"
-_ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:]+)\]|((?:[A-Za-z0-9-]{1,63}\.?)*+)):([0-9]{1,5})")
+_ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:]+)\]|((?>(?:[A-Za-z0-9-]{1,63}\.?)*))):([0-9]{1,5})")
 _VIRTUAL_ADAPTERS = ("docker", "br-", "veth", "virbr", "vEthernet")
 
 

@@ -8,10 +8,11 @@ from functools import lru_cache
 
 _SOME_DAY = datetime(2000, 1, 1)  # for times that come without a date
 _HALF = r"[\s,]?[AaPp]\.? ?[Mm]\b\.?"
+# Atomic groups, as Python before 3.11.5 (Bookworm has 3.11.2) matches possessive groups wrongly
 _TIME = (
-    rf"(?:\d\d?:\d\d?(?::\d\d?+(?:[.:]\d+|,\d+(?=[ \];\t]))?+(?:{_HALF})?+|{_HALF})"
+    rf"(?:\d\d?:\d\d?(?::\d\d?+(?>[.:]\d+|,\d+(?=[ \];\t])|)(?>{_HALF}|)|{_HALF})"
     # Minutes and seconds may open a line. 12:23.50 is rather a running number, and then a reading.
-    r"|(?<![^\[])[0-5]\d:[0-5]\d\.\d(?:\d\d+)?+(?=[\],;\t ] *\S))"
+    r"|(?<![^\[])[0-5]\d:[0-5]\d\.\d(?>\d\d+|)(?=[\],;\t ] *\S))"
 )
 _ZONE = r"Z|[-+]\d\d:?\d\d| (?:\+\d|-0)\d:?\d\d\b| ?UTC"
 _MONTH = r"(?:Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec)[a-z]*"
@@ -24,7 +25,7 @@ _WORD = r"\b(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*|at|[AP]M|\d+ days|(?i:time|
 _BETWEEN = r"(?:[][()\s,;|\"_]|T(?=\d)|-+(?![\d.]))"
 # A time, with the date, the words and the marks that belong to it
 WRITTEN_TIME = re.compile(
-    rf"[\[(<\"]?(?:(?:(?P<day>{_DAYS})|{_WORD}){_BETWEEN}*+){{0,5}}"
+    rf"[\[(<\"]?(?:(?:(?P<day>{_DAYS})|{_WORD})(?>{_BETWEEN}*)){{0,5}}"
     rf"(?<![\d:])(?P<time>{_TIME}(?:{_ZONE})?(?(yearless)(?: 20\d\d\b)?))"
     rf"(?:{_BETWEEN}{{1,3}}{_DAY})?(?:,\d+(?=\]))?[\])>\":]?(?: ?-+>| -+ | > )?[,;\t |]*"
 )

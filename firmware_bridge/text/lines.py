@@ -36,7 +36,7 @@ _RUNNING_NUMBER = re.compile(r"^((?:sample|frame|reading|packet)?[ #]*[\d.]+ ?(?
 
 # Not the 2 of "m/s^2" or "x2", the 0 of "Pixel 0:" or "a[0]=", nor a part of an address
 _NUMBER = re.compile(
-    r"(?<![\w.^/])(?<!s-|\*\*)(?<!:[\dA-F]{2}:)([-+]?(?>\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?+"
+    r"(?<![\w.^/])(?<!s-|\*\*)(?<!:[\dA-F]{2}:)([-+]?(?>\d+\.?\d*|\.\d+)(?>[eE][-+]?\d+|)"
     r"|-?(?:nan|NaN|inf|ovf|null|None)(?![a-z]))(?!\]?=| ?[:=]|x\d)"
 )
 _WORD = re.compile(rf"[^{re.escape(BETWEEN_NUMBERS)}:=<>#$]+")

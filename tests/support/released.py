@@ -3,8 +3,8 @@
 import io
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
+from zipfile import ZipFile
 
 from tests.support.needs import missing, need_program
 
@@ -15,11 +15,12 @@ ROOT = Path(__file__).parents[2]
 
 def unpack_released(folder, commit=LATEST):
     git = need_program("git", "git")
-    done = subprocess.run([git, "-C", ROOT, "archive", commit], capture_output=True, timeout=60)
+    command = [git, "-C", ROOT, "archive", "--format=zip", commit]
+    done = subprocess.run(command, capture_output=True, timeout=60)
     if done.returncode:
         missing("needs a clone that holds the released commit")
-    with tarfile.open(fileobj=io.BytesIO(done.stdout)) as archive:
-        archive.extractall(folder, filter="data")
+    with ZipFile(io.BytesIO(done.stdout)) as archive:
+        archive.extractall(folder)
     return Path(folder)
 
 
