@@ -125,6 +125,24 @@ def test_a_model_that_does_not_fit_is_refused_even_if_it_was_waiting(broker, joi
         assert service.status()["model"] == model_file().id
 
 
+def test_a_device_says_how_far_it_is_until_a_missing_piece_comes(broker, watcher, join):
+    push(broker, seed=1, hidden=256, exit_code=3)  # to a group with no device yet
+    watcher.newest("fieldelm/groups/default/release")
+    pieces = [x for x in watcher.messages if x.topic.rpartition("-")[2].isdecimal() and x.payload]
+    missing = pieces[(len(pieces) + 1) // 2]
+    watcher.publish(missing.topic, b"")
+    service = join("pump")
+
+    def release():
+        return json.loads(watcher.newest("fieldelm/devices/pump/status"))["release"] or {}
+
+    wait_for(lambda: release().get("fetched_percent") == 50, "half of the model")
+    assert (release()["state"], service.status()["model"]) == ("pending", model_file().id)
+    watcher.publish(missing.topic, missing.payload)
+    wait_for(lambda: release()["state"] == "applied", "the rest")
+    assert service.status()["model"] == model_file(seed=1, hidden=256).id
+
+
 def test_a_device_that_is_online_but_never_reports_is_named(broker, join):
     service = join("hung")
     service.process.send_signal(signal.SIGSTOP)

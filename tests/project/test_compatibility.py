@@ -155,6 +155,8 @@ class Tour:
 def test_every_json_key_and_topic_is_still_there(released, tmp_path):
     old, new = (Tour(x, tmp_path / str(at)).whole() for at, x in enumerate((released, ROOT)))
     assert {"run window.confidence is a number", "fieldelm/devices/pump/event"} < old
+    # A quick download may end between two reports, so the fleet's tests hold one up to see this.
+    old.discard("fieldelm/devices/pump/status .release.fetched_percent is a number")
     assert old - new == {"fieldelm/groups/default/model"}  # a model travels only in pieces now
 
 
