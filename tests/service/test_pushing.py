@@ -41,6 +41,13 @@ main()
 """
 
 
+@pytest.fixture(scope="module", autouse=True)
+def trained_beforehand():
+    """Training holds up this process's threads, so a simulated sensor would fall silent."""
+    for options in ({"seed": 1}, {"seed": 2}, {"sensors": ("accel", "thermal")}):
+        model_file(**options)
+
+
 def test_lessons_outlive_pushes_and_rollbacks_with_no_window_lost(
     service, pi, motor, state, tmp_path
 ):

@@ -1,5 +1,6 @@
 """The real service in a process of its own, fed through ptys."""
 
+import gc
 import json
 import statistics
 import subprocess
@@ -96,6 +97,8 @@ class RunningService:
 def playing(signals, speed=8, loop=True):
     """The demo's sensors on ptys. Gives the player, and the --sensor options that reach them."""
     with ExitStack() as stack:
+        gc.freeze()  # a sweep of all that earlier tests left would silence the player's thread
+        stack.callback(gc.unfreeze)
         # Through links: once a pty is closed, its number may go to another test.
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         ports = {name: stack.enter_context(open_virtual_port(folder / name)) for name in signals}
