@@ -88,6 +88,7 @@ class Notification(Effect):
     """Sends what ``summary`` made, through a notifier in a process of its own."""
 
     _process: subprocess.Popen[bytes] | None = None
+    _is_closed = False
 
     def perform(self, message: Message) -> None:
         """Start a notifier, and wait for its answer."""
@@ -99,6 +100,8 @@ class Notification(Effect):
             subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as child,
         ):
             self._process = child
+            if self._is_closed:  # the message stays in the outbox, so the next run sends it
+                child.kill()
             try:
                 printed, _ = child.communicate(msgspec.json.encode(job), STARTING_S + job.timeout_s)
                 answer = msgspec.json.decode(printed, type=Answer)
@@ -112,6 +115,7 @@ class Notification(Effect):
         self.perform({"title": "", "body": "", "urgency": "info"})
 
     def close(self) -> None:
+        self._is_closed = True
         if self._process:
             self._process.kill()
 

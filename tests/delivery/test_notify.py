@@ -5,10 +5,12 @@ import re
 import ssl
 import subprocess
 import sys
+import uuid
 
 import psutil
 import pytest
 
+from edge.actions.runner import Runner
 from edge.actions.senders import summary
 from edge.actions.settings import Action, actions_for
 from edge.service.clock import Clock
@@ -120,6 +122,14 @@ def test_a_refused_mail_waits_and_the_backlog_comes_as_one(smtp, tmp_path):
         [sent] = wait_for(lambda: smtp.mails, "the mail")
     assert (sent["Subject"], sent["X-Priority"]) == ("pump: DANGER (2 messages)", "1")
     assert re.search(r"\d\d:\d\d.*Warning: az.*\n.*\d\d:\d\d.*Now a danger", smtp.texts()[0])
+
+
+def test_a_mail_that_sets_out_as_the_service_stops_is_left_to_the_next_run(smtp):
+    mail = Mail(Outbox(None), Clock(), "pump")
+    runner = Runner("mail", Action(notify=smtp.url), mail, dict)
+    runner.close(0)
+    assert runner.fire([mail.message(alarm("start"), uuid.uuid4())])
+    assert smtp.mails == []
 
 
 def test_a_long_backlog_is_counted_and_headed_by_what_still_stands():

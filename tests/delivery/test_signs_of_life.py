@@ -71,6 +71,10 @@ def test_the_heartbeat_stops_once_a_message_has_waited_for_15_minutes(tmp_path, 
         service.next_windows(48)
         return len(web.calls) - count
 
+    def waiting():
+        status = service.status()
+        return (status["fleet"] if receiver == "broker" else status["actions"][0])["waiting"]
+
     down = WebServer() if receiver == "webhook" else Mosquitto(tmp_path)
     route = 'mqtt = "%s"' if receiver == "broker" else 'actions.a = {on = "alarm", webhook = "%s"}'
     beat = f'actions.alive = {{ heartbeat = "{web.url}", every = 0.1 }}'
@@ -81,7 +85,7 @@ def test_the_heartbeat_stops_once_a_message_has_waited_for_15_minutes(tmp_path, 
     with playing(take("bad_bearing", 30)) as (_, sensors):
         options = ["--model", saved_model(tmp_path), *sensors, "--config", config]
         with RunningService(tmp_path / "state", options, env=environment) as service:
-            wait_for(lambda: "alarm" in [line["type"] for line in service.lines], "the alarm")
+            wait_for(waiting, "a message, dated before the clock moves")
             os.truncate(ahead, 13 * 60)
             wait_for(beats, "heartbeats after 13 minutes")
             os.truncate(ahead, 15 * 60 + 1)
