@@ -52,6 +52,14 @@ def windows(models):
     return of
 
 
+def taught(models, signals):
+    [(name, signal)] = signals.items()
+    model = load(models[name])
+    examples = signal.values.reshape(-1, *model.window_shapes[name])
+    model.learn({name: examples}, [model.classes[0]] * len(examples))
+    return model
+
+
 def admitted(models, signals):
     """As a device takes raw samples. ``Model.learn`` would repair or refuse NaN before that."""
     learner = load(models[next(iter(signals))]).learner
@@ -102,6 +110,8 @@ def test_a_faulty_sensor_gets_no_confident_label_and_teaches_nothing(
         assert (line["unknown"], line["confidence"]) == (True, 0)
     with pytest.raises(FieldelmError, match="Cannot learn from"):
         admitted(models, signals)
+    with pytest.raises(FieldelmError, match="NaN" if kind == "missing" else "Cannot learn from"):
+        taught(models, signals)
 
 
 def test_a_dead_pixel_changes_no_answer_and_no_nan_is_learned(models, windows):
@@ -109,6 +119,7 @@ def test_a_dead_pixel_changes_no_answer_and_no_nan_is_learned(models, windows):
     for repaired, whole in zip(windows(dead), windows(idle_frames(np.copy)), strict=True):
         assert (repaired["label"], repaired["unknown"]) == ("idle", whole["unknown"])
     assert np.isfinite(next(admitted(models, dead).parts())[0]).all()
+    assert np.isfinite(taught(models, dead).beta).all()
 
 
 def test_clipping_and_gaps_show_in_the_status_and_while_recording(models, tmp_path):
